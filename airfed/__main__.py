@@ -1,0 +1,5 @@
+"""``python -m airfed``."""
+
+from airfed.cli import main
+
+main()

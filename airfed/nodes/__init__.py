@@ -1,0 +1,1 @@
+"""Device, server and emulator; their transport, their radios and the tasks that they compute."""

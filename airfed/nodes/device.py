@@ -1,0 +1,144 @@
+"""A device: it computes a vector, and sends it as the scheme says."""
+
+import copy
+import math
+from collections.abc import Iterable, Iterator
+
+import msgspec
+import torch
+from torch import Tensor
+
+from airfed.nodes.parts import StationPart, remote
+from airfed.nodes.radios.base import Radio, Status
+from airfed.nodes.tracker import Tracker
+from airfed.phy.arrays import energy_of, is_finite, power_of
+from airfed.phy.errors import RunError
+from airfed.phy.frame import Window, frame_of, known_symbol
+from airfed.phy.schemes.base import DeviceView, Report, Tables
+from airfed.phy.setup import State
+
+
+class Link(msgspec.Struct, array_like=True):
+    """What calibration has found out about a device's link."""
+
+    power: float = 1.0
+    advance: int = 0
+    """Samples by which to send early."""
+    gain: tuple[float, float] = (1.0, 0.0)
+    """Of the uplink over the downlink: real and imaginary part."""
+    delay: float = 0.0
+    """Likewise, in samples."""
+
+
+class Heard(msgspec.Struct, array_like=True):
+    """How a beacon arrived."""
+
+    found: bool
+    shift: int
+    frequency: float
+    status: Status
+    tracker: State
+
+
+class Sent(msgspec.Struct, array_like=True):
+    """How a burst went."""
+
+    status: Status
+    energy: float
+    papr_db: float
+    level: float
+    """RMS of the measured downlink channel."""
+    state: State
+
+
+class Device:
+    """Its round is `compute`, any sounding, `report`, `transmit` and `finish`."""
+
+    def __init__(self, part: StationPart, radio: Radio, index: int, tables: Tables) -> None:
+        self.part, self.scheme, self.radio, self.index, self.tables = part, part.scheme, radio, index, tables
+        self.worker, self.tracker = part.task.worker(part, index), Tracker(part)
+        self.scheme_state: State = {}
+        self.energy = self.peak = self.level = 0.0
+
+    @remote
+    def compute(self, round_: int, model: Tensor | None) -> Tensor | None:
+        """Compute the round's vector. The orchestrator gets a copy for its metrics, or None if it is not finite."""
+        self.vector = self.worker(round_, model)
+        return self.vector if is_finite(self.vector) else None
+
+    @remote
+    def describe(self) -> dict[str, str]:
+        return self.radio.describe()
+
+    @remote
+    def listen(self, window: Window) -> None:
+        self.radio.listen(window, *self.tracker.search(frame_of(self.part, window)))
+
+    @remote
+    def hear(self, window: Window) -> Heard:
+        found = self.tracker.hear(frame_of(self.part, window), torch.cat(list(self.radio.receive()), 1)[0])
+        return Heard(found, self.tracker.shift(window.start), self.tracker.frequency, self.radio.flush(), self.tracker.state)
+
+    @remote
+    def sound(self, window: Window, link: Link) -> None:
+        """Send pilots: plain ones to measure the link's power, or phase-cancelled ones to measure reciprocity."""
+        ofdm = self.part.ofdm
+        symbol = known_symbol(ofdm.subcarriers) * math.sqrt(self.part.power)
+        if window.purpose == "reciprocity":
+            shape, self.level = self.tracker.uplink_shape(link.advance)
+            symbol = symbol * shape.conj()
+        self.energy = 0.0
+        self._send(window, link, [ofdm.modulate(symbol[None]).repeat(window.slots)])
+
+    @remote
+    def report(self, window: Window, weight: float, link: Link, oracle: Tensor | None) -> Report:
+        self.values, self.link = self.vector * weight, link
+        view = self.view = DeviceView(
+            self.part, window.round, self.index, len(window.devices), weight, link.power, self.tables, self.scheme_state
+        )
+        if oracle is not None:
+            view.channel = oracle
+        elif window.csi == "transmit":
+            shape, level = self.tracker.uplink_shape(link.advance)
+            gains, frame = shape * self.part.ofdm.delay(link.delay) * (level * complex(*link.gain)), frame_of(self.part, window)
+            view.channel = frame.arrange((block, gains) for block in frame.blocks(frame.chunk_symbols))
+        return self.scheme.report(self.values, view)
+
+    @remote
+    def transmit(self, window: Window, plan: dict[str, float]) -> None:
+        self.view.plan = plan
+        grid = self.scheme.encode(self.values, self.view)
+        if grid.numel() != window.slots * window.elements:
+            raise RunError(f"encode gave a grid of {list(grid.shape)}, and the frame has [{window.slots}, {window.elements}]")
+        grid = grid if grid.dtype == torch.complex64 else grid.to(torch.complex64)
+        self.energy = energy_of(grid)
+        if not self.energy < 1e36:
+            raise RunError(f"its signal has the energy {self.energy:g}, which no radio can send; check the scheme's gain")
+        self._send(window, self.link, frame_of(self.part, window).modulate(grid, self.index))
+
+    def _send(self, window: Window, link: Link, chunks: Iterable[Tensor]) -> None:
+        frame = frame_of(self.part, window)
+        start, chunks = self.tracker.correct(frame.burst_start(self.index), link.advance, chunks)
+        self.peak, self.total, self.length = 0.0, 0.0, frame.burst_length
+        self.radio.transmit(window, start, frame.burst_length, self._metered(chunks))
+
+    def _metered(self, chunks: Iterable[Tensor]) -> Iterator[Tensor]:
+        for chunk in chunks:
+            power = power_of(chunk)
+            self.peak, self.total = max(self.peak, power.max().item()), self.total + power.sum().item()
+            yield chunk
+
+    @remote
+    def finish(self) -> Sent:
+        """Wait for the burst to leave."""
+        status = self.radio.flush()
+        papr_db = 10 * math.log10(self.peak * self.length / self.total) if self.total else math.nan
+        state = {"scheme": copy.deepcopy(self.scheme_state) if self.scheme_state else {}, "tracker": self.tracker.state}
+        return Sent(status, self.energy, papr_db, self.level, state)
+
+    @remote
+    def restore(self, state: State) -> None:
+        self.scheme_state, self.tracker.state = copy.deepcopy(state.get("scheme", {})), state.get("tracker", {})
+
+    def close(self) -> None:
+        self.radio.close()

@@ -1,0 +1,84 @@
+"""The one radio interface: timed transmit and timed receive on a sample clock."""
+
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Iterable, Iterator
+from typing import Any, ClassVar
+
+import msgspec
+from torch import Tensor
+
+from airfed.nodes.transport.ports import Port
+from airfed.phy.frame import Window
+from airfed.phy.options import Part
+from airfed.phy.setup import Setup
+
+
+class Status(msgspec.Struct, array_like=True):
+    """What went wrong since the last flush."""
+
+    spoiled: str = ""
+    """Why the window's samples cannot be trusted, such as a late burst or an overflow."""
+    counts: dict[str, int] = {}
+    """Lesser troubles, such as clipped samples."""
+
+
+class Radio(ABC):
+    """Times are in samples of the radio's own clock. A window only labels the samples; it does not time them."""
+
+    def __init__(self) -> None:
+        self.oracle: deque[Tensor] = deque()
+        """CSI that came with the received samples. Only the emulator has any to give."""
+
+    @abstractmethod
+    def now(self) -> int: ...
+
+    @abstractmethod
+    def transmit(self, window: Window, start: int, count: int, chunks: Iterable[Tensor]) -> None:
+        """Send ``count`` complex64 samples from the first antenna. It may return before it has taken the chunks."""
+
+    @abstractmethod
+    def listen(self, window: Window, start: int, count: int) -> None:
+        """Get ready to receive, and return at once."""
+
+    @abstractmethod
+    def receive(self) -> Iterator[Tensor]:
+        """All the samples that `listen` asked for, in ``[antennas, samples]`` chunks. Lost ones are zeros."""
+
+    @abstractmethod
+    def flush(self) -> Status:
+        """Wait until all bursts have left."""
+
+    def describe(self) -> dict[str, str]:
+        """The settings that the radio really has, for ``airfed doctor``."""
+        return {}
+
+    def note(self, facts: dict[str, Any]) -> None:  # noqa: B027
+        """Take what it needs to decode the last window again. Only a recorder keeps it."""
+
+    def close(self) -> None:  # noqa: B027
+        """Release the radio."""
+
+
+class FrontEnd(Part):
+    """A kind of radio, and its settings for each node."""
+
+    family: ClassVar[str] = "radio"
+    default_kind: ClassVar[str] = "emulator"
+
+    @property
+    def lead_time(self) -> float | None:
+        """Seconds by which a window must be announced; None for the emulator, whose clock waits."""
+        return 0.25
+
+    @property
+    def carrier(self) -> float | None:
+        """The frequency that it tunes to, if it is airfed that tunes it."""
+        return None
+
+    def check(self, setup: Setup, names: list[str]) -> None:
+        """Raise `InputError` if the settings do not serve these nodes."""
+
+    @abstractmethod
+    def open(self, name: str, setup: Setup, port: Port) -> Radio:
+        """The radio of ``server`` or of a device such as ``device-3``."""

@@ -1,0 +1,40 @@
+"""A different front end for each node."""
+
+from typing import Annotated
+
+from airfed.nodes.radios.base import FrontEnd, Radio
+from airfed.nodes.transport.ports import Port
+from airfed.phy.errors import InputError
+from airfed.phy.options import AnyKind, by_kind
+from airfed.phy.setup import Setup
+
+
+class Mixed(FrontEnd):
+    """Real radios of different kinds on one air."""
+
+    kind: str = "mixed"
+    nodes: dict[str, Annotated[AnyKind[FrontEnd], by_kind(FrontEnd)]]
+    """A `radio` section for `server`, for `devices`, or for one such as `device-3`."""
+
+    def _of(self, name: str) -> FrontEnd:
+        found = self.nodes.get(name) or (self.nodes.get("devices") if name != "server" else None)
+        if found is None or found.lead_time is None:
+            raise InputError(f"radio.nodes: {name} needs a real front end, since the emulator's air is its own")
+        return found
+
+    @property
+    def lead_time(self) -> float:
+        return max((front_end.lead_time or 0 for front_end in self.nodes.values()), default=0)
+
+    @property
+    def carrier(self) -> float | None:
+        return next((front_end.carrier for front_end in self.nodes.values() if front_end.carrier), None)
+
+    def check(self, setup: Setup, names: list[str]) -> None:
+        if any(front_end.carrier not in (None, self.carrier) for front_end in self.nodes.values()):
+            raise InputError("radio.nodes: the radios have different frequencies; give them the same")
+        for name in names:
+            self._of(name).check(setup, [name])
+
+    def open(self, name: str, setup: Setup, port: Port) -> Radio:
+        return self._of(name).open(name, setup, port)

@@ -1,0 +1,117 @@
+"""The parameter server: it plans the uplink, decodes the sum and applies it."""
+
+import copy
+import math
+from collections.abc import Iterator
+
+import msgspec
+import torch
+from torch import Tensor
+
+from airfed.nodes.parts import StationPart, remote
+from airfed.nodes.radios.base import Radio, Status
+from airfed.nodes.receiver import Receiver
+from airfed.phy import sync
+from airfed.phy.arrays import is_finite
+from airfed.phy.errors import RunError
+from airfed.phy.frame import Block, Frame, Window, frame_of
+from airfed.phy.pilots import Sounding
+from airfed.phy.schemes.base import Plan, Report, ServerView, Tables
+from airfed.phy.setup import State
+from airfed.phy.stream import reader
+
+
+class Roster(msgspec.Struct):
+    """A round's senders, as the control plane tells the server."""
+
+    round: int
+    devices: list[int]
+    weights: list[float]
+    link_powers: list[float]
+    noise_power: float
+    reports: list[Report]
+
+
+class Received(msgspec.Struct, array_like=True):
+    status: Status
+    sounding: Sounding | None = None
+
+
+class Conclusion(msgspec.Struct, array_like=True):
+    estimate: Tensor | None
+    metrics: dict[str, float]
+    state: State
+    samples: Tensor | None
+    """The start of the payload at the first antenna."""
+
+
+class Server:
+    """Its round is any sounding, then `plan`, `listen`, `receive` and `conclude`."""
+
+    def __init__(self, part: StationPart, radio: Radio, length: int, tables: Tables) -> None:
+        self.part, self.scheme, self.radio, self.length, self.tables = part, part.scheme, radio, length, tables
+        self.aggregator = part.task.aggregator(part, part.scheme.signs)
+        self.scheme_state: State = {}
+        self.receiver = Receiver(part, radio)
+
+    @remote
+    def now(self) -> int:
+        return self.radio.now()
+
+    @remote
+    def describe(self) -> dict[str, str]:
+        return self.radio.describe()
+
+    @remote
+    def beacon(self, window: Window) -> Status:
+        """Send the beacon, and after it pilots if the window has a second slot."""
+        ofdm, symbols = self.part.ofdm, self.part.sync.beacon_symbols
+        slots = [sync.beacon(ofdm, symbols), ofdm.modulate(sync.downlink_pilots(ofdm.subcarriers, symbols))]
+        samples = torch.cat(slots[: window.slots]) * math.sqrt(self.part.power)
+        self.radio.transmit(window, window.start, len(samples), [samples])
+        return self.radio.flush()
+
+    @remote
+    def plan(self, roster: Roster) -> Plan:
+        self.roster, self.view = roster, view_of(self.part, roster, self.length, self.tables)
+        self.view.state = self.scheme_state
+        self.view.plan = self.scheme.plan(self.view)
+        return self.view.plan
+
+    @remote
+    def listen(self, window: Window) -> None:
+        self.receiver.listen(window)
+
+    @remote
+    def receive(self, window: Window) -> Received:
+        sounding = self.receiver.receive(window)
+        return Received(self.radio.flush(), sounding)
+
+    @remote
+    def conclude(self, round_: int, heard: bool, exact: Tensor | None, last: bool) -> Conclusion:
+        """Decode what was heard, or take the ``exact`` sum of a scheme that uses no air, and apply it."""
+        estimate, metrics = exact, {}
+        if heard:
+            estimate, metrics = self.receiver.decode(self.scheme, self.view), self.view.metrics
+            self.radio.note({"roster": self.roster, "plan": self.view.plan, "length": self.length})
+        if estimate is not None and not is_finite(estimate):
+            raise RunError(f"the estimate of round {round_} is not finite")
+        metrics = metrics | self.aggregator.apply(round_, estimate, last)
+        return Conclusion(estimate, metrics, self.state(), self.receiver.glimpse if heard else None)
+
+    @remote
+    def state(self) -> State:
+        return {"scheme": copy.deepcopy(self.scheme_state), "task": self.aggregator.state()}
+
+    @remote
+    def restore(self, state: State) -> None:
+        self.scheme_state = copy.deepcopy(state.get("scheme", {}))
+        self.aggregator.restore(state.get("task", {}))
+
+    def close(self) -> None:
+        self.radio.close()
+
+
+def view_of(part: StationPart, roster: Roster, length: int, tables: Tables) -> ServerView:
+    known = roster.devices, roster.weights, roster.link_powers, roster.noise_power
+    return ServerView(part, roster.round, length, *known, tables, reports=roster.reports)

@@ -1,0 +1,53 @@
+"""The built-in models, and building the user's own."""
+
+import inspect
+import math
+from typing import Any
+
+import torch
+from torch import nn
+
+from airfed.phy import sources
+from airfed.phy.errors import InputError
+from airfed.phy.options import suggest
+
+
+def linear(shape: tuple[int, ...], classes: int) -> nn.Module:
+    """Softmax regression."""
+    return nn.Sequential(nn.Flatten(), nn.Linear(math.prod(shape), classes))
+
+
+def mlp(shape: tuple[int, ...], classes: int) -> nn.Module:
+    """One hidden layer of 64."""
+    return nn.Sequential(nn.Flatten(), nn.Linear(math.prod(shape), 64), nn.ReLU(), nn.Linear(64, classes))
+
+
+def cnn(shape: tuple[int, ...], classes: int) -> nn.Module:
+    """The REED paper's network: 21,840 parameters on 28×28 images. Images under 16×16 are padded."""
+    if len(shape) != 3 or min(shape[1:]) < 4:
+        raise InputError(f"task.model: cnn needs images of 4×4 or more, and the samples are {list(shape)}; use mlp")
+    padding = 2 if min(shape[1:]) < 16 else 0
+    height, width = (((side + 2 * padding - 4) // 2 + 2 * padding - 4) // 2 for side in shape[1:])
+    # Pooling before the ReLU is the same function on a quarter of the values.
+    return nn.Sequential(
+        *(nn.Conv2d(shape[0], 10, 5, padding=padding), nn.MaxPool2d(2), nn.ReLU()),
+        *(nn.Conv2d(10, 20, 5, padding=padding), nn.MaxPool2d(2), nn.ReLU()),
+        *(nn.Flatten(), nn.Linear(20 * height * width, 50), nn.ReLU(), nn.Linear(50, classes)),
+    ).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+BUILT_IN = {"linear": linear, "mlp": mlp, "cnn": cnn}
+
+
+def build(name: str, shape: tuple[int, ...], classes: int) -> Any:
+    """A built-in model, or what the user's function returns for ``(shape, classes)`` or for no arguments."""
+    if ":" not in name and name not in BUILT_IN:
+        raise InputError(f"task.model: unknown model {name!r}; {suggest(name, BUILT_IN)} Your own is file.py:function")
+    function = BUILT_IN.get(name) or sources.load(name)
+    try:
+        required = [p for p in inspect.signature(function).parameters.values() if p.default is p.empty]
+        return function(*(shape, classes)[: len(required)])
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"task.model: {name} failed: {type(error).__name__}: {error}") from error

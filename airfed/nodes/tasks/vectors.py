@@ -1,0 +1,163 @@
+"""Aggregating given numbers: sensor readings, or any vectors."""
+
+from functools import lru_cache
+from pathlib import Path
+from typing import ClassVar, Literal, Self
+
+import numpy as np
+import torch
+from pydantic import Field, model_validator
+from torch import Tensor
+
+from airfed.nodes.tasks.base import Task, Worker
+from airfed.nodes.tasks.table import read_table
+from airfed.phy import keyed
+from airfed.phy.errors import InputError
+from airfed.phy.options import BadKeyError, per_device
+from airfed.phy.setup import Setup
+from airfed.phy.sources import File, locate
+
+LARGEST = 1e30
+
+
+class Vectors(Task):
+    """Devices hold vectors, and the server wants a function of them, value by value."""
+
+    kind: str = "vectors"
+    keeps_estimates: ClassVar[bool] = True
+
+    file: File | None = None
+    """An `.npy` of `[devices, d]` or `[rounds, devices, d]`, or a CSV file with one row per device."""
+    length: int = Field(1000, ge=1)
+    """Without a file: how many Gaussian readings each device takes in a round."""
+    mean: float = Field(0.0, ge=-LARGEST, le=LARGEST)
+    """Of the readings."""
+    std: float = Field(1.0, ge=0, le=LARGEST)
+    """Of the readings."""
+    function: Literal["mean", "weighted-sum", "geometric-mean", "rms", "polynomial"] = "mean"
+    """What the server wants. `polynomial` is the weighted sum of a polynomial of each value."""
+    weights: list[float] | None = None
+    """One per device; 1 by default. The means normalise them, and the sums allow negative ones."""
+    coefficients: list[float] | None = Field(None, min_length=1)
+    """Of the polynomial, from the constant term up."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if (self.function == "polynomial") != (self.coefficients is not None):
+            raise BadKeyError("coefficients", "they go with function: polynomial; give both or neither")
+        if self.weights is not None and not any(self.weights):
+            raise BadKeyError("weights", "all are zero; give at least one device a weight")
+        if self.weights and min(self.weights) < 0 and not self._is_sum:
+            raise BadKeyError("weights", f"a mean has no negative weight like {min(self.weights):g}; use weighted-sum")
+        if self._is_sum and self.weights is None:
+            raise BadKeyError("weights", f"{self.function} needs one weight per device; for a plain sum give ones")
+        return self
+
+    @property
+    def _is_sum(self) -> bool:
+        return self.function in ("weighted-sum", "polynomial")
+
+    def _stored(self) -> np.ndarray:
+        assert self.file
+        path = locate(self.file)
+        return _read(path, path.stat().st_mtime_ns)
+
+    def defaults(self) -> dict[str, int]:
+        if self.file is None:
+            return {}
+        shape = self._stored().shape
+        return {"devices": shape[-2]} | ({"rounds": shape[0]} if len(shape) == 3 else {})
+
+    def preload(self) -> None:
+        self.defaults()
+
+    def survey(self, setup: Setup, rounds: int, signs: bool) -> tuple[int, list[float]]:
+        weights = [abs(weight) for weight in per_device(self.weights or 1.0, setup.devices, "task.weights")]
+        if signs and self.function != "mean":
+            raise InputError(f"task.function: {self.function} needs a linear scheme, and this one returns only signs")
+        if self.file is None:
+            if self.function == "geometric-mean" and self.mean < 7 * self.std + 1e-30:
+                raise InputError(
+                    f"task.function: geometric-mean needs positive values, and readings of mean {self.mean:g} and "
+                    f"std {self.std:g} may not be; set task.mean to 7 times task.std or more"
+                )
+            return self.length, weights
+        stored = self._stored()
+        if stored.shape[-2] != setup.devices:
+            raise InputError(
+                f"devices: {setup.devices}, but {self.file} has {stored.shape[-2]} rows; give it one row per device "
+                "(a header row must not be all numbers)"
+            )
+        if stored.ndim == 3 and len(stored) < rounds:
+            raise InputError(f"rounds: {rounds}, but {self.file} holds only {len(stored)}; lower it")
+        self._check_values(stored)
+        return stored.shape[-1], weights
+
+    def _check_values(self, stored: np.ndarray) -> None:
+        low, high = float(stored.min()), float(stored.max())
+        if not (abs(low) <= LARGEST and abs(high) <= LARGEST):
+            place = np.argwhere(~(abs(stored) <= LARGEST))[0]
+            value = stored[tuple(place)]
+            raise InputError(f"{self.file}: {value} at {place.tolist()} is not finite, or is beyond ±{LARGEST:g}")
+        if self.function == "geometric-mean" and low <= 0:
+            raise InputError(f"task.function: geometric-mean needs positive values, and {self.file} holds {low:g}")
+        if not self._before(torch.tensor([low, high], dtype=torch.float64), 0).abs().max() <= LARGEST:
+            raise InputError(f"task.function: {self.function} takes the values of {self.file} beyond ±{LARGEST:g}")
+
+    def worker(self, setup: Setup, device: int) -> Worker:
+        if self.file is None:
+            length, mean, std, seed = self.length, self.mean, self.std, setup.seed
+
+            def measure(round_: int, model: Tensor | None) -> Tensor:
+                random = keyed.generator(seed, "readings", round_, device)
+                return self._before(torch.empty(length).normal_(mean, std, generator=random), device)
+
+            return measure
+        stored = self._stored()
+
+        @lru_cache(maxsize=1)
+        def row(*index: int) -> Tensor:
+            return self._before(torch.from_numpy(stored[index].astype(np.float64)), device).float()
+
+        return lambda round_, model: row(device) if stored.ndim == 2 else row(round_ - 1, device)
+
+    def _before(self, values: Tensor, device: int) -> Tensor:
+        """What a device sends, so that `result` of the weighted mean is the function."""
+        match self.function:
+            case "geometric-mean":
+                return values.log()
+            case "rms":
+                return values.square()
+            case "polynomial":
+                powers = values[:, None] ** torch.arange(len(self.coefficients or ()))
+                values = powers @ torch.tensor(self.coefficients, dtype=values.dtype)
+        return -values if self.weights and self.weights[device] < 0 else values
+
+    def result(self, mean: Tensor) -> Tensor:
+        match self.function:
+            case "geometric-mean":
+                return mean.exp()
+            case "rms":
+                return mean.clamp(min=0).sqrt()  # Of all possible mean squares, zero is nearest to a negative estimate.
+        return mean * self.gain if self.gain and self._is_sum else mean
+
+    @property
+    def gain(self) -> float | None:
+        return sum(map(abs, self.weights or ())) if self._is_sum else 1.0 if self.function == "mean" else None
+
+
+@lru_cache(maxsize=1)
+def _read(path: Path, modified: int) -> np.ndarray:
+    if path.suffix.lower() in (".csv", ".tsv", ".txt"):
+        stored = read_table(path)
+    else:
+        try:
+            stored = np.lib.format.open_memmap(path, "r")
+        except (OSError, ValueError) as error:
+            raise InputError(f"{path} is not an .npy file of numbers, and its name does not end in .csv: {error}") from error
+    if stored.dtype.kind not in "fiub" or stored.ndim not in (2, 3) or not stored.size:
+        raise InputError(
+            f"{path} holds {stored.dtype} of shape {list(stored.shape)}; it must be real numbers, "
+            "[devices, d] or [rounds, devices, d]"
+        )
+    return stored

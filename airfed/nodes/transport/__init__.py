@@ -1,0 +1,1 @@
+"""Messages, sockets and processes."""

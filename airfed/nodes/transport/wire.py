@@ -1,0 +1,118 @@
+"""The wire protocol: a version, a MessagePack header, and each array as a frame of its own."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+import torch
+import zmq
+from torch import Tensor
+
+VERSION = 1
+MAGIC = b"airfed"
+_DTYPES = {"f4": torch.float32, "f8": torch.float64, "c8": torch.complex64, "i8": torch.int64, "i4": torch.int32, "b1": torch.bool}
+_CODES = {dtype: code for code, dtype in _DTYPES.items()}
+_DESCRIPTOR = msgspec.msgpack.Decoder(tuple[str, list[int], int])
+
+
+class ProtocolError(Exception):
+    """A message cannot be used."""
+
+
+class VersionError(ProtocolError):
+    """The peer speaks another version."""
+
+
+class Hello(msgspec.Struct, tag=True):
+    """A process asks to join."""
+
+    role: str
+    devices: list[int]
+    """The devices that it wants to be; -1 stands for any free one."""
+    host: str
+    pid: int
+    data: str = ""
+    """Where an emulator takes samples."""
+
+
+class Beat(msgspec.Struct, tag=True):
+    """A sign of life, sent also while the process computes."""
+
+    joined: bool
+    working: bool
+
+
+class Call(msgspec.Struct, array_like=True):
+    node: str
+    method: str
+    arguments: tuple[Any, ...] = ()
+
+
+class Request(msgspec.Struct, tag=True):
+    """Calls to make in order. A new request ends any wait for samples that the one before it is in."""
+
+    serial: int
+    calls: list[Call]
+
+
+class Reply(msgspec.Struct, tag=True):
+    serial: int
+    results: list[Any]
+    error: str = ""
+    bad_input: bool = False
+
+
+class Dismissal(msgspec.Struct, tag=True):
+    """The run is over or, with a reason, the process is refused."""
+
+    reason: str = ""
+
+
+def encode(message: Any) -> list[Any]:
+    """The frames of a message. Arrays are not copied, and one that appears several times is sent once."""
+    buffers: list[Any] = []
+    seen: dict[int, msgspec.msgpack.Ext] = {}
+
+    def describe(value: Any) -> msgspec.msgpack.Ext:
+        if not isinstance(value, Tensor) or value.dtype not in _CODES:
+            raise TypeError(f"{getattr(value, 'dtype', type(value))} cannot be sent; use numbers, lists or tensors")
+        if id(value) not in seen:
+            seen[id(value)] = msgspec.msgpack.Ext(1, msgspec.msgpack.encode((_CODES[value.dtype], tuple(value.shape), len(buffers))))
+            buffers.append(value.contiguous().numpy(force=True).reshape(-1))
+        return seen[id(value)]
+
+    header = msgspec.msgpack.encode(message, enc_hook=describe)
+    return [MAGIC + bytes([VERSION]), header, *buffers]
+
+
+def decode(frames: Sequence[Any], expected: Any) -> Any:
+    """Check the frames and build the message, whose arrays are views of them."""
+    mark = bytes(frames[0]) if len(frames) > 1 and len(frames[0]) == len(MAGIC) + 1 else b""
+    if not mark.startswith(MAGIC):
+        raise ProtocolError("not an airfed message")
+    if mark[-1] != VERSION:
+        raise VersionError(f"the peer speaks protocol version {mark[-1]} and this side {VERSION}; install the same airfed on both")
+
+    def array(_: int, descriptor: memoryview) -> Tensor:
+        code, shape, index = _DESCRIPTOR.decode(descriptor)
+        frame, dtype = memoryview(frames[2:][index]).cast("B"), _DTYPES[code]
+        if min(shape, default=0) < 0 or math.prod(shape) * dtype.itemsize != len(frame):
+            raise ProtocolError(f"an array of {shape} came with {len(frame)} bytes")
+        if not len(frame):
+            return torch.empty(shape, dtype=dtype)
+        # Small messages lie unaligned in ZeroMQ's shared buffer.
+        return torch.frombuffer(frame if len(frame) > 2**14 and not frame.readonly else bytearray(frame), dtype=dtype).view(shape)
+
+    try:
+        return convert(msgspec.msgpack.decode(frames[1], ext_hook=array), expected)
+    except (msgspec.MsgspecError, LookupError, ValueError, TypeError, RuntimeError, OverflowError) as error:
+        raise ProtocolError(f"a malformed message: {error}") from error
+
+
+def convert(value: Any, expected: Any) -> Any:
+    return msgspec.convert(value, expected, dec_hook=lambda _, given: given)
+
+
+def send(socket: zmq.Socket, message: Any, to: bytes | None = None) -> None:
+    socket.send_multipart(([to] if to else []) + encode(message), copy=False)

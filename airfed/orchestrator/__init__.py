@@ -1,0 +1,1 @@
+"""Scenarios, launching, rounds, results, checks, sweeps and reports."""

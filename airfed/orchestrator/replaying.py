@@ -1,0 +1,51 @@
+"""Decoding a recording of the server again, offline."""
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from airfed.nodes.radios.recording import FORMAT, Player
+from airfed.nodes.receiver import Receiver
+from airfed.nodes.server import Roster, view_of
+from airfed.orchestrator import loading, running, storage
+from airfed.phy.errors import InputError
+from airfed.phy.frame import Window
+
+
+def replay(folder: str | os.PathLike[str], overrides: Mapping[str, Any] | None = None) -> dict[int, np.ndarray]:
+    """Each recorded round's estimate, decoded from the samples in a result folder.
+
+    ``overrides`` may change how they are decoded, as ``{"scheme.combiner": "normalized"}`` does.
+    """
+    recordings = sorted(Path(folder).glob("recordings/server-rx*.sigmf-meta"), key=lambda path: (len(path.name), path.name))
+    if not recordings:
+        raise InputError(f"{folder} holds no recording of the server; run with record: [server]")
+    scenario, estimates = loading.load(Path(folder, "scenario.yaml"), overrides), {}
+    tables, state = storage.load_state(Path(folder, "tables.safetensors")), dict[str, Any]()
+    with running.computing():
+        for path in recordings:
+            try:
+                meta = json.loads(path.read_bytes())
+                if meta["global"]["core:extensions"][0]["version"] != FORMAT:
+                    raise ValueError(f"this airfed reads version {FORMAT} of its extension")
+                player = Player(path, meta["global"]["core:num_channels"])
+                for player.annotation in (entry for entry in meta["annotations"] if "airfed:roster" in entry):
+                    entry = player.annotation
+                    window = msgspec.convert(entry["airfed:window"], Window)
+                    if window.csi != scenario.scheme.csi:
+                        raise ValueError(f"it has the CSI {window.csi!r}, and this scheme needs {scenario.scheme.csi!r}")
+                    view = view_of(scenario, msgspec.convert(entry["airfed:roster"], Roster), entry["airfed:length"], tables)
+                    view.state = state
+                    view.plan = {name: float(v) if isinstance(v, str) else v for name, v in entry["airfed:plan"].items()}
+                    receiver = Receiver(scenario, player)
+                    receiver.listen(window)
+                    receiver.receive(window)
+                    estimates[window.round] = scenario.task.result(receiver.decode(scenario.scheme, view)).numpy()
+            except (OSError, ValueError, LookupError, msgspec.ValidationError) as error:
+                raise InputError(f"{path} cannot be replayed: {error}") from error
+    return estimates

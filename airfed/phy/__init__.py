@@ -1,0 +1,1 @@
+"""Signal processing on arrays: OFDM, frames, synchronisation, channels, impairments and schemes."""

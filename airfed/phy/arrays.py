@@ -1,0 +1,37 @@
+"""Sizes of signals, computed quickly and without overflow."""
+
+import math
+
+import torch
+from torch import Tensor
+
+
+def power_of(signal: Tensor) -> Tensor:
+    """The squared magnitude of each complex value, several times faster than ``abs``."""
+    real, imaginary = torch.view_as_real(signal).unbind(-1)
+    return (real * real).addcmul_(imaginary, imaginary)
+
+
+def energy_of(values: Tensor) -> float:
+    """The sum of squared magnitudes. Values like 1e20 or 1e-20 are squared in double precision."""
+    parts = torch.view_as_real(values) if values.is_complex() else values
+    total = (parts * parts).sum().item()
+    return total if 1e-20 < total < 1e30 else parts.double().square().sum().item()
+
+
+def is_finite(values: Tensor) -> bool:
+    """One pass for the usual case; a sum that overflows is settled by a second."""
+    parts = torch.view_as_real(values) if values.is_complex() else values
+    return math.isfinite(parts.sum().item()) or bool(parts.isfinite().all())
+
+
+def pack(values: Tensor) -> Tensor:
+    """Put two real values on each complex element: ``[..., n]`` to ``[..., ceil(n / 2)]``."""
+    if values.shape[-1] % 2:
+        values = torch.nn.functional.pad(values, (0, 1))
+    return values.contiguous().view(torch.complex64)
+
+
+def unpack(elements: Tensor, length: int) -> Tensor:
+    """The first ``length`` real values that `pack` put on ``elements``."""
+    return torch.view_as_real(elements).reshape(-1)[:length]

@@ -1,0 +1,14 @@
+"""Rayleigh fading."""
+
+from airfed.phy.channels.grid import GridChannel
+
+
+class Rayleigh(GridChannel):
+    """Rayleigh fading on each resource element, with any correlation in time, frequency and space."""
+
+    kind: str = "rayleigh"
+
+    @property
+    def independent(self) -> bool:
+        correlated = self.time_correlation or self.frequency_correlation or self.antenna_correlation
+        return self.coherence == "symbol" and not correlated

@@ -1,0 +1,161 @@
+"""The interface of a scheme, and what each side knows in a round."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor
+
+from airfed.phy import keyed
+from airfed.phy.arrays import energy_of
+from airfed.phy.channels import Channel
+from airfed.phy.errors import InputError
+from airfed.phy.frame import Csi
+from airfed.phy.options import Part
+from airfed.phy.setup import Setup, State
+
+Report = dict[str, float]
+"""The scalars that a device sends to the server before its burst."""
+
+Plan = dict[str, Any]
+"""The server's answer. A number goes to all devices; a list holds one number for each sender."""
+
+Tables = dict[str, Tensor]
+"""What a scheme works out once, before the first round, such as a codebook."""
+
+Progress = Callable[[str, int, int], None]
+"""Is told what is being done, and how much of how much is finished."""
+
+
+@dataclass(slots=True)
+class DeviceView:
+    """What a device knows in a round."""
+
+    setup: Setup
+    round: int
+    device: int
+    senders: int
+    weight: float
+    """Its share of the aggregate. The values that it is given are already multiplied by it."""
+    link_power: float
+    """As calibrated, which may be stale."""
+    tables: Tables = field(default_factory=dict)
+    state: State = field(default_factory=dict)
+    channel: Tensor = field(default_factory=lambda: _UNKNOWN)
+    """With ``csi = "transmit"``: its own gains, which broadcast against its grid."""
+    plan: dict[str, float] = field(default_factory=dict)
+
+    def generator(self, purpose: str) -> torch.Generator:
+        """Randomness of this device and round."""
+        return keyed.generator(self.setup.seed, purpose, self.round, self.device)
+
+
+@dataclass(slots=True)
+class ServerView:
+    """What the server knows in a round. Lists have one entry for each sender."""
+
+    setup: Setup
+    round: int
+    length: int
+    devices: list[int]
+    weights: list[float]
+    link_powers: list[float]
+    noise_power: float
+    tables: Tables = field(default_factory=dict)
+    state: State = field(default_factory=dict)
+    reports: list[Report] = field(default_factory=list)
+    plan: Plan = field(default_factory=dict)
+    channel: Tensor = field(default_factory=lambda: _UNKNOWN)
+    """In `decode`: shaped like the grid for ``csi = "sum"``, and with the senders in front for ``"each"``."""
+    metrics: dict[str, float] = field(default_factory=dict)
+    """Where `decode` puts the columns that the scheme declares."""
+
+
+@dataclass(slots=True)
+class Truth:
+    """What no node knows, for a closed form."""
+
+    values: Tensor
+    """The weighted values, ``[senders, length]``."""
+    link_powers: list[float]
+    model: Channel
+    channels: Tensor | None
+    """With ``csi = "transmit"``: the senders' gains, ``[senders, slots or 1, elements or 1]``."""
+    slot_symbols: int
+
+
+_UNKNOWN = torch.ones(1, 1, dtype=torch.complex64)
+
+
+class Scheme(Part):
+    """A way to get the sum of the devices' weighted vectors to the server.
+
+    A round runs `report` on each device, `plan` on the server, `encode` on each device and `decode` on the server.
+    Only the last two must be written. Parameters are pydantic fields; state between rounds goes in ``view.state``.
+    """
+
+    family: ClassVar[str] = "scheme"
+    default_kind: ClassVar[str] = "reed"
+
+    over_the_air: ClassVar[bool] = True
+    signs: ClassVar[bool] = False
+    """Whether `decode` returns only the sum's signs."""
+    turns: ClassVar[bool] = False
+    """Whether devices send one after another. The server's grid then has each sender's slots in turn."""
+    columns: ClassVar[tuple[str, ...]] = ()
+    """Extra columns of ``metrics.csv``."""
+
+    @property
+    def csi(self) -> Csi:
+        return "none"
+
+    def check(self, setup: Setup, channel: Channel | None) -> None:
+        """Raise `InputError` if the scenario does not suit the scheme. There is no channel model on real radios."""
+        if self.csi == "transmit" and setup.antennas > 1:
+            raise InputError(f"antennas: {self.kind} aligns the devices at one antenna, not {setup.antennas}; set it to 1")
+
+    def prepare(self, setup: Setup, channel: Channel | None, progress: Progress) -> Tables:
+        """Work out the tables that all nodes share."""
+        return {}
+
+    def preload(self) -> None:
+        """Import what is slow to import. Local nodes are forked after this, and so share it."""
+
+    def shape(self, setup: Setup, length: int) -> tuple[int, int]:
+        """The slots and elements of a device's grid. By default found by encoding a trial vector."""
+        values, device = torch.ones(length), DeviceView(setup, 1, 0, 1, 1.0, 1.0)
+        server = ServerView(setup, 1, length, [0], [1.0], [1.0], 1.0, reports=[self.report(values, device)])
+        device.plan = own_part(self.plan(server), 0)
+        slots, elements = torch.atleast_2d(self.encode(values, device)).shape
+        return slots, elements
+
+    def report(self, values: Tensor, view: DeviceView) -> Report:
+        return {"rms": math.sqrt(energy_of(values) / len(values))}
+
+    def plan(self, view: ServerView) -> Plan:
+        """By default the one ``scale`` by which all can divide their values to have an RMS of at most 1."""
+        return {"scale": max(report["rms"] for report in view.reports) or 1.0}
+
+    def bits(self, name: str) -> int:
+        """What an entry of a report or plan costs on the control plane."""
+        return 32
+
+    @abstractmethod
+    def encode(self, values: Tensor, view: DeviceView) -> Tensor:
+        """Turn the weighted ``[length]`` values into a complex ``[slots, elements]`` or ``[elements]`` grid."""
+
+    @abstractmethod
+    def decode(self, grid: Tensor, view: ServerView) -> Tensor:
+        """Estimate the ``[length]`` sum from the received ``[antennas, slots, elements]`` grid."""
+
+    def theory(self, view: ServerView, truth: Truth) -> float | None:
+        """The expected squared error per real value, where a closed form applies."""
+        return None
+
+
+def own_part(plan: Plan, sender: int) -> dict[str, float]:
+    """What one sender is told of a plan."""
+    return {name: value[sender] if isinstance(value, list) else value for name, value in plan.items()}

@@ -1,0 +1,36 @@
+"""Majority vote by frequency-shift keying (Şahin)."""
+
+import math
+from typing import ClassVar
+
+from pydantic import Field
+from torch import Tensor
+
+from airfed.phy.arrays import energy_of
+from airfed.phy.schemes.base import DeviceView, Report, ServerView, Truth
+from airfed.phy.schemes.reed import Reed
+
+
+class FskVote(Reed):
+    """A noncoherent vote: the sign chooses one of two elements. A vote counts as much as its device's weight."""
+
+    kind: str = "fsk-vote"
+    signs: ClassVar[bool] = True
+    abstain: float = Field(0.0, ge=0)
+    """A device abstains on values smaller than this times its update's RMS."""
+
+    def _votes(self, values: Tensor, view: DeviceView) -> Tensor:
+        least = self.abstain * math.sqrt(energy_of(values) / len(values))
+        return values.sign() * (values.abs() >= least) * view.weight
+
+    def report(self, values: Tensor, view: DeviceView) -> Report:
+        return super().report(self._votes(values, view), view)
+
+    def encode(self, values: Tensor, view: DeviceView) -> Tensor:
+        return super().encode(self._votes(values, view), view)
+
+    def decode(self, grid: Tensor, view: ServerView) -> Tensor:
+        return super().decode(grid, view).sign()
+
+    def theory(self, view: ServerView, truth: Truth) -> None:
+        return None

@@ -1,0 +1,20 @@
+"""The error-free link."""
+
+from typing import ClassVar
+
+from torch import Tensor
+
+from airfed.phy.schemes.base import DeviceView, Scheme, ServerView
+
+
+class Ideal(Scheme):
+    """The exact sum, carried by the control plane: the yardstick for all other schemes."""
+
+    kind: str = "ideal"
+    over_the_air: ClassVar[bool] = False
+
+    def encode(self, values: Tensor, view: DeviceView) -> Tensor:
+        return values
+
+    def decode(self, grid: Tensor, view: ServerView) -> Tensor:
+        return grid.flatten()

@@ -1,0 +1,55 @@
+"""What every node knows about the link."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from airfed.phy.ofdm import Ofdm
+from airfed.phy.options import Options
+
+State = dict[str, Any]
+"""What a part keeps between rounds: tensors, numbers, and lists and dicts of them. Values are replaced, never changed in place."""
+
+
+class Sync(Options):
+    """How devices find the server's beacon, with `csi: estimated`."""
+
+    beacon_symbols: int = Field(4, ge=2, le=256)
+    """The beacon's length. A longer one is heard at a lower SNR and gives a finer carrier estimate."""
+    search: int = Field(2048, ge=0, le=2**22)
+    """Samples searched on each side of where the beacon is expected."""
+    max_ppm: float = Field(40.0, ge=0, le=1000)
+    """The largest carrier offset searched for."""
+    turnaround: float = Field(1e-3, ge=0)
+    """Seconds between two windows of one round."""
+
+
+class Pilots(Options):
+    """How channels are measured, with `csi: estimated`."""
+
+    spacing: int = Field(16, ge=1)
+    """Payload symbols between the pilots that give the server its CSI."""
+    phase_tracking: bool = True
+    """Measure each device's uplink phase in every round. If false, only when it is calibrated."""
+
+
+class Setup(Options):
+    """The keys that all nodes share."""
+
+    seed: int = Field(0, ge=0, lt=2**63)
+    """Decides everything that is random."""
+    devices: int = Field(10, ge=1, le=10_000)
+    """How many devices take part."""
+    antennas: int = Field(1, ge=1, le=4096)
+    """At the server."""
+    power: float = Field(1.0, ge=1e-12, le=1e12)
+    """A device's mean energy per payload resource element."""
+    round_interval: float = Field(0.1, ge=0, le=1e5)
+    """Seconds of channel time between the starts of rounds, unless a round is longer."""
+    csi: Literal["oracle", "estimated"] = "oracle"
+    """Whether channels and timing are given by the emulator, or measured from a beacon and pilots."""
+    compute: Literal["cpu", "cuda"] = "cpu"
+    """Where the emulator's channel and the training run."""
+    ofdm: Ofdm = Ofdm()
+    sync: Sync = Sync()
+    pilots: Pilots = Pilots()

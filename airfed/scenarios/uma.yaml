@@ -1,0 +1,3 @@
+description: An urban macrocell drop with equal links
+extends: umi
+channel: {kind: uma, equal_links: true}

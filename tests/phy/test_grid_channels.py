@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+import torch
+from scipy import stats
+from support import assert_mean, error_db, gaussian, medium_of, payload, through
+
+from airfed.phy.frame import Frame, Window
+
+
+def fades(channel, devices=2, antennas=1, symbols=1, slots=1, rounds=1):
+    """The gains that were applied: [rounds, devices, antennas, symbols, subcarriers]."""
+    scenario, medium = medium_of(devices=devices, antennas=antennas, channel=channel, ofdm={"fft_size": 16, "subcarriers": 8, "cyclic_prefix": 0})
+    frames = (payload(scenario, 8 * symbols, slots, number + 1, csi="each") for number in range(rounds))
+    return np.stack([through(medium, frame, torch.zeros(devices, frame.length, dtype=torch.complex64))[1] for frame in frames])
+
+
+def test_rayleigh_fits_its_law_and_devices_are_independent():
+    h = fades({"gains_db": [0, -10]}, symbols=2000)[0, :, 0].reshape(2, -1)
+    assert stats.kstest(abs(h[0]), stats.rayleigh(scale=0.5**0.5).cdf).pvalue > 1e-3
+    assert_mean(abs(h[1]) ** 2, 0.1)
+    assert_mean(h[0] * h[1].conj(), 0)
+
+
+def test_rician_fits_its_law_with_a_direct_phase_for_each_device():
+    h = fades({"kind": "rician", "k_factor_db": 10 * np.log10(4)}, devices=40, symbols=500)[0, :, 0].reshape(40, -1)
+    assert stats.kstest(abs(h[0]), stats.rice(8**0.5, scale=0.1**0.5).cdf).pvalue > 1e-3
+    assert abs(h.mean()) < 0.4
+
+
+@pytest.mark.parametrize("lag", [1, 3])
+def test_correlation_falls_as_a_power_on_each_axis(lag):
+    channel = {"time_correlation": 0.9, "frequency_correlation": 0.7, "antenna_correlation": 0.5}
+    h = fades(channel, devices=1500, antennas=4, symbols=4)[0]
+    assert_mean(h[:, 0, 0, 0] * h[:, 0, lag, 0].conj(), 0.9**lag)
+    assert_mean(h[:, 0, 0, 0] * h[:, 0, 0, lag].conj(), 0.7**lag)
+    assert_mean(h[:, 0, 0, 0] * h[:, lag, 0, 0].conj(), 0.5**lag)
+    assert_mean(abs(h[:, 3, 3, 3]) ** 2, 1)
+
+
+@pytest.mark.parametrize(("coherence", "draws"), [("symbol", 1500), ("slot", 3), ("round", 1)])
+def test_coherence_says_how_long_a_draw_holds(coherence, draws):
+    h = fades({"coherence": coherence, "frequency_correlation": 1}, antennas=64, symbols=500, slots=3, rounds=2)
+    assert h.shape[-1] == 1
+    assert [len(np.unique(own[0, 0])) for own in h] == [draws, draws]
+    assert not np.isin(h[1, 0, 0], h[0, 0, 0]).any()
+
+
+def test_fading_continues_from_round_to_round():
+    h = fades({"coherence": "round", "time_correlation": 0.8, "frequency_correlation": 1}, devices=1000, rounds=3)
+    assert_mean(h[0] * h[2].conj(), 0.64)
+
+
+def test_a_device_keeps_its_channel_when_others_are_added():
+    np.testing.assert_array_equal(fades({}, devices=2, symbols=9)[0, 1], fades({}, devices=5, symbols=9)[0, 1])
+
+
+def test_samples_are_the_sum_of_faded_symbols():
+    scenario, medium = medium_of(devices=3, antennas=6, channel={"noise_power": 0, "frequency_correlation": 0.3})
+    sent = gaussian(3, 5, 192)
+    heard, h = through(medium, payload(scenario, 960, csi="each"), scenario.ofdm.modulate(sent), chunk=333)
+    assert error_db(scenario.ofdm.demodulate(heard), (h * sent[:, None]).sum(0)) < -110
+
+
+@pytest.mark.parametrize("csi", ["none", "sum"])
+def test_shortcut_has_the_law_of_the_full_sum(csi):
+    sent, results = torch.tensor([1, -2j, 0.5 + 1j])[:, None, None].expand(3, 100, 192), []
+    for correlation in (0, 1e-9):
+        scenario, medium = medium_of(devices=3, channel={"gains_db": [0, -6, 3], "snr_db": 3, "time_correlation": correlation})
+        heard, h = through(medium, payload(scenario, 19200, csi=csi), scenario.ofdm.modulate(sent))
+        y = scenario.ofdm.demodulate(heard).flatten()
+        results.append(y if h is None else y * h.flatten().conj())
+    for part in (torch.real, torch.imag, torch.abs):
+        assert stats.ks_2samp(*map(part, results)).pvalue > 1e-3
+
+
+def test_downlink_is_reciprocal():
+    scenario, medium = medium_of(devices=3, channel={"coherence": "round", "time_correlation": 0.5})
+    for number in (1, 2):
+        beacon = Frame(scenario, Window(number, 0, "beacon", 0, (0, 1, 2), 2, 192))
+        ones = scenario.ofdm.modulate(torch.ones(2, 192, dtype=torch.complex64))
+        down = scenario.ofdm.demodulate(medium.downlink(beacon, lambda first, count, ones=ones: ones)[1])[:, 1]
+        up = through(medium, payload(scenario, 192, round_=number, csi="each"), ones[:320].repeat(3, 1))[1]
+        assert error_db(down, up[:, 0, 0]) < -110
+
+
+def test_path_loss_and_shadowing():
+    _, medium = medium_of(devices=2, channel={"path_loss": {"distances": [100, 1000], "exponent": 3.5}})
+    np.testing.assert_allclose(medium.link_powers, [1, 10**-3.5], rtol=1e-5)
+    _, medium = medium_of(devices=2000, channel={"path_loss": {"shadowing_db": 8}})
+    assert stats.kstest(10 * np.log10(medium.link_powers.numpy()), stats.norm(0, 8).cdf).pvalue > 1e-3

@@ -1,0 +1,97 @@
+import itertools
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import optimize
+from support import FLAT, decibels, vectors
+
+import airfed
+from airfed.orchestrator import storage
+from airfed.phy.schemes import policies
+
+PAPER = "papers/quantized-csi"
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_optimal_equals_a_numerical_search(seed):
+    random = np.random.default_rng(seed)
+    magnitudes, noise = random.rayleigh(0.7, 5), 10 ** random.uniform(-3, 0.5)
+
+    def cost(x):
+        return ((x[:5] * magnitudes * x[5] - 1) ** 2).sum() + noise * x[5] ** 2
+
+    searches = (optimize.minimize(cost, random.random(6), bounds=[(0, 2**0.5)] * 5 + [(0, None)], tol=1e-14) for _ in range(5))
+    powers, eta = policies.optimal(torch.tensor(magnitudes), 2, noise)
+    assert powers.max() <= 2
+    assert cost(np.append(powers.sqrt(), eta**-0.5)) == pytest.approx(min(search.fun for search in searches), rel=1e-6)
+
+
+@given(st.integers(0, 10**6))
+def test_exact_equals_brute_force(seed):
+    random = np.random.default_rng(seed)
+    means, powers, etas = random.uniform(0.1, 2, 3), np.sort(random.random(4)), random.uniform(0.05, 2, 3)
+    squares = means**2 * random.uniform(1, 1.5, 3)
+
+    def cost(p, eta):
+        return (np.array(p) * squares / eta - 2 * np.sqrt(np.array(p) / eta) * means + 1).sum() + 0.1 / eta
+
+    levels, best = policies.exact(*map(torch.tensor, (means, squares, powers, etas)), 0.1)
+    least = min(cost(p, eta) for p in itertools.product(powers, repeat=3) for eta in etas)
+    assert cost(powers[levels], etas[best]) == pytest.approx(least, abs=1e-12)
+
+
+def test_codebook_is_the_lloyd_max_quantizer_of_rayleigh():
+    codebook = policies.Codebook.fit(torch.tensor(np.random.default_rng(0).rayleigh(0.5**0.5, 100_000)), 2)
+    np.testing.assert_allclose(codebook.means, np.array([0.829, 1.920]) / 2**0.5, atol=0.02)  # Pearlman and Senge, 1979
+
+
+def test_error_through_waveforms_matches_the_formula(run, record_property):
+    """The formula is evaluated here on fresh Rayleigh draws, with the policy found by a search over η."""
+    magnitudes, etas = np.random.default_rng(0).rayleigh(0.5**0.5, (4000, 20, 1)), np.geomspace(1e-3, 3, 200)
+    formula = ((np.minimum(1, magnitudes / etas**0.5) - 1) ** 2).sum(1) + 0.01 / etas
+    result = run(PAPER, {"scheme.policy": "optimal", "rounds": 1500})
+    record_property("gap_db", gap := decibels(result.summary["mse"] / (formula.min(1).mean() / 400)))
+    assert abs(gap) < 0.3
+
+
+@pytest.mark.parametrize("gains", [0, [-12, -8, -4, 0, 4] * 4])
+def test_exact_beats_plug_in_with_the_same_feedback(run, gains):
+    exact, plug_in = (run(PAPER, {"scheme.policy": p, "rounds": 300, "channel.gains_db": gains}).summary for p in ("exact", "plug-in"))
+    assert exact["mse"] < plug_in["mse"]
+    assert abs(decibels(exact["mse"] / exact["theory_mse"])) < 0.1
+
+
+def test_a_device_with_large_values_keeps_to_its_power(run, tmp_path):
+    values = np.random.default_rng(0).normal(0, [[10], [1], [1], [1]], (4, 200))
+    result = run({"rounds": 100, "task": vectors(tmp_path, values), "scheme": "power-control", "channel": FLAT | {"snr_db": 0}})
+    assert (result.devices[:, :, 0].cumsum(0) / np.arange(1, 101)[:, None]).max() <= 100.01
+
+
+@pytest.mark.parametrize(("devices", "bits"), [(20, 2), *(pytest.param(*c, marks=pytest.mark.slow) for c in [(20, 1), (30, 1), (30, 2)])])
+def test_dqn_is_within_1_db_of_exact_without_seeing_it(run, monkeypatch, devices, bits):
+    keys = {"devices": devices, "scheme.csi_bits": bits, "rounds": 300}
+    exact = run(PAPER, keys | {"scheme.policy": "exact"})
+    monkeypatch.delattr(policies, "exact")
+    monkeypatch.delattr(policies, "optimal")
+    learned = run(PAPER, keys)
+    assert -0.1 < decibels(learned.summary["mse"] / exact.summary["mse"]) < 1
+    curve = storage.load_state(learned.folder / "tables.safetensors")["curve"]
+    assert curve[-1, 1] > curve[0, 1]
+
+
+def test_policy_is_saved_reused_and_refused(run, tmp_path):
+    keys, trained = {"rounds": 2, "scheme.dqn": {"steps": 20, "file": tmp_path / "policy.safetensors"}}, []
+    first = run(PAPER, keys, progress=lambda label, *_: trained.append(label))
+    assert "Training the DQN" in trained
+    trained.clear()
+    again = run(PAPER, keys, progress=lambda label, *_: trained.append(label), in_process=False)
+    assert "Training the DQN" not in trained
+    np.testing.assert_array_equal(first.estimates, again.estimates)
+    with pytest.raises(airfed.InputError, match="trained for csi_bits = 2, and this scenario has 1"):
+        run(PAPER, keys | {"scheme.csi_bits": 1})
+    (tmp_path / "policy.safetensors").write_text("something else")
+    with pytest.raises(airfed.InputError, match="not a saved policy"):
+        run(PAPER, keys)

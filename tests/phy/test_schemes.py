@@ -1,0 +1,203 @@
+"""The schemes against laws that are written out here, apart from the product's own closed forms."""
+
+import numpy as np
+import pytest
+import torch
+from scipy import special, stats
+from support import FLAT, assert_mean, decibels, vectors
+
+import airfed
+from airfed.phy.library import sionna
+from airfed.phy.schemes import Scheme
+
+RANDOM = np.random.default_rng
+
+
+def reed_law(u, chips, noise, antennas=1, correlation=0.0, dither=True):
+    plus, minus = u.clip(min=0).sum(0), -u.clip(max=0).sum(0)
+    pairs = sum(correlation ** (2 * abs(a - b)) for a in range(chips) for b in range(chips) if a != b)
+    shared = (u**2).sum(0) if dither else plus**2 + minus**2
+    variance = (plus**2 + minus**2) / chips + 2 * noise * (plus + minus) + 2 * chips * noise**2 + shared / chips**2 * pairs
+    return variance.mean() / antennas
+
+
+@pytest.mark.parametrize(("length", "chips", "antennas", "gain", "rounds"), [(3001, 1, 1, 20, 150), (97, 3, 2, 0.5, 800)])
+def test_reed_follows_its_law_through_real_processes(run, tmp_path, length, chips, antennas, gain, rounds, record_property):
+    values = RANDOM(0).normal(0.3, 1, (4, length))
+    keys = {"rounds": rounds, "antennas": antennas, "task": vectors(tmp_path, values), "scheme": {"chips": chips, "gain": gain}}
+    result = run(keys | {"channel": {"noise_power": 0.5, "gains_db": [0, -10, 5, 2]}}, in_process=False)
+    errors, law = result.estimates - values.mean(0), reed_law(values / 4, chips, 0.5 / gain, antennas)
+    slope = (result.estimates.mean(0) @ values.mean(0)) / (values.mean(0) @ values.mean(0))
+    record_property("variance_ratio, slope", ((errors**2).mean() / law, slope))
+    assert_mean(errors, 0)
+    assert slope == pytest.approx(1, abs=0.03)
+    assert (errors**2).mean() == pytest.approx(law, rel=0.03)
+    assert result.summary["theory_mse"] == pytest.approx(law, rel=1e-4)
+
+
+@pytest.mark.parametrize("dither", [True, False])
+@pytest.mark.parametrize("correlation", [0.7, 1])
+def test_reed_follows_the_correlated_chip_law(run, tmp_path, dither, correlation, record_property):
+    values = RANDOM(1).normal(0.5, 1, (5, 96))
+    channel = {"noise_power": 0.1, "coherence": "slot", "time_correlation": correlation} if correlation < 1 else {"noise_power": 0.1, "coherence": "round"}
+    keys = {"rounds": 1500, "task": vectors(tmp_path, values), "scheme": {"chips": 4, "gain": 5, "dither": dither}}
+    result, law = run(keys | {"channel": channel}), reed_law(values / 5, 4, 0.02, 1, correlation, dither)
+    record_property("ratio", result.summary["mse"] / law)
+    assert result.summary["mse"] == pytest.approx(law, rel=0.03)
+    assert result.summary["theory_mse"] == pytest.approx(law, rel=1e-4)
+
+
+def test_correlation_within_a_pair_leaves_variance_unchanged(run, tmp_path, record_property):
+    values = RANDOM(2).normal(0, 1, (5, 96))
+    keys = {"rounds": 1000, "antennas": 4, "task": vectors(tmp_path, values), "scheme": {"gain": 5}}
+    result, law = run(keys | {"channel": {"noise_power": 0.1, **FLAT}}), reed_law(values / 5, 1, 0.02, 4)
+    record_property("ratio", result.summary["mse"] / law)
+    assert_mean(result.metrics["mse"], law)
+
+
+@pytest.mark.parametrize(("combiner", "error"), [("paper", 0), ("paper", 3), ("normalized", 0), ("lmmse", 0)])
+def test_blind_follows_its_laws_through_real_processes(run, tmp_path, combiner, error, record_property):
+    values, link, noise = RANDOM(3).normal(1, 1, (4, 1001)), 2.0, 0.01 if combiner == "lmmse" else 5
+    keys = {"rounds": 100, "antennas": 8, "task": vectors(tmp_path, values), "channel": {"noise_power": noise, "gains_db": decibels(link)}}
+    result = run(keys | {"scheme": {"kind": "blind", "combiner": combiner, "alpha": 0.7, "csi_error": error}}, in_process=False)
+    n = noise / (0.49 * link)
+    law = {
+        "paper": (2 * (values**2).sum(0).mean() + n) / 32 * (1 + error / (4 * link)),
+        "normalized": (2 * ((values - values.mean(0)) ** 2).sum(0).mean() + n) / 28,
+        "lmmse": n / 16,
+    }[combiner] / 2
+    record_property("ratio", result.summary["mse"] / law)
+    assert ((result.estimates - values.mean(0)) ** 2).mean() == pytest.approx(law, rel=0.03)
+    assert result.summary["energy"] == pytest.approx(0.49 * (values**2).sum(1).mean(), rel=1e-4)
+
+
+@pytest.mark.parametrize("combiner", ["paper", "normalized"])
+def test_blind_stays_unbiased_on_unequal_links(run, tmp_path, combiner):
+    keys = {"rounds": 5, "antennas": 8, "task": vectors(tmp_path, np.array([[1.0], [5], [-3]]).repeat(4000, 1))}
+    result = run(keys | {"scheme": {"kind": "blind", "combiner": combiner}, "channel": {"gains_db": [0, -6, 4]}})
+    assert_mean(result.estimates, 1)
+
+
+def test_inversion_follows_the_exponential_integral(run, record_property):
+    keys = {"task": {"kind": "vectors", "length": 40_000}, "scheme": {"kind": "inversion", "threshold": 0.2}, "channel": {"snr_db": 0}}
+    share = np.exp(-0.2)
+    law = (1 - share) / share / 10 + special.exp1(0.2) / (100 * share**2)
+    record_property("ratio", (mse := run(keys | {"rounds": 10}).summary["mse"]) / law)
+    assert mse == pytest.approx(law, rel=0.03)
+
+
+def split_vote(tmp_path):
+    return vectors(tmp_path, np.array([3.0, 0.1, 1, -9, -2])[:, None].repeat(20_000, 1))
+
+
+def test_fsk_vote_error_rate(run, tmp_path, record_property):
+    """Each element's energy is exponential, so the weaker one wins in proportion to its mean."""
+    result = run({"rounds": 3, "task": split_vote(tmp_path), "scheme": "fsk-vote", "channel": {"noise_power": 1.5}})
+    record_property("rate, law", ((result.estimates < 0).mean(), law := (2 * 2 + 1.5) / (5 * 2 + 2 * 1.5)))
+    assert_mean(result.estimates < 0, law)
+
+
+def test_fsk_vote_abstains_on_small_values(run, tmp_path):
+    keys = {"rounds": 1, "task": vectors(tmp_path, np.array([[5.0, 0.1, -5]])), "channel": {"noise_power": 0}}
+    assert abs(run(keys | {"scheme": {"kind": "fsk-vote", "abstain": 0.5}}).estimates[0]).tolist() == [1, 0, 1]
+
+
+def test_obda_error_rate(run, tmp_path, record_property):
+    result = run({"rounds": 3, "task": split_vote(tmp_path), "scheme": {"kind": "obda", "threshold": 0.3}, "channel": {"noise_power": 0.5}})
+    share, amplitude = np.exp(-0.3), (2 * special.exp1(0.3)) ** -0.5
+    law = sum(
+        stats.binom.pmf(ayes, 3, share) * stats.binom.pmf(noes, 2, share) * stats.norm.sf((ayes - noes) * amplitude / 0.5)
+        for ayes in range(4)
+        for noes in range(3)
+    )
+    record_property("rate, law", ((result.estimates < 0).mean(), law))
+    assert_mean(result.estimates < 0, law)
+
+
+def test_digital_block_errors_match_sionna_alone(run, record_property):
+    scheme, noise = {"kind": "digital", "block_bits": 152}, 10**-0.16
+    result = run({"rounds": 5, "devices": 2, "task": {"kind": "vectors", "length": 1600}, "scheme": scheme, "channel": {"kind": "awgn", "noise_power": noise}})
+    library = sionna()
+    library.config.seed = 1
+    encoder, bits = library.fec.ldpc.LDPC5GEncoder(152, 304, 2), library.mapping.BinarySource()([1000, 152])
+    heard = library.channel.AWGN()(library.mapping.Mapper("qam", 2)(encoder(bits)), noise)
+    decoded = library.fec.ldpc.LDPC5GDecoder(encoder, num_iter=20)(library.mapping.Demapper("app", "qam", 2)(heard, torch.tensor(noise)))
+    theirs, ours = (decoded != bits).any(1).float().mean().item(), result.summary["failed_blocks"] / result.summary["blocks"]
+    record_property("ours, Sionna", (ours, theirs))
+    assert 0.1 < theirs < 0.9
+    assert abs(ours - theirs) < 4 * np.sqrt(2 * theirs * (1 - theirs) / 1000)
+
+
+def test_digital_drops_a_failed_block_and_reweights(run, tmp_path):
+    keys = {"rounds": 1, "task": vectors(tmp_path, np.array([[1.0], [3], [100]]).repeat(200, 1)), "scheme": "digital"}
+    result = run(keys | {"channel": {"kind": "awgn", "gains_db": [0, 0, -60]}})
+    assert result.summary["failed_blocks"] == 2
+    np.testing.assert_allclose(result.estimates, 2, rtol=1e-5)
+
+
+SCHEMES = {kind: {"scheme": kind} for kind in Scheme.kinds} | {
+    "reed": {"scheme": {"kind": "reed", "chips": 512}},
+    "fsk-vote": {"scheme": {"kind": "fsk-vote", "chips": 512}},
+    "blind": {"scheme": "blind", "antennas": 512},
+    "lmmse": {"scheme": {"kind": "blind", "combiner": "lmmse"}, "antennas": 8},
+    "normalized": {"scheme": {"kind": "blind", "combiner": "normalized"}, "antennas": 512},
+    "inversion": {"scheme": {"kind": "inversion", "threshold": 1e-4}},
+    "obda": {"scheme": {"kind": "obda", "threshold": 1e-4}},
+    "power-control": {"scheme": "power-control", "channel": FLAT},
+    "exact": {"scheme": {"kind": "power-control", "policy": "exact", "csi_bits": 6}, "channel": "awgn"},
+    "plug-in": {"scheme": {"kind": "power-control", "policy": "plug-in"}, "channel": "awgn"},
+    "dqn": {"scheme": {"kind": "power-control", "policy": "dqn", "power_levels": [1], "eta_levels": [1], "dqn": {"steps": 5}}, "channel": "awgn"},
+}
+ORDINARY = np.array([[1.0, -2, 3], [2, -1, 1], [1, -3, -0.5]])
+AWKWARD = {
+    "one device": (ORDINARY[:1], None),
+    "one value": (ORDINARY[:, :1], None),
+    "zeros": (0 * ORDINARY, None),
+    "tiny": (1e-20 * ORDINARY, None),
+    "huge": (1e20 * ORDINARY, None),
+    "unequal weights": (ORDINARY, [1, 0.5, 30]),
+}
+
+
+@pytest.mark.parametrize("case", AWKWARD)
+@pytest.mark.parametrize("name", SCHEMES)
+def test_every_scheme_on_awkward_input(run, tmp_path, name, case):
+    values, weights = AWKWARD[case]
+    result = run(SCHEMES[name] | {"rounds": 3, "power": 2, "task": vectors(tmp_path, values, weights=weights)}, {"channel.snr_db": 60})
+    truth = np.average(values, 0, weights)
+    if "sign_errors" in result.metrics:
+        np.testing.assert_array_equal(result.estimates[-1], np.sign(truth))
+    else:
+        np.testing.assert_allclose(result.estimates.mean(0), truth, rtol=0, atol=0.15 * abs(values).max())
+    # A few symbols of QPSK have exactly their nominal energy, so this also holds for digital.
+    own_uses = result.summary["channel_uses"] / (len(values) if name == "digital" else 1)
+    assert np.nan_to_num(result.devices[..., 0]).mean(0).max() <= 2 * own_uses * 1.0001
+    assert np.isfinite(result.metrics["mse"]).all()
+
+
+def test_cost_account(run):
+    keys = {"rounds": 1, "devices": 4, "task": {"kind": "vectors", "length": 1000}}
+    reed = run(keys | {"scheme": {"chips": 2}}).summary
+    assert (reed["channel_uses"], reed["samples"], reed["control_bits"]) == (4000, 2 * 11 * 320, 5 * 32)
+    assert reed["airtime"] == 7040 / 7.68e6
+    assert 8 < reed["papr_db"] < 12
+    quantized = run(keys | {"scheme": {"kind": "power-control", "policy": "exact", "csi_bits": 3}, "channel": FLAT}).summary
+    assert quantized["control_bits"] == 4 * (3 + 5) + 4 * 64 + 64  # Cell and level; each one's moments; the shared map.
+    assert run(keys | {"scheme": "digital"}).summary["channel_uses"] == 4 * 8 * 1024
+
+
+@pytest.mark.parametrize(
+    ("keys", "reason"),
+    [
+        ({"scheme": "power-control"}, "flat fading"),
+        ({"scheme": "power-control", "channel": {"kind": "tdl", "delay_spread": 1e-6}}, "varies across the band"),
+        ({"scheme": "inversion", "antennas": 2}, "one antenna"),
+        ({"scheme": {"kind": "blind", "combiner": "normalized"}}, "unbounded"),
+        ({"scheme": {"kind": "power-control", "power_levels": [2]}, "channel": FLAT}, "exceeds power"),
+        ({"scheme": "obda", "task": {"kind": "vectors", "function": "rms"}}, "linear scheme"),
+        ({"task": {"kind": "vectors", "function": "geometric-mean"}}, "positive"),
+    ],
+)
+def test_a_misfit_is_refused_with_the_reason(run, keys, reason):
+    with pytest.raises(airfed.InputError, match=reason):
+        run(keys)
