@@ -59,7 +59,9 @@ def medium_of(**keys):
 
 
 def payload(scenario, elements, slots=1, round_=1, start=0, csi="none"):
-    return Frame(scenario, Window(round_, 0, "payload", start, tuple(range(scenario.devices)), slots, elements, False, csi))
+    return Frame(
+        scenario, Window(round_, 0, "payload", start, tuple(range(scenario.devices)), slots, elements, False, csi)
+    )
 
 
 def through(medium, frame, samples, chunk=10**9):

@@ -27,7 +27,9 @@ Out = Annotated[Path | None, Option(help="The folder to write; by default one un
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler's cluster.")]
 Workers = Annotated[int | None, Option(min=1, help="Runs at a time on this machine; by default one per core.")]
 Keys = Annotated[Path | None, Option(help="The folder from airfed keys. Needed beyond loopback.")]
-Address = Annotated[str | None, Option("--listen", metavar="tcp://HOST:PORT", help="Wait here for nodes started elsewhere.")]
+Address = Annotated[
+    str | None, Option("--listen", metavar="tcp://HOST:PORT", help="Wait here for nodes started elsewhere.")
+]
 Remote = Annotated[str, Option(help="With --listen: the roles to wait for. The others start here.")]
 ALL_ROLES = "device,server,emulator"
 
@@ -51,7 +53,9 @@ def run(
     scenario: ScenarioName,
     settings: Settings = None,
     out: Out = None,
-    in_process: Annotated[bool, Option("--in-process", help="Run all nodes in one process, with the same results.")] = False,
+    in_process: Annotated[
+        bool, Option("--in-process", help="Run all nodes in one process, with the same results.")
+    ] = False,
     resume: Annotated[bool, Option("--resume", help="Go on with the run in --out.")] = False,
     report: Annotated[bool, Option(help="Write report.html.")] = True,
     address: Address = None,
@@ -64,11 +68,24 @@ def run(
 
     with terminal.progress() as bars:
         options: dict[str, Any] = {"out": out, "in_process": in_process, "resume": resume, "report": report}
-        result = running.run(scenario, _overrides(settings), listen=_listen(address, keys, remote), progress=bars, on_round=bars.on_round, **options)
-    shown = [f"{name} {result.summary[name]:.4g}" for name in ("accuracy", "mse", "theory_mse", "nmse") if name in result.summary]
+        result = running.run(
+            scenario,
+            _overrides(settings),
+            listen=_listen(address, keys, remote),
+            progress=bars,
+            on_round=bars.on_round,
+            **options,
+        )
+    shown = [
+        f"{name} {result.summary[name]:.4g}"
+        for name in ("accuracy", "mse", "theory_mse", "nmse")
+        if name in result.summary
+    ]
     terminal.console.print(f"Finished {result.summary['rounds']} rounds: {', '.join(shown)}")
     if events := result.described["events"]:
-        terminal.console.print(f"In events.csv: {', '.join(f'{name} ({count})' for name, count in events.items())}", style="yellow")
+        terminal.console.print(
+            f"In events.csv: {', '.join(f'{name} ({count})' for name, count in events.items())}", style="yellow"
+        )
     if result.verdicts:
         terminal.verdicts(result.verdicts)
     terminal.console.print(f"Report: {result.folder / 'report.html'}" if report else f"Results: {result.folder}")
@@ -77,7 +94,9 @@ def run(
 
 @app.command()
 def check(
-    scenarios: Annotated[list[str] | None, Argument(metavar="SCENARIO_OR_FOLDER...", help="By default the quick built-in ones.")] = None,
+    scenarios: Annotated[
+        list[str] | None, Argument(metavar="SCENARIO_OR_FOLDER...", help="By default the quick built-in ones.")
+    ] = None,
     settings: Settings = None,
     junit: Annotated[Path | None, Option(dir_okay=False, help="Write JUnit XML to this file.")] = None,
     record: Annotated[bool, Option("--record", help="Record the baselines that do not exist yet.")] = False,
@@ -102,7 +121,9 @@ def check(
 @app.command()
 def sweep(
     scenario: ScenarioName,
-    vary: Annotated[list[str] | None, Option(metavar="KEY.PATH=A,B,C", help="A key and the values that it takes.")] = None,
+    vary: Annotated[
+        list[str] | None, Option(metavar="KEY.PATH=A,B,C", help="A key and the values that it takes.")
+    ] = None,
     seeds: Annotated[int, Option(min=1, help="Seeds for each point; all points get the same ones.")] = 1,
     settings: Settings = None,
     out: Out = None,
@@ -118,7 +139,16 @@ def sweep(
     if len(grid) < len(pairs):
         raise InputError("--vary: a key is given twice; put all its values in one list")
     with terminal.progress() as bars:
-        done = sweeping.sweep(scenario, grid, _overrides(settings), seeds=seeds, out=out, scheduler=scheduler, workers=workers, progress=bars)
+        done = sweeping.sweep(
+            scenario,
+            grid,
+            _overrides(settings),
+            seeds=seeds,
+            out=out,
+            scheduler=scheduler,
+            workers=workers,
+            progress=bars,
+        )
     for point in done.failed:
         terminal.console.print(f"Failed: {point.labels}, seed {point.seed}: {point.error}", style="red")
     terminal.console.print(f"{len(done.runs)} of {len(done.points)} runs finished")
@@ -128,7 +158,10 @@ def sweep(
 
 @app.command()
 def reproduce(
-    paper: Annotated[Literal["blind", "quantized-csi", "reed", "comparison"], Argument(help="comparison sets all schemes side by side.")],
+    paper: Annotated[
+        Literal["blind", "quantized-csi", "reed", "comparison"],
+        Argument(help="comparison sets all schemes side by side."),
+    ],
     quick: Annotated[bool, Option("--quick", help="A small edition on built-in data, in under two minutes.")] = False,
     out: Out = None,
     scheduler: Scheduler = None,
@@ -175,7 +208,13 @@ def replay(
 
 
 @app.command()
-def doctor(scenario: ScenarioName, settings: Settings = None, address: Address = None, keys: Keys = None, remote: Remote = ALL_ROLES) -> None:
+def doctor(
+    scenario: ScenarioName,
+    settings: Settings = None,
+    address: Address = None,
+    keys: Keys = None,
+    remote: Remote = ALL_ROLES,
+) -> None:
     """Check a scenario's radios and sound its links. It transmits."""
     from airfed.cli import terminal
     from airfed.orchestrator import doctor
@@ -193,8 +232,12 @@ def node(
     index: Annotated[list[int] | None, Option(min=0, help="Be this device; by default the first that is free.")] = None,
     count: Annotated[int, Option(min=1, help="Without --index: how many devices this process hosts.")] = 1,
     keys: Keys = None,
-    allow: Annotated[list[str] | None, Option(help="A file, folder, module or kind of radio that the scenario may use.")] = None,
-    listen: Annotated[str | None, Option(metavar="tcp://HOST:PORT", help="Where an emulator takes samples; by default any free port.")] = None,
+    allow: Annotated[
+        list[str] | None, Option(help="A file, folder, module or kind of radio that the scenario may use.")
+    ] = None,
+    listen: Annotated[
+        str | None, Option(metavar="tcp://HOST:PORT", help="Where an emulator takes samples; by default any free port.")
+    ] = None,
 ) -> None:
     """Join a run that was started with --listen."""
     from airfed.nodes import roles
@@ -214,7 +257,9 @@ def keys(folder: Annotated[Path, Argument(metavar="DIR")]) -> None:
     from airfed.nodes.transport import security
 
     security.create_keys(folder)
-    print(f"Made keys in {folder}. Copy each host only the folder of its role: orchestrator, emulator, server or device.")
+    print(
+        f"Made keys in {folder}. Copy each host only the folder of its role: orchestrator, emulator, server or device."
+    )
 
 
 @app.command("list")
@@ -224,7 +269,9 @@ def list_() -> None:
     from airfed.orchestrator import loading
     from airfed.phy.options import Part
 
-    described = {name: loading.parse(path.read_bytes(), name)["description"] for name, path in loading.built_in().items()}
+    described = {
+        name: loading.parse(path.read_bytes(), name)["description"] for name, path in loading.built_in().items()
+    }
     terminal.table(("Scenario", ""), described.items())
     for name in ("scheme", "channel", "task", "radio"):
         family = Part.families[name]

@@ -30,23 +30,38 @@ class Bars:
         if console.is_terminal:
             if label not in self.tasks:
                 self.tasks[label] = self.bars.add_task(label, note="")
-            self.bars.update(self.tasks[label], completed=done, total=total, note=self.note if label == "Rounds" else "")
+            self.bars.update(
+                self.tasks[label], completed=done, total=total, note=self.note if label == "Rounds" else ""
+            )
         elif label not in self.tasks or time.monotonic() > self.logged + LOG_SECONDS or (done == total and self.note):
             self.tasks[label], self.logged = TaskID(0), time.monotonic()
             console.print(f"{label}: {done}/{total} {self.note}".rstrip())
 
     def on_round(self, outcome: "Outcome") -> None:
-        self.note = "  ".join(f"{name} {outcome.metrics[name]:.4g}" for name in ("accuracy", "mse") if name in outcome.metrics)
+        self.note = "  ".join(
+            f"{name} {outcome.metrics[name]:.4g}" for name in ("accuracy", "mse") if name in outcome.metrics
+        )
         for node, event, detail in outcome.events:
             self.events += 1
             if self.events <= SHOWN_EVENTS:
-                console.print(f"Round {outcome.metrics['round']}: {node}: {event}" + (f" ({detail})" if detail else ""), style="yellow")
+                console.print(
+                    f"Round {outcome.metrics['round']}: {node}: {event}" + (f" ({detail})" if detail else ""),
+                    style="yellow",
+                )
 
 
 @contextmanager
 def progress() -> Iterator[Bars]:
-    columns = TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), TextColumn("{task.fields[note]}")
-    with Progress(*columns, console=console, disable=not console.is_terminal, transient=True, refresh_per_second=4) as bars:
+    columns = (
+        TextColumn("{task.description}"),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeRemainingColumn(),
+        TextColumn("{task.fields[note]}"),
+    )
+    with Progress(
+        *columns, console=console, disable=not console.is_terminal, transient=True, refresh_per_second=4
+    ) as bars:
         yield Bars(bars)
 
 

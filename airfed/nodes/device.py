@@ -77,7 +77,9 @@ class Device:
     @remote
     def hear(self, window: Window) -> Heard:
         found = self.tracker.hear(frame_of(self.part, window), torch.cat(list(self.radio.receive()), 1)[0])
-        return Heard(found, self.tracker.shift(window.start), self.tracker.frequency, self.radio.flush(), self.tracker.state)
+        return Heard(
+            found, self.tracker.shift(window.start), self.tracker.frequency, self.radio.flush(), self.tracker.state
+        )
 
     @remote
     def sound(self, window: Window, link: Link) -> None:
@@ -100,7 +102,10 @@ class Device:
             view.channel = oracle
         elif window.csi == "transmit":
             shape, level = self.tracker.uplink_shape(link.advance)
-            gains, frame = shape * self.part.ofdm.delay(link.delay) * (level * complex(*link.gain)), frame_of(self.part, window)
+            gains, frame = (
+                shape * self.part.ofdm.delay(link.delay) * (level * complex(*link.gain)),
+                frame_of(self.part, window),
+            )
             view.channel = frame.arrange((block, gains) for block in frame.blocks(frame.chunk_symbols))
         return self.scheme.report(self.values, view)
 
@@ -109,11 +114,15 @@ class Device:
         self.view.plan = plan
         grid = self.scheme.encode(self.values, self.view)
         if grid.numel() != window.slots * window.elements:
-            raise RunError(f"encode gave a grid of {list(grid.shape)}, and the frame has [{window.slots}, {window.elements}]")
+            raise RunError(
+                f"encode gave a grid of {list(grid.shape)}, and the frame has [{window.slots}, {window.elements}]"
+            )
         grid = grid if grid.dtype == torch.complex64 else grid.to(torch.complex64)
         self.energy = energy_of(grid)
         if not self.energy < 1e36:
-            raise RunError(f"its signal has the energy {self.energy:g}, which no radio can send; check the scheme's gain")
+            raise RunError(
+                f"its signal has the energy {self.energy:g}, which no radio can send; check the scheme's gain"
+            )
         self._send(window, self.link, frame_of(self.part, window).modulate(grid, self.index))
 
     def _send(self, window: Window, link: Link, chunks: Iterable[Tensor]) -> None:

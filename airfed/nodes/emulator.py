@@ -63,7 +63,9 @@ class Emulator:
         """
         frame, devices = frame_of(self.part, window), list(window.devices)
         blocks = list(self.medium.preview(frame))
-        if all(gains.shape[1:] == (1, 1) and (gains is blocks[0][1] or gains.equal(blocks[0][1])) for _, gains in blocks):
+        if all(
+            gains.shape[1:] == (1, 1) and (gains is blocks[0][1] or gains.equal(blocks[0][1])) for _, gains in blocks
+        ):
             channels = blocks[0][1]
         else:
             channels = frame.arrange(blocks, len(devices)).contiguous()
@@ -97,7 +99,9 @@ class Emulator:
             if last := not (samples or symbols):
                 for _ in itertools.chain(*sources.values()):  # What a late burst sends past the window's end.
                     pass
-            yield Chunk("server", tag, number, last, window.start, frame.length, chunk, None if csi is None else csi.cpu())
+            yield Chunk(
+                "server", tag, number, last, window.start, frame.length, chunk, None if csi is None else csi.cpu()
+            )
 
     def _burst(self, radio: int, window: Window, count: int, source: Iterator[Chunk]) -> Signal:
         first = next(source, None)
@@ -139,8 +143,13 @@ class Emulator:
     @remote
     def finish(self) -> Carried:
         self.port.flush()
-        powers = (self.medium.link_powers * power_of(self._gains(self.window.start)[0])).tolist() if self.wander else None
-        state = {"medium": self.medium.state, "oscillators": {radio: chain.state for radio, chain in self.noisy.items()}}
+        powers = (
+            (self.medium.link_powers * power_of(self._gains(self.window.start)[0])).tolist() if self.wander else None
+        )
+        state = {
+            "medium": self.medium.state,
+            "oscillators": {radio: chain.state for radio, chain in self.noisy.items()},
+        }
         rejected, self.port.rejected = self.port.rejected, 0
         return Carried(self.broken, rejected, powers, state)
 

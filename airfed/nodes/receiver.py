@@ -40,7 +40,9 @@ class Receiver:
         view.channel = view.channel if self.channel is None else self.channel
         estimate = scheme.decode(self.grid, view)
         if estimate.shape != (view.length,) or estimate.is_complex():
-            raise RunError(f"decode gave {estimate.dtype} of shape {list(estimate.shape)}, not {view.length} real values")
+            raise RunError(
+                f"decode gave {estimate.dtype} of shape {list(estimate.shape)}, not {view.length} real values"
+            )
         return estimate.float()
 
     def _glimpsed(self, chunks: Iterator[Tensor]) -> Iterator[Tensor]:

@@ -2,7 +2,6 @@
 
 import copy
 import math
-from collections.abc import Iterator
 
 import msgspec
 import torch
@@ -14,11 +13,10 @@ from airfed.nodes.receiver import Receiver
 from airfed.phy import sync
 from airfed.phy.arrays import is_finite
 from airfed.phy.errors import RunError
-from airfed.phy.frame import Block, Frame, Window, frame_of
+from airfed.phy.frame import Window
 from airfed.phy.pilots import Sounding
 from airfed.phy.schemes.base import Plan, Report, ServerView, Tables
 from airfed.phy.setup import State
-from airfed.phy.stream import reader
 
 
 class Roster(msgspec.Struct):

@@ -39,7 +39,9 @@ class Tracker:
     def hear(self, frame: Frame, samples: Tensor) -> bool:
         """Lock to the beacon in the samples that `search` asked for, and measure the channel if pilots follow it."""
         window, ofdm = frame.window, self.setup.ofdm
-        lock = sync.find_beacon(samples[: len(samples) - frame.length + frame.slot_symbols * ofdm.symbol_length], self.setup)
+        lock = sync.find_beacon(
+            samples[: len(samples) - frame.length + frame.slot_symbols * ofdm.symbol_length], self.setup
+        )
         if lock is None:
             return False
         seen = [window.start, self.search(frame)[0] + lock.position - window.start]
@@ -48,7 +50,9 @@ class Tracker:
         if window.slots > 1:
             burst = samples[lock.position : lock.position + frame.length] * rotation(-lock.frequency, 0, frame.length)
             pilots = ofdm.demodulate(burst)[frame.slot_symbols :]
-            self.downlink = (pilots * sync.downlink_pilots(ofdm.subcarriers, len(pilots)).conj()).mean(0) / math.sqrt(self.setup.power)
+            self.downlink = (pilots * sync.downlink_pilots(ofdm.subcarriers, len(pilots)).conj()).mean(0) / math.sqrt(
+                self.setup.power
+            )
         return True
 
     def uplink_shape(self, advance: int) -> tuple[Tensor, float]:

@@ -44,7 +44,15 @@ class Air:
     def wait(self, seconds: float) -> None:
         self.clock += self._samples(seconds)
 
-    def window(self, purpose: Purpose, devices: Sequence[int], slots: int, elements: int, turns: bool = False, csi: Csi = "none") -> Window:
+    def window(
+        self,
+        purpose: Purpose,
+        devices: Sequence[int],
+        slots: int,
+        elements: int,
+        turns: bool = False,
+        csi: Csi = "none",
+    ) -> Window:
         """The next window. On real radios its start is fixed only by `announce`."""
         if self.index:
             self.wait(self.scenario.sync.turnaround)
@@ -54,7 +62,9 @@ class Air:
     def announce(self, window: Window) -> Window:
         if self.live:
             # Only the wait since the last window counts, because the radios' clocks may have been set since.
-            wait = max(self._samples(self.scenario.radio.lead_time or 0), window.start - self.ended if window.index else 0)
+            wait = max(
+                self._samples(self.scenario.radio.lead_time or 0), window.start - self.ended if window.index else 0
+            )
             window = msgspec.structs.replace(window, start=self.cluster.ask("server", "now") + wait)
         length = frame_of(self.scenario, window).length
         self.clock = self.ended = window.start + length
@@ -71,7 +81,11 @@ class Air:
         names, about = [self.names[device] for device in devices], (window,)
         first = [*(Call(name, "listen", about) for name in names), Call("server", "beacon", about)]
         results = self._carry(window, first, [Call(name, "hear", about) for name in names])
-        self._judge(window, results["server"], {device: Status(counts=results[self.names[device]].status.counts) for device in devices})
+        self._judge(
+            window,
+            results["server"],
+            {device: Status(counts=results[self.names[device]].status.counts) for device in devices},
+        )
         heard = {device: results[self.names[device]] for device in devices}
         for device, result in heard.items():
             self.states[self.names[device]] = self.states.get(self.names[device], {}) | {"tracker": result.tracker}
@@ -94,7 +108,9 @@ class Air:
         if self.live:
             results = self.cluster.call(first + last)
         else:
-            results = self.cluster.call([*first, Call("emulator", "carry", (window,)), *last, Call("emulator", "finish")], together=True)
+            results = self.cluster.call(
+                [*first, Call("emulator", "carry", (window,)), *last, Call("emulator", "finish")], together=True
+            )
         if len(results) < len(window.devices) + 2 - self.live:
             raise SpoiledError({device for device in window.devices if not self.cluster.present(self.names[device])})
         if not self.live:
@@ -104,7 +120,9 @@ class Air:
 
     def _judge(self, window: Window, server: Status, devices: dict[int, Status]) -> None:
         """Record each radio's troubles, and raise `SpoiledError` if they ruin the window."""
-        statuses = {self.names[d]: status for d, status in devices.items() if status.spoiled or status.counts} | {"server": server}
+        statuses = {self.names[d]: status for d, status in devices.items() if status.spoiled or status.counts} | {
+            "server": server
+        }
         spoiled = {name: status.spoiled for name, status in statuses.items() if status.spoiled}
         if self.carried:
             spoiled |= self.carried.broken
@@ -113,5 +131,7 @@ class Air:
         for name, status in statuses.items():
             self.cluster.events += [Event(name, trouble, str(count)) for trouble, count in status.counts.items()]
         if spoiled:
-            self.cluster.events += [Event(name, f"spoiled the {window.purpose} window", why) for name, why in spoiled.items()]
+            self.cluster.events += [
+                Event(name, f"spoiled the {window.purpose} window", why) for name, why in spoiled.items()
+            ]
             raise SpoiledError({device for device in window.devices if self.names[device] in spoiled})

@@ -28,7 +28,9 @@ class Checked:
         return all(verdict.passed for verdict in self.verdicts)
 
 
-def gather(sources: list[loading.Source], overrides: Mapping[str, Any] | None, record: bool) -> list[tuple[str, Scenario]]:
+def gather(
+    sources: list[loading.Source], overrides: Mapping[str, Any] | None, record: bool
+) -> list[tuple[str, Scenario]]:
     """The scenarios in some files and folders, all validated. With no source, the quick built-in ones."""
     found: list[loading.Source] = [] if sources else [name for name in loading.built_in() if "/" not in name]
     for source in sources:
@@ -57,10 +59,14 @@ def gather(sources: list[loading.Source], overrides: Mapping[str, Any] | None, r
 def check_one(name: str, scenario: Scenario, in_process: bool = True, record: bool = False) -> Checked:
     started, in_process = time.monotonic(), in_process and not scenario.live
     with tempfile.TemporaryDirectory(prefix="airfed-check-") as scratch:
-        missing = {e.baseline_file for e in scenario.expect.values() if record and e.baseline and not e.baseline_file.exists()}
+        missing = {
+            e.baseline_file for e in scenario.expect.values() if record and e.baseline and not e.baseline_file.exists()
+        }
         try:
             if missing:
-                first = running.run(scenario, {"expect": {}}, out=Path(scratch, "baseline"), in_process=in_process, report=False)
+                first = running.run(
+                    scenario, {"expect": {}}, out=Path(scratch, "baseline"), in_process=in_process, report=False
+                )
                 for baseline in missing:
                     baseline.parent.mkdir(parents=True, exist_ok=True)
                     shutil.copyfile(first.folder / "metrics.csv", baseline)
@@ -72,7 +78,9 @@ def check_one(name: str, scenario: Scenario, in_process: bool = True, record: bo
     return Checked(name, verdicts, time.monotonic() - started)
 
 
-def check(*scenarios: loading.Source, overrides: Mapping[str, Any] | None = None, in_process: bool = True) -> list[Checked]:
+def check(
+    *scenarios: loading.Source, overrides: Mapping[str, Any] | None = None, in_process: bool = True
+) -> list[Checked]:
     """Run scenarios, or folders of them, and raise `AssertionError` unless all do what they expect. Made for pytest."""
     __tracebackhide__ = True
     if not scenarios:
@@ -91,11 +99,18 @@ def write_junit(path: Path, results: list[Checked]) -> None:
     def printable(text: str) -> str:
         return "".join(letter if letter.isprintable() else " " for letter in text)
 
-    totals = {"tests": len(results), "failures": sum(not r.passed for r in results), "errors": 0, "time": sum(r.seconds for r in results)}
+    totals = {
+        "tests": len(results),
+        "failures": sum(not r.passed for r in results),
+        "errors": 0,
+        "time": sum(r.seconds for r in results),
+    }
     root = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(root, "testsuite", {key: str(value) for key, value in totals.items()}, name="airfed")
     for result in results:
-        case = ElementTree.SubElement(suite, "testcase", classname="airfed", name=printable(result.name), time=f"{result.seconds:.3f}")
+        case = ElementTree.SubElement(
+            suite, "testcase", classname="airfed", name=printable(result.name), time=f"{result.seconds:.3f}"
+        )
         if not result.passed:
             ElementTree.SubElement(case, "failure", message=printable("; ".join(_failures(result))))
     path.parent.mkdir(parents=True, exist_ok=True)

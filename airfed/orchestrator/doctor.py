@@ -19,7 +19,9 @@ from airfed.phy.schemes.base import Progress
 LEAST_SNR_DB = 0.0
 
 
-def examine(source: loading.Source, overrides: Mapping[str, Any], listen: Listen | None, progress: Progress) -> list[Verdict]:
+def examine(
+    source: loading.Source, overrides: Mapping[str, Any], listen: Listen | None, progress: Progress
+) -> list[Verdict]:
     """Open the radios, which checks their settings and clocks, then send a beacon and have each device answer it."""
     sounding = {"csi": "estimated", "scheme": "reed", "task": {"kind": "vectors"}, "expect": {}, "record": []}
     given = loading.load(source, overrides)
@@ -28,11 +30,18 @@ def examine(source: loading.Source, overrides: Mapping[str, Any], listen: Listen
     with tempfile.TemporaryDirectory(prefix="airfed-doctor-") as scratch, running.computing():
         Path(scratch, "logs").mkdir()
         in_process = not (scenario.live or listen)
-        with running.connect(Experiment.of(scenario, in_process), Path(scratch), in_process, listen, progress) as cluster:
+        with running.connect(
+            Experiment.of(scenario, in_process), Path(scratch), in_process, listen, progress
+        ) as cluster:
             cluster.muster()
             described = cluster.call([Call(name, "describe") for name in scenario.stations])
             verdicts = [
-                Verdict(f"{name}: radio", "takes its settings", ", ".join(f"{k} {v}" for k, v in facts.items()) or "emulated", True)
+                Verdict(
+                    f"{name}: radio",
+                    "takes its settings",
+                    ", ".join(f"{k} {v}" for k, v in facts.items()) or "emulated",
+                    True,
+                )
                 for name, facts in described.items()
             ]
             return verdicts + list(_links(Air(scenario, cluster)))
@@ -46,8 +55,14 @@ def _links(air: Air) -> Iterator[Verdict]:
         heard = air.beacon(devices, pilots=False)
         found = sounder.calibrate(list(heard))
     for name in scenario.stations:
-        troubles = [f"{e.event} ({e.detail})" if e.detail else e.event for e in air.cluster.events if e.node == name and e.event != "timeouts"]
-        yield Verdict(f"{name}: timed bursts", "on time, unclipped and heard", "; ".join(troubles) or "no trouble", not troubles)
+        troubles = [
+            f"{e.event} ({e.detail})" if e.detail else e.event
+            for e in air.cluster.events
+            if e.node == name and e.event != "timeouts"
+        ]
+        yield Verdict(
+            f"{name}: timed bursts", "on time, unclipped and heard", "; ".join(troubles) or "no trouble", not troubles
+        )
     for device in devices:
         name, expected = f"{air.names[device]}: link", f"SNR above {LEAST_SNR_DB:g} dB"
         if device not in found:
@@ -57,4 +72,9 @@ def _links(air: Air) -> Iterator[Verdict]:
         snr_db = 10 * math.log10(link.power * scenario.power / sounder.noise) if sounder.noise else math.inf
         hertz = -heard[device].frequency * scenario.ofdm.sample_rate + 0.0
         measured = f"SNR {snr_db:.1f} dB, timing offset {-heard[device].shift} samples, advance {link.advance}, "
-        yield Verdict(name, expected, f"{measured}carrier offset {hertz:.0f} Hz ({hertz / scenario.ofdm.carrier * 1e6:.2f} ppm)", snr_db > LEAST_SNR_DB)
+        yield Verdict(
+            name,
+            expected,
+            f"{measured}carrier offset {hertz:.0f} Hz ({hertz / scenario.ofdm.carrier * 1e6:.2f} ppm)",
+            snr_db > LEAST_SNR_DB,
+        )

@@ -70,7 +70,9 @@ class Expectation(Options):
         if isinstance(self.rounds, tuple) and self.rounds[1] > rounds:
             raise InputError(f"expect.{metric}.rounds: the run ends at round {rounds}, before {self.rounds[1]}")
         if self.baseline and not self.baseline_file.is_file():
-            raise InputError(f"expect.{metric}.baseline: {self.baseline} does not exist; make it with airfed check --record")
+            raise InputError(
+                f"expect.{metric}.baseline: {self.baseline} does not exist; make it with airfed check --record"
+            )
         if self.baseline and len(read_columns(self.baseline_file).get(metric, ())) < rounds:
             raise InputError(f"expect.{metric}.baseline: {self.baseline} does not hold {rounds} rounds of {metric}")
 
@@ -80,7 +82,11 @@ class Expectation(Options):
         chosen = slice(first - 1, last)
         if self.min is not None or self.max is not None:
             whole = self.rounds is not None or self.every
-            label = f"{metric} in {'each of' if self.every else 'the mean of'} rounds {first} to {last}" if whole else f"final {metric}"
+            label = (
+                f"{metric} in {'each of' if self.every else 'the mean of'} rounds {first} to {last}"
+                if whole
+                else f"final {metric}"
+            )
             yield self._bounded(label, values[chosen] if whole else values[-1:])
         if self.theory:
             # The error may fall by decades in a run, so each round counts by its ratio to the theory.
@@ -93,22 +99,44 @@ class Expectation(Options):
 
     def _bounded(self, label: str, values: np.ndarray) -> Verdict:
         low, high = -math.inf if self.min is None else self.min, math.inf if self.max is None else self.max
-        expected = " and ".join(f"{sign} {bound:g}" for sign, bound in (("≥", low), ("≤", high)) if math.isfinite(bound))
+        expected = " and ".join(
+            f"{sign} {bound:g}" for sign, bound in (("≥", low), ("≤", high)) if math.isfinite(bound)
+        )
         if not len(values := values[~np.isnan(values)]):
             return Verdict(label, expected, "no value", False)
         least, most = (values.min(), values.max()) if self.every else (values.mean(),) * 2
-        return Verdict(label, expected, f"{least:.5g}" if least == most else f"{least:.5g} to {most:.5g}", bool(low <= least and most <= high))
+        return Verdict(
+            label,
+            expected,
+            f"{least:.5g}" if least == most else f"{least:.5g} to {most:.5g}",
+            bool(low <= least and most <= high),
+        )
 
     def _compared(self, label: str, values: np.ndarray, reference: np.ndarray, widest: float) -> Verdict:
         from scipy import special
 
         both = ~np.isnan(values) & ~np.isnan(reference)
         if both.sum() < 2:
-            return Verdict(label, "two rounds or more to compare", f"{both.sum()}: no reference applies, or the run is too short", False)
+            return Verdict(
+                label,
+                "two rounds or more to compare",
+                f"{both.sum()}: no reference applies, or the run is too short",
+                False,
+            )
         differences, target = (values - reference)[both], reference[both].mean()
         error = differences.std(ddof=1) / math.sqrt(len(differences))
         allowed = special.stdtrit(len(differences) - 1, special.ndtr(self.sigmas)) * error
         if allowed > widest * abs(target) > 0:
-            return Verdict(label, f"{target:.5g} ± {allowed:.2g}", f"{values[both].mean():.5g}; too noisy to tell, so add rounds", False)
+            return Verdict(
+                label,
+                f"{target:.5g} ± {allowed:.2g}",
+                f"{values[both].mean():.5g}; too noisy to tell, so add rounds",
+                False,
+            )
         allowed += (self.tolerance + ROUNDING) * abs(target)
-        return Verdict(label, f"{target:.5g} ± {allowed:.2g}", f"{values[both].mean():.5g}", bool(abs(differences.mean()) <= allowed))
+        return Verdict(
+            label,
+            f"{target:.5g} ± {allowed:.2g}",
+            f"{values[both].mean():.5g}",
+            bool(abs(differences.mean()) <= allowed),
+        )

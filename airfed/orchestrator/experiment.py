@@ -37,7 +37,9 @@ class Experiment:
             try:
                 experiment.shape = scenario.scheme.shape(scenario, length)
             except Exception as error:
-                raise InputError(f"scheme: {scenario.scheme.kind} fails on a trial vector: {type(error).__name__}: {error}") from error
+                raise InputError(
+                    f"scheme: {scenario.scheme.kind} fails on a trial vector: {type(error).__name__}: {error}"
+                ) from error
             experiment._check_memory(in_process)
         return experiment
 
@@ -53,12 +55,17 @@ class Experiment:
 
     def _check_memory(self, in_process: bool) -> None:
         scenario, devices = self.scenario, self.scenario.devices
-        csi, window = scenario.scheme.csi, Window(1, 0, "payload", 0, tuple(range(devices)), *self.shape, scenario.scheme.turns)
+        csi, window = (
+            scenario.scheme.csi,
+            Window(1, 0, "payload", 0, tuple(range(devices)), *self.shape, scenario.scheme.turns),
+        )
         grid = 8 * self.shape[0] * self.shape[1]
         received = grid * scenario.antennas * Frame(scenario, window).turns
         needs = {
             "the devices' vectors and grids": devices * (24 * self.length + 2 * grid * (1 + 2 * (csi == "transmit"))),
-            "the server's grid and CSI": received * {"sum": 3, "each": 2 + devices}.get(csi, 2) * (2 if scenario.record or scenario.live else 1),
+            "the server's grid and CSI": received
+            * {"sum": 3, "each": 2 + devices}.get(csi, 2)
+            * (2 if scenario.record or scenario.live else 1),
             "the channel": 0 if scenario.live else scenario.channel.memory(scenario),
             "the processes": 0 if in_process else PROCESS_BYTES * len(self.groups()),
         }
@@ -87,7 +94,9 @@ def _check(scenario: Scenario, in_process: bool) -> None:
     scenario.scheme.check(scenario, scenario.model)
     for name in scenario.record:
         if name not in (*scenario.stations, "devices"):
-            raise InputError(f"record: there is no node {name}; choose server, devices, or device-0 to device-{scenario.devices - 1}")
+            raise InputError(
+                f"record: there is no node {name}; choose server, devices, or device-0 to device-{scenario.devices - 1}"
+            )
     for metric, expectation in scenario.expect.items():
         if metric not in scenario.columns:
             raise InputError(f"expect.{metric}: this run has no such metric; {suggest(metric, scenario.columns)}")

@@ -71,7 +71,9 @@ def check_folder(folder: Path, scenario: Scenario, resume: bool) -> None:
 
 def _difference(before: Any, now: Any, path: str = "") -> str:
     if isinstance(before, dict) and isinstance(now, dict):
-        return next(filter(None, (_difference(before.get(key), now.get(key), f"{path}.{key}") for key in before | now)), "")
+        return next(
+            filter(None, (_difference(before.get(key), now.get(key), f"{path}.{key}") for key in before | now)), ""
+        )
     return "" if before == now else f"{path[1:]}: {now}, but it is {before}"
 
 
@@ -81,7 +83,10 @@ class Journal:
     def __init__(self, folder: Path, experiment: Experiment) -> None:
         scenario = experiment.scenario
         self.folder, self.experiment, self.columns = folder, experiment, scenario.columns
-        storage.replace(folder / "scenario.yaml", yaml.safe_dump(scenario.model_dump(mode="json"), sort_keys=False, allow_unicode=True).encode())
+        storage.replace(
+            folder / "scenario.yaml",
+            yaml.safe_dump(scenario.model_dump(mode="json"), sort_keys=False, allow_unicode=True).encode(),
+        )
         (folder / "logs").mkdir(exist_ok=True)
         self.rounds = self._keep("metrics.csv", self.columns, math.inf)
         self._keep("events.csv", ("round", "node", "event", "detail"), self.rounds)
@@ -91,7 +96,9 @@ class Journal:
         self.metrics, self.events = ((folder / name).open("ab") for name in ("metrics.csv", "events.csv"))
         self.devices = storage.GrowingArray(folder / "devices.npy", (scenario.devices, 3), self.rounds)
         keeps = scenario.task.keeps_estimates
-        self.estimates = storage.GrowingArray(folder / "estimates.npy", (experiment.length,), self.rounds) if keeps else None
+        self.estimates = (
+            storage.GrowingArray(folder / "estimates.npy", (experiment.length,), self.rounds) if keeps else None
+        )
         self.arrays = [array for array in (self.devices, self.estimates) if array]
         self.saved, self.shown = time.monotonic(), None
         self.describe("running")
@@ -109,16 +116,24 @@ class Journal:
         if round_ > self.rounds:
             self.devices.append(outcome.devices)
             if self.estimates:
-                self.estimates.append(np.full(self.experiment.length, np.nan) if outcome.estimate is None else outcome.estimate.numpy())
+                self.estimates.append(
+                    np.full(self.experiment.length, np.nan) if outcome.estimate is None else outcome.estimate.numpy()
+                )
             if outcome.events:
-                self.events.write(tables.lines((round_, node, event, " ".join(detail.split())) for node, event, detail in outcome.events))
+                self.events.write(
+                    tables.lines(
+                        (round_, node, event, " ".join(detail.split())) for node, event, detail in outcome.events
+                    )
+                )
                 self.events.flush()
             self.metrics.write(tables.lines([[outcome.metrics.get(name, math.nan) for name in self.columns]]))
             self.metrics.flush()
             self.rounds = round_
         self.state, self.shown = outcome.state, outcome if outcome.truth is not None else self.shown
         # A round with a real fault, or on real radios, could not be played again.
-        unique = self.experiment.scenario.live or any(e.event in ("lost", "late", "rejoined", "discarded an uplink") for e in outcome.events)
+        unique = self.experiment.scenario.live or any(
+            e.event in ("lost", "late", "rejoined", "discarded an uplink") for e in outcome.events
+        )
         if unique or time.monotonic() > self.saved + CHECKPOINT_SECONDS:
             self.checkpoint()
 

@@ -24,7 +24,9 @@ ENVIRONMENT = {
 def python(module: str, **options: Any) -> subprocess.Popen[bytes]:
     """Run a module of airfed with pipes, deaf to the terminal's Ctrl-C and blind to the current folder's files."""
     command, pipe = [sys.executable, "-P", "-m", module], subprocess.PIPE
-    return subprocess.Popen(command, 0, stdin=pipe, stdout=pipe, env=os.environ | ENVIRONMENT, start_new_session=True, **options)
+    return subprocess.Popen(
+        command, 0, stdin=pipe, stdout=pipe, env=os.environ | ENVIRONMENT, start_new_session=True, **options
+    )
 
 
 def stop(process: subprocess.Popen[bytes], patience: float) -> None:

@@ -30,7 +30,9 @@ class _Loader(yaml.SafeLoader):
         seen = set()
         for key, _ in node.value:
             if str(key.value).lower() in seen:
-                raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice; remove one", problem_mark=key.start_mark)
+                raise yaml.MarkedYAMLError(
+                    problem=f"{key.value} is given twice; remove one", problem_mark=key.start_mark
+                )
             seen.add(str(key.value).lower())
         return super().construct_mapping(node, deep)
 
@@ -38,7 +40,9 @@ class _Loader(yaml.SafeLoader):
         return int(node.value) if re.fullmatch(r"[-+]?\d+(_\d+)*", node.value) else node.value
 
 
-_Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"^[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"), list("-+.0123456789"))
+_Loader.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"^[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"), list("-+.0123456789")
+)
 _Loader.add_constructor("tag:yaml.org,2002:int", _Loader.integer)
 
 
@@ -106,7 +110,9 @@ def _read(path: Path, parents: tuple[Path, ...]) -> dict[str, Any]:
     try:
         if path.stat().st_size > LARGEST_FILE:
             raise InputError(f"{path} is larger than 1 MiB, which no scenario is")
-        keys = parse(path.read_bytes(), str(path))
+        content = path.read_bytes()
+        # JSON is YAML, except that it may be indented with tabs.
+        keys = parse(content.replace(b"\t", b" ") if path.suffix.lower() == ".json" else content, str(path))
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
     if not isinstance(keys, dict):
@@ -173,7 +179,9 @@ def _validate(keys: dict[str, Any]) -> Scenario:
         reason = problem["msg"].replace("Input should", "it must")
         if problem["type"] in ("model_type", "dict_type"):
             reason = "it must be a section of keys"
-        raise InputError(f"{where}: {cause}" if cause else f"{where}: {problem['input']!r:.80} cannot be used; {reason}") from None
+        raise InputError(
+            f"{where}: {cause}" if cause else f"{where}: {problem['input']!r:.80} cannot be used; {reason}"
+        ) from None
 
 
 def _path(location: tuple[str | int, ...]) -> str:

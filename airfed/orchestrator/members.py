@@ -53,7 +53,9 @@ class Members:
             raise RefusalError(f"this run has no {unknown[0]} to offer")
         count = len(hello.devices) - len(exact) if hello.role == "device" else 0
         spare = [name for name in self.wanted if name.startswith("device-") and name not in exact]
-        free = [name for name in spare if name not in self.by_name] + [n for n in spare if n in self.by_name and self.by_name[n].silent]
+        free = [name for name in spare if name not in self.by_name] + [
+            n for n in spare if n in self.by_name and self.by_name[n].silent
+        ]
         holders = {name: self.by_name[name] for name in exact if name in self.by_name and not self.by_name[name].silent}
         for name, holder in holders.items():
             if holder.seen > member.seen:

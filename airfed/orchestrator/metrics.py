@@ -34,7 +34,9 @@ def errors(scenario: Scenario, estimate: Tensor, truth: Tensor) -> dict[str, flo
     wrong, size = energy_of(estimate - truth), energy_of(truth)
     found = {"mse": wrong / len(truth), "nmse": wrong / size if size else math.nan}
     if scenario.scheme.signs:
-        found["sign_errors"] = ((estimate != truth.sign()) & (truth != 0)).sum().item() / max(1, truth.count_nonzero().item())
+        found["sign_errors"] = ((estimate != truth.sign()) & (truth != 0)).sum().item() / max(
+            1, truth.count_nonzero().item()
+        )
     return found
 
 
@@ -67,12 +69,19 @@ def against_truth(experiment: Experiment, uplink: Uplink, values: Tensor) -> dic
     if uplink.true_powers is None:
         return {}
     true = [uplink.true_powers[device] for device in roster.devices]
-    stale = fmean(math.log10(a / b) ** 2 for a, b in zip(true, roster.link_powers, strict=True)) if true != roster.link_powers else 0.0
+    stale = (
+        fmean(math.log10(a / b) ** 2 for a, b in zip(true, roster.link_powers, strict=True))
+        if true != roster.link_powers
+        else 0.0
+    )
     view = view_of(scenario, roster, experiment.length, experiment.tables)
     view.plan = uplink.plan
     truth = Truth(values, true, scenario.channel, uplink.channels, frame_of(scenario, uplink.window).slot_symbols)
-    theory, gain = scenario.scheme.theory(view, truth), scenario.task.gain
-    return {"calibration_error_db": 10 * math.sqrt(stale), "theory_mse": math.nan if theory is None or gain is None else theory * gain**2}
+    theory, gain = scenario.scheme.theory(view, truth), scenario.task.gain(scenario)
+    return {
+        "calibration_error_db": 10 * math.sqrt(stale),
+        "theory_mse": math.nan if theory is None else theory * gain**2,
+    }
 
 
 def per_device(devices: int, uplink: Uplink | None) -> list[tuple[float, float, float]]:

@@ -130,7 +130,9 @@ class Network(Cluster):
         address, key = "", b""
         if emulator := self.members.by_name.get("emulator"):
             routes = {name: member.token for name, member in self.members.by_name.items()}
-            self._request(emulator, [Call("host", "admit", (Peers(routes, [m.key for m in self.members.by_token.values()]),))])
+            self._request(
+                emulator, [Call("host", "admit", (Peers(routes, [m.key for m in self.members.by_token.values()]),))]
+            )
             self._until(lambda: not emulator.pending)
             host = "*" if security.is_loopback(emulator.address) else emulator.address
             address, key = emulator.hello.data.replace("//0.0.0.0:", f"//{host}:"), emulator.key
@@ -144,11 +146,15 @@ class Network(Cluster):
         self._pump(0)
         lonely = time.monotonic() + LONELY
         while True:
-            if unopened := [member for member in self.members.by_token.values() if not member.opened and not member.pending]:
+            if unopened := [
+                member for member in self.members.by_token.values() if not member.opened and not member.pending
+            ]:
                 self._open(unopened)
             if any(self.present(name) for name in self.members.by_name if name not in _KINDS):
                 break
-            if time.monotonic() > lonely and not any(m.pending and not m.silent for m in self.members.by_token.values()):
+            if time.monotonic() > lonely and not any(
+                m.pending and not m.silent for m in self.members.by_token.values()
+            ):
                 raise RunError(f"no device has been left for {LONELY:g} s")
             self._pump()
         fresh = [member for member in self.members.by_token.values() if member.fresh and self.present(member.names[0])]
@@ -187,7 +193,7 @@ class Network(Cluster):
         return results
 
     def _request(self, member: Member, calls: list[Call]) -> None:
-        member.pending, member.active = (next(self.serials), calls), time.monotonic()
+        member.pending, member.active, member.results = (next(self.serials), calls), time.monotonic(), {}
         wire.send(self.socket, wire.Request(*member.pending), member.token)
 
     def _until(self, done: Callable[[], bool]) -> None:
@@ -243,7 +249,9 @@ class Network(Cluster):
                 return self._lose(member, reply.error, gone=True)  # A newcomer's trouble is not the run's.
             raise (InputError if reply.bad_input else RunError)(reply.error)
         for call, result in zip(calls, reply.results, strict=True):
-            member.results[call.node] = wire.convert(result, roles.signature(_KINDS.get(call.node, Device), call.method)[-1])
+            member.results[call.node] = wire.convert(
+                result, roles.signature(_KINDS.get(call.node, Device), call.method)[-1]
+            )
             member.opened |= call.method == "open"
 
     def _seat(self) -> None:
@@ -263,7 +271,9 @@ class Network(Cluster):
         silence = self.experiment.scenario.participation.silence
         for member in [member for member in self.members.by_token.values() if not member.silent]:
             # Building a node can hold the interpreter for long, and the run cannot go on without server or emulator.
-            patience = silence * (2 if member.names[0] in _KINDS else 1) * (6 if self.running and not member.opened else 1)
+            patience = (
+                silence * (2 if member.names[0] in _KINDS else 1) * (6 if self.running and not member.opened else 1)
+            )
             if now - member.seen > patience:
                 self._lose(member, f"no heartbeat for {patience:g} s", gone=not member.opened)
             elif member.pending and now - member.active > STALL:
@@ -271,7 +281,9 @@ class Network(Cluster):
         self._seat()
 
     def _died(self, names: list[str], status: int) -> None:
-        reason = f"its process was ended by signal {-status}" if status < 0 else f"its process exited with status {status}"
+        reason = (
+            f"its process was ended by signal {-status}" if status < 0 else f"its process exited with status {status}"
+        )
         if member := self.members.by_name.get(names[0]):
             self._lose(member, reason, gone=True)
         self.restarts[names[0]] += 1

@@ -22,7 +22,9 @@ def replay(folder: str | os.PathLike[str], overrides: Mapping[str, Any] | None =
 
     ``overrides`` may change how they are decoded, as ``{"scheme.combiner": "normalized"}`` does.
     """
-    recordings = sorted(Path(folder).glob("recordings/server-rx*.sigmf-meta"), key=lambda path: (len(path.name), path.name))
+    recordings = sorted(
+        Path(folder).glob("recordings/server-rx*.sigmf-meta"), key=lambda path: (len(path.name), path.name)
+    )
     if not recordings:
         raise InputError(f"{folder} holds no recording of the server; run with record: [server]")
     scenario, estimates = loading.load(Path(folder, "scenario.yaml"), overrides), {}
@@ -38,14 +40,22 @@ def replay(folder: str | os.PathLike[str], overrides: Mapping[str, Any] | None =
                     entry = player.annotation
                     window = msgspec.convert(entry["airfed:window"], Window)
                     if window.csi != scenario.scheme.csi:
-                        raise ValueError(f"it has the CSI {window.csi!r}, and this scheme needs {scenario.scheme.csi!r}")
-                    view = view_of(scenario, msgspec.convert(entry["airfed:roster"], Roster), entry["airfed:length"], tables)
+                        raise ValueError(
+                            f"it has the CSI {window.csi!r}, and this scheme needs {scenario.scheme.csi!r}"
+                        )
+                    view = view_of(
+                        scenario, msgspec.convert(entry["airfed:roster"], Roster), entry["airfed:length"], tables
+                    )
                     view.state = state
-                    view.plan = {name: float(v) if isinstance(v, str) else v for name, v in entry["airfed:plan"].items()}
+                    view.plan = {
+                        name: float(v) if isinstance(v, str) else v for name, v in entry["airfed:plan"].items()
+                    }
                     receiver = Receiver(scenario, player)
                     receiver.listen(window)
                     receiver.receive(window)
-                    estimates[window.round] = scenario.task.result(receiver.decode(scenario.scheme, view)).numpy()
+                    estimates[window.round] = scenario.task.result(
+                        scenario, receiver.decode(scenario.scheme, view)
+                    ).numpy()
             except (OSError, ValueError, LookupError, msgspec.ValidationError) as error:
                 raise InputError(f"{path} cannot be replayed: {error}") from error
     return estimates

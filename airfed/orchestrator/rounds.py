@@ -60,21 +60,34 @@ class Rounds:
         vectors = self._compute(round_, model)
         uplink = self._aggregate(vectors) if scenario.scheme.over_the_air else None
         senders = uplink.roster.devices if uplink else [] if scenario.scheme.over_the_air else list(vectors)
-        values = torch.stack([vectors[d] for d in senders]).mul_(torch.tensor(self._weights(senders))[:, None]) if senders else None
+        values = (
+            torch.stack([vectors[d] for d in senders]).mul_(torch.tensor(self._weights(senders))[:, None])
+            if senders
+            else None
+        )
         truth = None if values is None else values.sum(0)
         exact = None if scenario.scheme.over_the_air else truth
-        conclusion = self.cluster.ask("server", "conclude", round_, uplink is not None, exact, round_ == scenario.rounds)
+        conclusion = self.cluster.ask(
+            "server", "conclude", round_, uplink is not None, exact, round_ == scenario.rounds
+        )
 
         self.nodes["server"] = conclusion.state
         if uplink:
-            self.nodes.update((self.names[device], sent.state) for device, sent in zip(senders, uplink.sent, strict=True))
+            self.nodes.update(
+                (self.names[device], sent.state) for device, sent in zip(senders, uplink.sent, strict=True)
+            )
         if not senders:
             self.cluster.events.append(Event("server", "heard no device"))
         events, self.cluster.events = self.cluster.events, []
         outcome = Outcome(conclusion.metrics, events, self._state(round_), samples=conclusion.samples)
-        outcome.metrics |= {"round": round_, "participants": len(senders)} | metrics.costs(self.experiment, self.air, uplink, model)
+        outcome.metrics |= {"round": round_, "participants": len(senders)} | metrics.costs(
+            self.experiment, self.air, uplink, model
+        )
         if truth is not None and values is not None:
-            outcome.estimate, outcome.truth = scenario.task.result(conclusion.estimate), scenario.task.result(truth)
+            outcome.estimate, outcome.truth = (
+                scenario.task.result(scenario, conclusion.estimate),
+                scenario.task.result(scenario, truth),
+            )
             outcome.metrics |= metrics.errors(scenario, outcome.estimate, outcome.truth)
             if uplink:
                 outcome.metrics |= metrics.against_truth(self.experiment, uplink, values)
@@ -83,7 +96,12 @@ class Rounds:
         return outcome
 
     def _state(self, round_: int) -> State:
-        return {"round": round_, "clock": [self.air.clock, self.air.next_round], "sounder": self.sounder.state(), "nodes": dict(self.nodes)}
+        return {
+            "round": round_,
+            "clock": [self.air.clock, self.air.next_round],
+            "sounder": self.sounder.state(),
+            "nodes": dict(self.nodes),
+        }
 
     def _muster(self) -> list[str]:
         """Give new nodes their state. A real radio that was opened anew has a new clock, and must find the beacon again."""
@@ -140,13 +158,19 @@ class Rounds:
         weights, links = self._weights(senders), [sounder.links[device] for device in senders]
         known, channels = [None] * len(senders), None
         if scheme.csi == "transmit" and self.scenario.csi == "oracle":
-            known, channels = cluster.ask("emulator", "oracle", window, [(sounder.calibrated[d] or (0, 0))[1] for d in senders])
+            known, channels = cluster.ask(
+                "emulator", "oracle", window, [(sounder.calibrated[d] or (0, 0))[1] for d in senders]
+            )
 
         names = [self.names[device] for device in senders]
-        reports = cluster.call([Call(name, "report", (window, *own)) for name, *own in zip(names, weights, links, known, strict=True)])
+        reports = cluster.call(
+            [Call(name, "report", (window, *own)) for name, *own in zip(names, weights, links, known, strict=True)]
+        )
         if len(reports) < len(names):
             raise SpoiledError({device for device, name in zip(senders, names, strict=True) if name not in reports})
-        roster = Roster(window.round, senders, weights, [link.power for link in links], sounder.noise, [reports[n] for n in names])
+        roster = Roster(
+            window.round, senders, weights, [link.power for link in links], sounder.noise, [reports[n] for n in names]
+        )
         plan = cluster.ask("server", "plan", roster)
         sent = self.air.uplink(window, "transmit", [own_part(plan, index) for index in range(len(senders))])[1]
         true_powers = (self.air.carried and self.air.carried.link_powers) or sounder.true_powers

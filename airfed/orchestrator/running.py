@@ -92,9 +92,17 @@ def run(
     with journal.locked(folder), computing():
         journal.check_folder(folder, loaded, resume)
         try:
-            _play(experiment, folder, lambda: connect(experiment, folder, in_process, listen, progress), progress, on_round)
+            _play(
+                experiment,
+                folder,
+                lambda: connect(experiment, folder, in_process, listen, progress),
+                progress,
+                on_round,
+            )
         except OSError as error:
-            raise RunError(f"cannot write to {folder}: {error.strerror or error}. Once it can, go on with --resume") from error
+            raise RunError(
+                f"cannot write to {folder}: {error.strerror or error}. Once it can, go on with --resume"
+            ) from error
     return _reported(Result(folder), report)
 
 
@@ -103,12 +111,18 @@ def finished(folder: Path, scenario: Scenario) -> bool:
     return result is not None and result.status == "finished" and result.summary["rounds"] == scenario.rounds
 
 
-def connect(experiment: Experiment, folder: Path, in_process: bool, listen: Listen | None, progress: Progress) -> Cluster:
+def connect(
+    experiment: Experiment, folder: Path, in_process: bool, listen: Listen | None, progress: Progress
+) -> Cluster:
     return InProcess(experiment, folder) if in_process else Network(experiment, folder, listen, progress)
 
 
 def _play(
-    experiment: Experiment, folder: Path, start: Callable[[], Cluster], progress: Progress, on_round: Callable[[Outcome], None]
+    experiment: Experiment,
+    folder: Path,
+    start: Callable[[], Cluster],
+    progress: Progress,
+    on_round: Callable[[Outcome], None],
 ) -> None:
     scenario, log = experiment.scenario, Journal(folder, experiment)
     try:
@@ -130,7 +144,9 @@ def _play(
         with contextlib.suppress(OSError):  # A full disk must not hide the first error.
             log.describe("failed" if isinstance(error, Exception) else "interrupted", error=str(error))
         raise
-    verdicts = [verdict for metric, expectation in scenario.expect.items() for verdict in expectation.judge(metric, columns)]
+    verdicts = [
+        verdict for metric, expectation in scenario.expect.items() for verdict in expectation.judge(metric, columns)
+    ]
     (folder / "report.html").unlink(missing_ok=True)
     log.describe("finished", verdicts=[dataclasses.asdict(verdict) for verdict in verdicts])
 

@@ -80,8 +80,19 @@ class Scenario(StationPart, EmulatorPart):
     @property
     def columns(self) -> tuple[str, ...]:
         signs = ("sign_errors",) if self.scheme.signs else ()
-        return (*COLUMNS, *self.task.columns, *signs, *self.scheme.columns, *COSTS, "calibration_error_db", "time", "seconds")
+        return (
+            *COLUMNS,
+            *self.task.columns,
+            *signs,
+            *self.scheme.columns,
+            *COSTS,
+            "calibration_error_db",
+            "time",
+            "seconds",
+        )
 
     def part(self, role: str) -> dict[str, object]:
         """The keys that a node is told."""
-        return self.model_dump(mode="json", include=set((EmulatorPart if role == "emulator" else StationPart).model_fields))
+        return self.model_dump(
+            mode="json", include=set((EmulatorPart if role == "emulator" else StationPart).model_fields)
+        )

@@ -70,11 +70,15 @@ class Sounder:
         for device in (device for device in devices if powers[device]):
             elements = len(powers[device]) * slots * scenario.ofdm.subcarriers * scenario.antennas
             if (signal := fmean(powers[device]) - self.noise) <= 4 * self.noise / math.sqrt(elements):
-                air.cluster.events.append(Event(air.names[device], "not calibrated", "its pilots are lost in the noise"))
+                air.cluster.events.append(
+                    Event(air.names[device], "not calibrated", "its pilots are lost in the noise")
+                )
                 continue
             link = self.links[device]
             late = round(fmean(delays[device])) if self.estimated else 0
-            self.links[device] = msgspec.structs.replace(link, power=signal / scenario.power, advance=link.advance + late)
+            self.links[device] = msgspec.structs.replace(
+                link, power=signal / scenario.power, advance=link.advance + late
+            )
             self.bits += 32 * (1 + self.estimated)
             found.append(device)
         self.saved = None
@@ -86,7 +90,9 @@ class Sounder:
         window = self.air.window("reciprocity", devices, 1, self.scenario.ofdm.subcarriers, turns=True)
         received, sent = self.air.uplink(window, "sound", [self.links[device] for device in devices])
         assert received.sounding
-        for device, (real, imaginary), delay, own in zip(devices, received.sounding.gain, received.sounding.delay, sent, strict=True):
+        for device, (real, imaginary), delay, own in zip(
+            devices, received.sounding.gain, received.sounding.delay, sent, strict=True
+        ):
             gain = real / own.level, imaginary / own.level
             self.links[device] = msgspec.structs.replace(self.links[device], gain=gain, delay=delay)
         self.bits, self.saved = self.bits + 4 * 32 * len(devices), None

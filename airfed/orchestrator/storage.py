@@ -49,8 +49,13 @@ def load_state(path: Path) -> State:
         with safetensors.safe_open(path, "pt") as stored:
             metadata = stored.metadata() or {}
             if metadata.get("format") != CHECKPOINT_FORMAT:
-                raise InputError(f"{path} has format {metadata.get('format')}, and this airfed reads {CHECKPOINT_FORMAT}")
-            return json.loads(metadata["state"], object_hook=lambda d: stored.get_tensor(d["$tensor"]).clone() if "$tensor" in d else d)
+                raise InputError(
+                    f"{path} has format {metadata.get('format')}, and this airfed reads {CHECKPOINT_FORMAT}"
+                )
+            return json.loads(
+                metadata["state"],
+                object_hook=lambda d: stored.get_tensor(d["$tensor"]).clone() if "$tensor" in d else d,
+            )
     except safetensors.SafetensorError as error:
         raise InputError(f"{path} is damaged: {error}") from error
 

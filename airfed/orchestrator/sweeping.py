@@ -58,7 +58,9 @@ def sweep(
         labels = dict(zip(vary, values, strict=True))
         first = loading.load(scenario, {**(overrides or {}), **labels}).seed
         wishes += [Wish(labels, scenario, {**(overrides or {}), **labels, "seed": first + n}) for n in range(seeds)]
-    default = f"{loading.name_of(scenario)}-sweep-{_digest([vary, loading.load(scenario, wishes[0].overrides).model_dump()])}"
+    default = (
+        f"{loading.name_of(scenario)}-sweep-{_digest([vary, loading.load(scenario, wishes[0].overrides).model_dump()])}"
+    )
     done = run_wishes(wishes, Path(out or Path("results", default)), scheduler, workers, progress)
     if report:
         from airfed.orchestrator.report import report as write_report
@@ -88,7 +90,9 @@ def run_wishes(wishes: list[Wish], folder: Path, scheduler: str | None, count: i
             _write(folder, points, errors)
             jobs = [(scenarios[name].model_dump(mode="json"), str(folder / name)) for name in todo]
             progress("Runs", len(scenarios) - len(todo), len(scenarios))
-            for done, (index, error) in enumerate(workers.run_all(jobs, scheduler, count), len(scenarios) - len(todo) + 1):
+            for done, (index, error) in enumerate(
+                workers.run_all(jobs, scheduler, count), len(scenarios) - len(todo) + 1
+            ):
                 errors[todo[index]] = error
                 progress("Runs", done, len(scenarios))
         finally:
@@ -114,14 +118,21 @@ def _write(folder: Path, points: list[Point], errors: dict[str, str]) -> None:
     rows: list[dict[str, Any]] = []
     for point in points:
         point.error = errors.get(point.folder, "")
-        labels = {key: json.dumps(value) if isinstance(value, dict | list) else value for key, value in point.labels.items()}
+        labels = {
+            key: json.dumps(value) if isinstance(value, dict | list) else value for key, value in point.labels.items()
+        }
         head = labels | {"seed": point.seed, "status": "failed" if point.error else "finished", "error": point.error}
         metrics = {} if point.error else Result(folder / point.folder).metrics
         values = zip(*(column.tolist() for column in metrics.values()), strict=True)
-        rows += [head | {n: int(v) if v.is_integer() and abs(v) < 2**53 else v for n, v in zip(metrics, row, strict=True)} for row in values] or [head]
+        rows += [
+            head | {n: int(v) if v.is_integer() and abs(v) < 2**53 else v for n, v in zip(metrics, row, strict=True)}
+            for row in values
+        ] or [head]
     columns = list(dict.fromkeys(name for row in rows for name in row))
     Sweep.write(folder, points)
-    storage.replace(folder / "sweep.csv", tables.lines([columns, *([row.get(name, "") for name in columns] for row in rows)]))
+    storage.replace(
+        folder / "sweep.csv", tables.lines([columns, *([row.get(name, "") for name in columns] for row in rows)])
+    )
 
 
 def _digest(value: object) -> str:

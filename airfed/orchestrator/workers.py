@@ -28,7 +28,9 @@ class Worker:
         """Run or resume a job, and give its error, if any."""
         assert self.process.stdin and self.process.stdout
         with suppress(BrokenPipeError, ValueError):
-            self.process.stdin.write(json.dumps([*job, [os.path.abspath(entry) for entry in sys.path]]).encode() + b"\n")
+            self.process.stdin.write(
+                json.dumps([*job, [os.path.abspath(entry) for entry in sys.path]]).encode() + b"\n"
+            )
             return json.loads(self.process.stdout.readline())
         return f"its process died with status {self.process.wait()}"
 
@@ -54,7 +56,9 @@ def run_all(jobs: list[Job], scheduler: str | None = None, workers: int | None =
     if scheduler:
         yield from _on_cluster(jobs, scheduler)
         return
-    pool = ThreadPoolExecutor(workers or len(os.sched_getaffinity(0)) if sys.platform == "linux" else workers or os.cpu_count())
+    pool = ThreadPoolExecutor(
+        workers or len(os.sched_getaffinity(0)) if sys.platform == "linux" else workers or os.cpu_count()
+    )
     try:
         futures = {pool.submit(execute, job): index for index, job in enumerate(jobs)}
         yield from ((futures[future], future.result()) for future in as_completed(futures))

@@ -44,5 +44,7 @@ class Wander:
 
     def gains(self, time: int) -> tuple[Tensor, Tensor]:
         """Each device's complex amplitude gain at a time in samples: for the uplink, and for the downlink."""
-        link, tx_gain, tx_phase, rx_gain, rx_phase = ((self.rates * time + self.phases).cos().sum(-1) * self.sizes).float()
+        link, tx_gain, tx_phase, rx_gain, rx_phase = (
+            (self.rates * time + self.phases).cos().sum(-1) * self.sizes
+        ).float()
         return torch.polar((link + tx_gain).exp(), tx_phase), torch.polar((link + rx_gain).exp(), rx_phase)

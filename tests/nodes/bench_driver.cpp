@@ -10,6 +10,7 @@
 #include <SoapySDR/Device.hpp>
 #include <SoapySDR/Registry.hpp>
 #include <SoapySDR/Time.hpp>
+#include <algorithm>
 #include <chrono>
 #include <complex>
 #include <fcntl.h>

@@ -29,13 +29,18 @@ SYSTEM_PYTHON = "/usr/bin/python3"
 @pytest.fixture(scope="session")
 def bindings(tmp_path_factory):
     extension = list(DEBIAN.glob(f"_SoapySDR.cpython-{sys.version_info.major}{sys.version_info.minor}-*.so"))
-    need(extension and Path("/usr/include/SoapySDR").exists() and shutil.which("g++"), "Debian's python3-soapysdr for this Python, libsoapysdr-dev and g++")
+    need(
+        extension and Path("/usr/include/SoapySDR").exists() and shutil.which("g++"),
+        "Debian's python3-soapysdr for this Python, libsoapysdr-dev and g++",
+    )
     folder = tmp_path_factory.mktemp("soapy")
     for file in (DEBIAN / "SoapySDR.py", *extension):
         (folder / file.name).symlink_to(file)
     (modules := folder / "modules").mkdir()
     source = Path(__file__).with_name("bench_driver.cpp")
-    subprocess.run(["g++", "-std=c++17", "-O1", "-shared", "-fPIC", source, "-lSoapySDR", "-o", modules / "bench.so"], check=True)
+    subprocess.run(
+        ["g++", "-std=c++17", "-O1", "-shared", "-fPIC", source, "-lSoapySDR", "-o", modules / "bench.so"], check=True
+    )
     with pytest.MonkeyPatch.context() as patch:
         # With its root moved, SoapySDR loads no module but this one, so no driver can search the network.
         patch.setenv("SOAPY_SDR_ROOT", str(folder))
@@ -49,7 +54,10 @@ def bindings(tmp_path_factory):
 def soapy(bindings, tmp_path):
     def scenario(devices=3, faults=(), **settings):
         roles = {"server": "role=server"} | {f"device-{k}": f"role=device,gain={0.8**k}" for k in range(devices)}
-        nodes = {name: {"args": f"driver=bench,air={tmp_path}/air,{role},{dict(faults).get(name, 'short=0')}"} for name, role in roles.items()}
+        nodes = {
+            name: {"args": f"driver=bench,air={tmp_path}/air,{role},{dict(faults).get(name, 'short=0')}"}
+            for name, role in roles.items()
+        }
         radio = {"kind": "soapy", "frequency": 100e6, "tx_gain_db": 0, "rx_gain_db": 0, "lead": 0.15, "nodes": nodes}
         return {"devices": devices, "ofdm": {"sample_rate": 250e3}, "sync": {"search": 8000}, "radio": radio | settings}
 
@@ -71,13 +79,17 @@ def radios(request):
     with contextlib.ExitStack() as stack:
         keys, up, down = {"devices": 2, "channel": "awgn"}, {}, {}
         if request.param == "soapy":
-            keys = request.getfixturevalue("soapy")(2, dict.fromkeys(["server", "device-0"], "short=1"), time="external")
+            keys = request.getfixturevalue("soapy")(
+                2, dict.fromkeys(["server", "device-0"], "short=1"), time="external"
+            )
         elif request.param == "gnuradio":
             radio = {"kind": "gnuradio", "folder": stack.enter_context(flowgraph(2))}
             keys = {"devices": 2, "ofdm": {"sample_rate": 250e3}, "radio": radio}
         scenario = loading.load(keys)
         with ThreadPoolExecutor(3) as pool:
-            opened = list(pool.map(lambda name: scenario.radio.open(name, scenario, MemoryPort(up, down)), scenario.stations))
+            opened = list(
+                pool.map(lambda name: scenario.radio.open(name, scenario, MemoryPort(up, down)), scenario.stations)
+            )
         for radio in opened:
             stack.callback(radio.close)
         yield *opened, (lambda window: None) if scenario.live else Emulator(scenario, MemoryPort(down, up)).carry
@@ -98,7 +110,7 @@ def test_every_front_end_adds_timed_bursts(radios):
     assert [radio.flush().spoiled for radio in (server, *devices)] == ["", "", ""]
     assert server.now() >= window.start + 1280
     # A real channel may add a fixed delay, and a carrier offset, which a product of neighbours removes.
-    received, sent = (x[:, 1:] * x[:, :-1].conj() for x in (heard, bursts))
+    received, sent = ((x[:, 1:] * x[:, :-1].conj()).numpy() for x in (heard, bursts))
     lags = [np.abs(np.correlate(received[0], own, "full")).argmax() - 1278 for own in sent]
     assert lags[1] - lags[0] == 25
     assert abs(lags[0] - 20) <= 8
@@ -106,9 +118,16 @@ def test_every_front_end_adds_timed_bursts(radios):
 
 def test_learning_survives_the_faults_of_soapy_radios(soapy, run):
     faults = {"server": "short=1,overflow_at=5", "device-0": "short=1", "device-1": "short=1,late_at=4"}
-    result = run("quickstart", soapy(faults=faults) | {"rounds": 6, "antennas": 2, "record": ["server"]}, in_process=False)
+    result = run(
+        "quickstart", soapy(faults=faults) | {"rounds": 6, "antennas": 2, "record": ["server"]}, in_process=False
+    )
     events = {(event["node"], event["event"]) for event in result.events}
-    assert {("server", "overflows"), ("device-1", "late commands"), ("device-0", "timeouts"), ("server", "discarded an uplink")} <= events
+    assert {
+        ("server", "overflows"),
+        ("device-1", "late commands"),
+        ("device-0", "timeouts"),
+        ("server", "discarded an uplink"),
+    } <= events
     assert result.metrics["participants"][1] == 2
     assert result.metrics["participants"].max() == 3
     assert result.summary["accuracy"] > 0.85
@@ -130,7 +149,10 @@ def test_doctor_sounds_each_link(soapy, tmp_path):
     assert strong - weak == pytest.approx(-20 * np.log10(0.8), abs=0.3)
 
 
-@pytest.mark.parametrize(("fault", "reason"), [("no_time=1", "no hardware time"), ("fixed_rate=1", "SampleRate"), ("unlocked=1", "does not lock")])
+@pytest.mark.parametrize(
+    ("fault", "reason"),
+    [("no_time=1", "no hardware time"), ("fixed_rate=1", "SampleRate"), ("unlocked=1", "does not lock")],
+)
 def test_unfit_soapy_radio_is_refused(soapy, fault, reason):
     scenario = loading.load(soapy(1, {"server": fault}, clock="external"))
     with pytest.raises(airfed.InputError, match=reason):

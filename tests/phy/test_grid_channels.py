@@ -9,9 +9,13 @@ from airfed.phy.frame import Frame, Window
 
 def fades(channel, devices=2, antennas=1, symbols=1, slots=1, rounds=1):
     """The gains that were applied: [rounds, devices, antennas, symbols, subcarriers]."""
-    scenario, medium = medium_of(devices=devices, antennas=antennas, channel=channel, ofdm={"fft_size": 16, "subcarriers": 8, "cyclic_prefix": 0})
+    scenario, medium = medium_of(
+        devices=devices, antennas=antennas, channel=channel, ofdm={"fft_size": 16, "subcarriers": 8, "cyclic_prefix": 0}
+    )
     frames = (payload(scenario, 8 * symbols, slots, number + 1, csi="each") for number in range(rounds))
-    return np.stack([through(medium, frame, torch.zeros(devices, frame.length, dtype=torch.complex64))[1] for frame in frames])
+    return np.stack(
+        [through(medium, frame, torch.zeros(devices, frame.length, dtype=torch.complex64))[1] for frame in frames]
+    )
 
 
 def test_rayleigh_fits_its_law_and_devices_are_independent():
@@ -65,7 +69,9 @@ def test_samples_are_the_sum_of_faded_symbols():
 def test_shortcut_has_the_law_of_the_full_sum(csi):
     sent, results = torch.tensor([1, -2j, 0.5 + 1j])[:, None, None].expand(3, 100, 192), []
     for correlation in (0, 1e-9):
-        scenario, medium = medium_of(devices=3, channel={"gains_db": [0, -6, 3], "snr_db": 3, "time_correlation": correlation})
+        scenario, medium = medium_of(
+            devices=3, channel={"gains_db": [0, -6, 3], "snr_db": 3, "time_correlation": correlation}
+        )
         heard, h = through(medium, payload(scenario, 19200, csi=csi), scenario.ofdm.modulate(sent))
         y = scenario.ofdm.demodulate(heard).flatten()
         results.append(y if h is None else y * h.flatten().conj())

@@ -37,7 +37,10 @@ def test_all_are_off_by_default():
 @pytest.mark.parametrize("delay", [7, 3.4, -2.75])
 @pytest.mark.parametrize("frequency", [0.01, -0.39])
 def test_timing_offset_delays(delay, frequency):
-    assert error_db(sent(tone(frequency, 90_000), timing_offset=[delay])[50:-50], tone(frequency, 90_000, delay)[50:-50]) < -60
+    assert (
+        error_db(sent(tone(frequency, 90_000), timing_offset=[delay])[50:-50], tone(frequency, 90_000, delay)[50:-50])
+        < -60
+    )
 
 
 def test_jitter_is_new_for_each_burst():
@@ -80,9 +83,15 @@ def test_phase_noise_is_a_random_walk_also_between_bursts():
 
 
 def test_iq_imbalance_makes_an_image_and_dc_offset_a_carrier():
-    spectrum = torch.fft.fft(sent(tone(0.125, 64), iq_gain_db=1, iq_phase_deg=5, dc_offset_db=-20), norm="forward").abs().square()
+    spectrum = (
+        torch.fft.fft(sent(tone(0.125, 64), iq_gain_db=1, iq_phase_deg=5, dc_offset_db=-20), norm="forward")
+        .abs()
+        .square()
+    )
     gain, cosine = 10 ** (1 / 20), np.cos(np.radians(5))
-    assert spectrum[-8] / spectrum[8] == pytest.approx((1 + gain**2 - 2 * gain * cosine) / (1 + gain**2 + 2 * gain * cosine), rel=1e-3)
+    assert spectrum[-8] / spectrum[8] == pytest.approx(
+        (1 + gain**2 - 2 * gain * cosine) / (1 + gain**2 + 2 * gain * cosine), rel=1e-3
+    )
     assert spectrum[0] == pytest.approx(0.01 * 0.75, rel=1e-3)
 
 
@@ -96,7 +105,9 @@ def test_clipping_has_bussgangs_gain_and_quantization_six_db_per_bit():
     samples = SYMBOLS.flatten() * 0.75**0.5
     gain = (sent(samples, clipping_db=0) * samples.conj()).sum().real / samples.abs().square().sum()
     assert gain == pytest.approx(special.erf(0.5**0.5), abs=0.005)
-    assert -error_db(sent(samples, converter_bits=8, clipping_db=15), samples) == pytest.approx(6.02 * 8 + 4.77 - 15, abs=0.1)
+    assert -error_db(sent(samples, converter_bits=8, clipping_db=15), samples) == pytest.approx(
+        6.02 * 8 + 4.77 - 15, abs=0.1
+    )
 
 
 def test_drift_has_its_size_and_its_time():
@@ -109,7 +120,9 @@ def test_drift_has_its_size_and_its_time():
 
 def test_stale_calibration_biases_reed_by_the_ratio_of_link_powers(run, tmp_path):
     values = np.array([[1.0], [-2.0], [4.0]]).repeat(6000, 1)
-    result = run({"rounds": 6, "task": vectors(tmp_path, values), "scheme": {"chips": 4}, "drift": {"power_db": 4, "time": 0.3}})
+    result = run(
+        {"rounds": 6, "task": vectors(tmp_path, values), "scheme": {"chips": 4}, "drift": {"power_db": 4, "time": 0.3}}
+    )
     ratios = result.devices[..., 1] / result.devices[..., 2]
     assert abs(ratios[0] - 1).max() < 0.05
     assert abs(ratios[-1] - 1).max() > 0.3
@@ -118,16 +131,30 @@ def test_stale_calibration_biases_reed_by_the_ratio_of_link_powers(run, tmp_path
     assert result.metrics["samples"][0] - result.metrics["samples"][1] == 4 * 64 * 320
 
 
-@pytest.mark.parametrize("channel", [{"coherence": "round", "frequency_correlation": 1}, {"kind": "tdl", "delay_spread": 1e-9}])
+@pytest.mark.parametrize(
+    "channel", [{"coherence": "round", "frequency_correlation": 1}, {"kind": "tdl", "delay_spread": 1e-9}]
+)
 def test_calibration_averages_64_fades_even_on_a_flat_channel(run, channel):
-    result = run({"rounds": 1, "devices": 30, "task": "vectors", "channel": channel, "drift": {"power_db": 1, "time": 1e4}})
+    result = run(
+        {"rounds": 1, "devices": 30, "task": "vectors", "channel": channel, "drift": {"power_db": 1, "time": 1e4}}
+    )
     assert result.summary["calibration_error_db"] == pytest.approx(4.34 / 8, rel=0.4)
 
 
 @pytest.mark.parametrize("csi", ["oracle", "estimated"])
 def test_chain_drift_breaks_reciprocity_until_recalibration(run, csi):
-    keys = {"rounds": 11, "csi": csi, "task": "vectors", "scheme": "inversion", "channel": {"kind": "awgn", "snr_db": 40}}
-    keys |= {"drift": {"chain_phase_deg": 40, "time": 1}, "calibration": {"interval": 10}, "pilots": {"phase_tracking": False}}
+    keys = {
+        "rounds": 11,
+        "csi": csi,
+        "task": "vectors",
+        "scheme": "inversion",
+        "channel": {"kind": "awgn", "snr_db": 40},
+    }
+    keys |= {
+        "drift": {"chain_phase_deg": 40, "time": 1},
+        "calibration": {"interval": 10},
+        "pilots": {"phase_tracking": False},
+    }
     errors = run(keys).metrics["nmse"]
     assert max(errors[0], errors[10]) < 0.003
     assert errors[9] > 0.1

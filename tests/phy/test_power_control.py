@@ -23,7 +23,9 @@ def test_optimal_equals_a_numerical_search(seed):
     def cost(x):
         return ((x[:5] * magnitudes * x[5] - 1) ** 2).sum() + noise * x[5] ** 2
 
-    searches = (optimize.minimize(cost, random.random(6), bounds=[(0, 2**0.5)] * 5 + [(0, None)], tol=1e-14) for _ in range(5))
+    searches = (
+        optimize.minimize(cost, random.random(6), bounds=[(0, 2**0.5)] * 5 + [(0, None)], tol=1e-14) for _ in range(5)
+    )
     powers, eta = policies.optimal(torch.tensor(magnitudes), 2, noise)
     assert powers.max() <= 2
     assert cost(np.append(powers.sqrt(), eta**-0.5)) == pytest.approx(min(search.fun for search in searches), rel=1e-6)
@@ -59,18 +61,24 @@ def test_error_through_waveforms_matches_the_formula(run, record_property):
 
 @pytest.mark.parametrize("gains", [0, [-12, -8, -4, 0, 4] * 4])
 def test_exact_beats_plug_in_with_the_same_feedback(run, gains):
-    exact, plug_in = (run(PAPER, {"scheme.policy": p, "rounds": 300, "channel.gains_db": gains}).summary for p in ("exact", "plug-in"))
+    exact, plug_in = (
+        run(PAPER, {"scheme.policy": p, "rounds": 300, "channel.gains_db": gains}).summary for p in ("exact", "plug-in")
+    )
     assert exact["mse"] < plug_in["mse"]
     assert abs(decibels(exact["mse"] / exact["theory_mse"])) < 0.1
 
 
 def test_a_device_with_large_values_keeps_to_its_power(run, tmp_path):
     values = np.random.default_rng(0).normal(0, [[10], [1], [1], [1]], (4, 200))
-    result = run({"rounds": 100, "task": vectors(tmp_path, values), "scheme": "power-control", "channel": FLAT | {"snr_db": 0}})
+    result = run(
+        {"rounds": 100, "task": vectors(tmp_path, values), "scheme": "power-control", "channel": FLAT | {"snr_db": 0}}
+    )
     assert (result.devices[:, :, 0].cumsum(0) / np.arange(1, 101)[:, None]).max() <= 100.01
 
 
-@pytest.mark.parametrize(("devices", "bits"), [(20, 2), *(pytest.param(*c, marks=pytest.mark.slow) for c in [(20, 1), (30, 1), (30, 2)])])
+@pytest.mark.parametrize(
+    ("devices", "bits"), [(20, 2), *(pytest.param(*c, marks=pytest.mark.slow) for c in [(20, 1), (30, 1), (30, 2)])]
+)
 def test_dqn_is_within_1_db_of_exact_without_seeing_it(run, monkeypatch, devices, bits):
     keys = {"devices": devices, "scheme.csi_bits": bits, "rounds": 300}
     exact = run(PAPER, keys | {"scheme.policy": "exact"})

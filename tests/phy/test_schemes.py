@@ -17,14 +17,25 @@ def reed_law(u, chips, noise, antennas=1, correlation=0.0, dither=True):
     plus, minus = u.clip(min=0).sum(0), -u.clip(max=0).sum(0)
     pairs = sum(correlation ** (2 * abs(a - b)) for a in range(chips) for b in range(chips) if a != b)
     shared = (u**2).sum(0) if dither else plus**2 + minus**2
-    variance = (plus**2 + minus**2) / chips + 2 * noise * (plus + minus) + 2 * chips * noise**2 + shared / chips**2 * pairs
+    variance = (
+        (plus**2 + minus**2) / chips + 2 * noise * (plus + minus) + 2 * chips * noise**2 + shared / chips**2 * pairs
+    )
     return variance.mean() / antennas
 
 
-@pytest.mark.parametrize(("length", "chips", "antennas", "gain", "rounds"), [(3001, 1, 1, 20, 150), (97, 3, 2, 0.5, 800)])
-def test_reed_follows_its_law_through_real_processes(run, tmp_path, length, chips, antennas, gain, rounds, record_property):
+@pytest.mark.parametrize(
+    ("length", "chips", "antennas", "gain", "rounds"), [(3001, 1, 1, 20, 150), (97, 3, 2, 0.5, 800)]
+)
+def test_reed_follows_its_law_through_real_processes(
+    run, tmp_path, length, chips, antennas, gain, rounds, record_property
+):
     values = RANDOM(0).normal(0.3, 1, (4, length))
-    keys = {"rounds": rounds, "antennas": antennas, "task": vectors(tmp_path, values), "scheme": {"chips": chips, "gain": gain}}
+    keys = {
+        "rounds": rounds,
+        "antennas": antennas,
+        "task": vectors(tmp_path, values),
+        "scheme": {"chips": chips, "gain": gain},
+    }
     result = run(keys | {"channel": {"noise_power": 0.5, "gains_db": [0, -10, 5, 2]}}, in_process=False)
     errors, law = result.estimates - values.mean(0), reed_law(values / 4, chips, 0.5 / gain, antennas)
     slope = (result.estimates.mean(0) @ values.mean(0)) / (values.mean(0) @ values.mean(0))
@@ -39,7 +50,11 @@ def test_reed_follows_its_law_through_real_processes(run, tmp_path, length, chip
 @pytest.mark.parametrize("correlation", [0.7, 1])
 def test_reed_follows_the_correlated_chip_law(run, tmp_path, dither, correlation, record_property):
     values = RANDOM(1).normal(0.5, 1, (5, 96))
-    channel = {"noise_power": 0.1, "coherence": "slot", "time_correlation": correlation} if correlation < 1 else {"noise_power": 0.1, "coherence": "round"}
+    channel = (
+        {"noise_power": 0.1, "coherence": "slot", "time_correlation": correlation}
+        if correlation < 1
+        else {"noise_power": 0.1, "coherence": "round"}
+    )
     keys = {"rounds": 1500, "task": vectors(tmp_path, values), "scheme": {"chips": 4, "gain": 5, "dither": dither}}
     result, law = run(keys | {"channel": channel}), reed_law(values / 5, 4, 0.02, 1, correlation, dither)
     record_property("ratio", result.summary["mse"] / law)
@@ -58,8 +73,15 @@ def test_correlation_within_a_pair_leaves_variance_unchanged(run, tmp_path, reco
 @pytest.mark.parametrize(("combiner", "error"), [("paper", 0), ("paper", 3), ("normalized", 0), ("lmmse", 0)])
 def test_blind_follows_its_laws_through_real_processes(run, tmp_path, combiner, error, record_property):
     values, link, noise = RANDOM(3).normal(1, 1, (4, 1001)), 2.0, 0.01 if combiner == "lmmse" else 5
-    keys = {"rounds": 100, "antennas": 8, "task": vectors(tmp_path, values), "channel": {"noise_power": noise, "gains_db": decibels(link)}}
-    result = run(keys | {"scheme": {"kind": "blind", "combiner": combiner, "alpha": 0.7, "csi_error": error}}, in_process=False)
+    keys = {
+        "rounds": 100,
+        "antennas": 8,
+        "task": vectors(tmp_path, values),
+        "channel": {"noise_power": noise, "gains_db": decibels(link)},
+    }
+    result = run(
+        keys | {"scheme": {"kind": "blind", "combiner": combiner, "alpha": 0.7, "csi_error": error}}, in_process=False
+    )
     n = noise / (0.49 * link)
     law = {
         "paper": (2 * (values**2).sum(0).mean() + n) / 32 * (1 + error / (4 * link)),
@@ -79,7 +101,11 @@ def test_blind_stays_unbiased_on_unequal_links(run, tmp_path, combiner):
 
 
 def test_inversion_follows_the_exponential_integral(run, record_property):
-    keys = {"task": {"kind": "vectors", "length": 40_000}, "scheme": {"kind": "inversion", "threshold": 0.2}, "channel": {"snr_db": 0}}
+    keys = {
+        "task": {"kind": "vectors", "length": 40_000},
+        "scheme": {"kind": "inversion", "threshold": 0.2},
+        "channel": {"snr_db": 0},
+    }
     share = np.exp(-0.2)
     law = (1 - share) / share / 10 + special.exp1(0.2) / (100 * share**2)
     record_property("ratio", (mse := run(keys | {"rounds": 10}).summary["mse"]) / law)
@@ -98,15 +124,26 @@ def test_fsk_vote_error_rate(run, tmp_path, record_property):
 
 
 def test_fsk_vote_abstains_on_small_values(run, tmp_path):
-    keys = {"rounds": 1, "task": vectors(tmp_path, np.array([[5.0, 0.1, -5]])), "channel": {"noise_power": 0}}
-    assert abs(run(keys | {"scheme": {"kind": "fsk-vote", "abstain": 0.5}}).estimates[0]).tolist() == [1, 0, 1]
+    values = np.array([[5.0, 5], [-0.1, 5], [-0.1, 5]]).repeat(500, 1)
+    keys = {"rounds": 1, "task": vectors(tmp_path, values), "channel": {"snr_db": 60}}
+    assert_mean(run(keys | {"scheme": "fsk-vote"}).estimates[0, :500] > 0, 1 / 3)
+    assert (run(keys | {"scheme": {"kind": "fsk-vote", "abstain": 0.5}}).estimates > 0).all()
 
 
 def test_obda_error_rate(run, tmp_path, record_property):
-    result = run({"rounds": 3, "task": split_vote(tmp_path), "scheme": {"kind": "obda", "threshold": 0.3}, "channel": {"noise_power": 0.5}})
+    result = run(
+        {
+            "rounds": 3,
+            "task": split_vote(tmp_path),
+            "scheme": {"kind": "obda", "threshold": 0.3},
+            "channel": {"noise_power": 0.5},
+        }
+    )
     share, amplitude = np.exp(-0.3), (2 * special.exp1(0.3)) ** -0.5
     law = sum(
-        stats.binom.pmf(ayes, 3, share) * stats.binom.pmf(noes, 2, share) * stats.norm.sf((ayes - noes) * amplitude / 0.5)
+        stats.binom.pmf(ayes, 3, share)
+        * stats.binom.pmf(noes, 2, share)
+        * stats.norm.sf((ayes - noes) * amplitude / 0.5)
         for ayes in range(4)
         for noes in range(3)
     )
@@ -116,13 +153,26 @@ def test_obda_error_rate(run, tmp_path, record_property):
 
 def test_digital_block_errors_match_sionna_alone(run, record_property):
     scheme, noise = {"kind": "digital", "block_bits": 152}, 10**-0.16
-    result = run({"rounds": 5, "devices": 2, "task": {"kind": "vectors", "length": 1600}, "scheme": scheme, "channel": {"kind": "awgn", "noise_power": noise}})
+    result = run(
+        {
+            "rounds": 5,
+            "devices": 2,
+            "task": {"kind": "vectors", "length": 1600},
+            "scheme": scheme,
+            "channel": {"kind": "awgn", "noise_power": noise},
+        }
+    )
     library = sionna()
     library.config.seed = 1
     encoder, bits = library.fec.ldpc.LDPC5GEncoder(152, 304, 2), library.mapping.BinarySource()([1000, 152])
     heard = library.channel.AWGN()(library.mapping.Mapper("qam", 2)(encoder(bits)), noise)
-    decoded = library.fec.ldpc.LDPC5GDecoder(encoder, num_iter=20)(library.mapping.Demapper("app", "qam", 2)(heard, torch.tensor(noise)))
-    theirs, ours = (decoded != bits).any(1).float().mean().item(), result.summary["failed_blocks"] / result.summary["blocks"]
+    decoded = library.fec.ldpc.LDPC5GDecoder(encoder, num_iter=20)(
+        library.mapping.Demapper("app", "qam", 2)(heard, torch.tensor(noise))
+    )
+    theirs, ours = (
+        (decoded != bits).any(1).float().mean().item(),
+        result.summary["failed_blocks"] / result.summary["blocks"],
+    )
     record_property("ours, Sionna", (ours, theirs))
     assert 0.1 < theirs < 0.9
     assert abs(ours - theirs) < 4 * np.sqrt(2 * theirs * (1 - theirs) / 1000)
@@ -146,7 +196,16 @@ SCHEMES = {kind: {"scheme": kind} for kind in Scheme.kinds} | {
     "power-control": {"scheme": "power-control", "channel": FLAT},
     "exact": {"scheme": {"kind": "power-control", "policy": "exact", "csi_bits": 6}, "channel": "awgn"},
     "plug-in": {"scheme": {"kind": "power-control", "policy": "plug-in"}, "channel": "awgn"},
-    "dqn": {"scheme": {"kind": "power-control", "policy": "dqn", "power_levels": [1], "eta_levels": [1], "dqn": {"steps": 5}}, "channel": "awgn"},
+    "dqn": {
+        "scheme": {
+            "kind": "power-control",
+            "policy": "dqn",
+            "power_levels": [1],
+            "eta_levels": [1],
+            "dqn": {"steps": 5},
+        },
+        "channel": "awgn",
+    },
 }
 ORDINARY = np.array([[1.0, -2, 3], [2, -1, 1], [1, -3, -0.5]])
 AWKWARD = {
@@ -163,7 +222,10 @@ AWKWARD = {
 @pytest.mark.parametrize("name", SCHEMES)
 def test_every_scheme_on_awkward_input(run, tmp_path, name, case):
     values, weights = AWKWARD[case]
-    result = run(SCHEMES[name] | {"rounds": 3, "power": 2, "task": vectors(tmp_path, values, weights=weights)}, {"channel.snr_db": 60})
+    result = run(
+        SCHEMES[name] | {"rounds": 3, "power": 2, "task": vectors(tmp_path, values, weights=weights)},
+        {"channel.snr_db": 60},
+    )
     truth = np.average(values, 0, weights)
     if "sign_errors" in result.metrics:
         np.testing.assert_array_equal(result.estimates[-1], np.sign(truth))
@@ -181,7 +243,9 @@ def test_cost_account(run):
     assert (reed["channel_uses"], reed["samples"], reed["control_bits"]) == (4000, 2 * 11 * 320, 5 * 32)
     assert reed["airtime"] == 7040 / 7.68e6
     assert 8 < reed["papr_db"] < 12
-    quantized = run(keys | {"scheme": {"kind": "power-control", "policy": "exact", "csi_bits": 3}, "channel": FLAT}).summary
+    quantized = run(
+        keys | {"scheme": {"kind": "power-control", "policy": "exact", "csi_bits": 3}, "channel": FLAT}
+    ).summary
     assert quantized["control_bits"] == 4 * (3 + 5) + 4 * 64 + 64  # Cell and level; each one's moments; the shared map.
     assert run(keys | {"scheme": "digital"}).summary["channel_uses"] == 4 * 8 * 1024
 

@@ -16,7 +16,9 @@ TDL = {"kind": "tdl", "profile": "A", "delay_spread": 100e-9, "snr_db": 20}
 @given(st.integers(0, 4000), st.floats(-40, 40))
 def test_beacon_gives_timing_and_carrier(position, ppm):
     samples, frequency = gaussian(5280, seed=position) * 0.3 + 0.2, ppm * 2400 / 5e6
-    samples[position : position + 1280] += sync.beacon(SETUP.ofdm, 4) * torch.exp(2j * torch.pi * frequency * torch.arange(1280))
+    samples[position : position + 1280] += sync.beacon(SETUP.ofdm, 4) * torch.exp(
+        2j * torch.pi * frequency * torch.arange(1280)
+    )
     lock = sync.find_beacon(samples, SETUP)
     assert lock.position == position
     assert abs(lock.frequency - frequency) * 256 < 0.02

@@ -21,9 +21,16 @@ def paths_of(seconds, devices, antennas=1, **channel):
 @pytest.mark.parametrize(("speed", "limit"), [(0, -60), (3, -40), (120, -40), (1950, -40)])
 def test_output_equals_sionnas_apply_time_channel(speed, limit, record_property):
     """Sionna alone makes the reference, with its fading evaluated at every sample."""
-    scenario, medium = medium_of(devices=2, antennas=2, channel={"kind": "tdl", "profile": "C", "delay_spread": 300e-9, "speed": speed, "noise_power": 0})
+    scenario, medium = medium_of(
+        devices=2,
+        antennas=2,
+        channel={"kind": "tdl", "profile": "C", "delay_spread": 300e-9, "speed": speed, "noise_power": 0},
+    )
     library, frame, lags = sionna().channel, payload(scenario, 192 * 20), medium.lags
-    sent, model = gaussian(2, frame.length), library.tr38901.TDL("C", 300e-9, CARRIER, min_speed=speed, num_rx_ant=2, precision="double")
+    sent, model = (
+        gaussian(2, frame.length),
+        library.tr38901.TDL("C", 300e-9, CARRIER, min_speed=speed, num_rx_ant=2, precision="double"),
+    )
     reference = 0
     for device in range(2):
         with seeded(keyed.key(0, "paths", device)):
@@ -82,7 +89,9 @@ def test_rounds_see_the_bessel_autocorrelation(run, tmp_path):
     np.save(tmp_path / "one.npy", np.ones((1, 96)))
     keys = {"rounds": 1500, "round_interval": 0.005, "task": {"kind": "vectors", "file": tmp_path / "one.npy"}}
     energy = run(keys | {"channel": {"kind": "tdl", "delay_spread": 1e-9, "noise_power": 0}}).estimates.mean(1)
-    assert np.corrcoef(energy[1:], energy[:-1])[0, 1] == pytest.approx(special.j0(2 * np.pi * 35.02 * 0.005) ** 2, abs=0.07)
+    assert np.corrcoef(energy[1:], energy[:-1])[0, 1] == pytest.approx(
+        special.j0(2 * np.pi * 35.02 * 0.005) ** 2, abs=0.07
+    )
 
 
 def test_spatial_covariance():
@@ -109,7 +118,13 @@ def test_urban_drops(kind):
 
 
 def test_short_prefix_causes_interference(run):
-    keys = {"rounds": 3, "devices": 2, "antennas": 8, "task": "vectors", "scheme": {"kind": "blind", "combiner": "lmmse"}}
+    keys = {
+        "rounds": 3,
+        "devices": 2,
+        "antennas": 8,
+        "task": "vectors",
+        "scheme": {"kind": "blind", "combiner": "lmmse"},
+    }
     keys["channel"] = {"kind": "tdl", "profile": "C", "delay_spread": 500e-9, "speed": 0, "noise_power": 0}
     long, short = (decibels(run(keys, {"ofdm.cyclic_prefix": prefix}).summary["nmse"]) for prefix in (64, 4))
     assert long < -80
@@ -126,10 +141,16 @@ def test_downlink_is_reciprocal():
 def test_impulse_responses_from_a_file(tmp_path):
     taps, sent = gaussian(2, 3, 5).numpy(), gaussian(2, 640, seed=1)
     np.save(tmp_path / "taps.npy", taps)
-    np.savez(tmp_path / "rt.npz", a=taps.swapaxes(0, 1)[None, :, :, None, :, None], tau=np.tile(np.arange(5) / RATE, (1, 2, 1)))
+    np.savez(
+        tmp_path / "rt.npz",
+        a=taps.swapaxes(0, 1)[None, :, :, None, :, None],
+        tau=np.tile(np.arange(5) / RATE, (1, 2, 1)),
+    )
     expected = [sum(np.convolve(sent[k], taps[k, a])[:640] for k in range(2)) for a in range(3)]
     for name in ("taps.npy", "rt.npz"):
-        scenario, medium = medium_of(devices=2, antennas=3, channel={"kind": "file", "file": tmp_path / name, "noise_power": 0})
+        scenario, medium = medium_of(
+            devices=2, antennas=3, channel={"kind": "file", "file": tmp_path / name, "noise_power": 0}
+        )
         assert error_db(through(medium, payload(scenario, 384), sent)[0], expected) < -100
     with pytest.raises(airfed.InputError, match="do not fit 4 devices"):
         medium_of(devices=4, channel={"kind": "file", "file": tmp_path / "taps.npy"})

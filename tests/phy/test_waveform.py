@@ -37,7 +37,9 @@ def test_any_grid_comes_back_from_its_frame(elements, slots, subcarriers, csi):
 
 def test_frame_is_alike_for_devices_and_chips_and_new_each_round():
     scenario, grid = loading.load({}), gaussian(1, 500).repeat(2, 1)
-    first, other, later = (torch.cat(list(payload(scenario, 500, 2, r).modulate(grid, k))) for r, k in ((1, 0), (1, 5), (2, 0)))
+    first, other, later = (
+        torch.cat(list(payload(scenario, 500, 2, r).modulate(grid, k))) for r, k in ((1, 0), (1, 5), (2, 0))
+    )
     assert torch.equal(first, other)
     assert torch.equal(*first.chunk(2))
     assert error_db(later, first) > 0
@@ -53,7 +55,9 @@ def test_a_value_visits_all_subcarriers_and_a_large_layer_does_not_clip():
     assert power.max() / power.mean() < 16
 
 
-@given(st.integers(-30, 30), st.integers(1, 20), st.lists(st.tuples(st.integers(0, 25), st.integers(1, 60)), max_size=8))
+@given(
+    st.integers(-30, 30), st.integers(1, 20), st.lists(st.tuples(st.integers(0, 25), st.integers(1, 60)), max_size=8)
+)
 def test_reader_is_the_burst_with_silence_around_it(start, chunk, reads):
     burst = gaussian(50)
     read, padded, first = reader(burst.split(chunk), start), np.pad(burst, (100 + start, 400)), -40

@@ -48,7 +48,11 @@ class EmulatedRadio(Radio):
         missing = self.count
         try:
             for chunk in self.port.receive(self.name, self.tag):
-                if chunk.samples is None or chunk.samples.shape[:-1] != (self.antennas,) or chunk.samples.shape[1] > missing:
+                if (
+                    chunk.samples is None
+                    or chunk.samples.shape[:-1] != (self.antennas,)
+                    or chunk.samples.shape[1] > missing
+                ):
                     raise BrokenStreamError("a frame does not have the announced shape")
                 if chunk.csi is not None:
                     self.oracle.append(chunk.csi)

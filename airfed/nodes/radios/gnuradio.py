@@ -72,7 +72,9 @@ class GnuRadioRadio(LiveRadio):
         if not self.timed.wait(STARTUP) or not self.tx.poll(int(STARTUP * 1000), zmq.POLLOUT):
             self.close()
             reason = "nothing takes its bursts" if self.timed.is_set() else self.complaint
-            raise InputError(f"radio: no flowgraph with hardware time at {self.tx_address} and {self.rx_address}: {reason}")
+            raise InputError(
+                f"radio: no flowgraph with hardware time at {self.tx_address} and {self.rx_address}: {reason}"
+            )
         self._catch_up()
 
     def _catch_up(self) -> None:
@@ -110,7 +112,10 @@ class GnuRadioRadio(LiveRadio):
 
     def write(self, start: int, pieces: Iterator[tuple[np.ndarray, bool]]) -> None:
         seconds, fraction = divmod(start / Fraction(self.rate), 1)
-        tags: list[tagged_stream.Tag] = [(self.offset, "tx_sob", True), (self.offset, "tx_time", (seconds, float(fraction)))]
+        tags: list[tagged_stream.Tag] = [
+            (self.offset, "tx_sob", True),
+            (self.offset, "tx_time", (seconds, float(fraction))),
+        ]
         for samples, last in pieces:
             if last:
                 tags.append((self.offset + len(samples) - 1, "tx_eob", True))

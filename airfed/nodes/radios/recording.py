@@ -48,7 +48,9 @@ class Track:
         self.separator, self.entry_at = b"," if self.entry else b"", self.meta.tell() - 2
         self.entry = {"core:sample_start": self.samples, "core:sample_count": samples.shape[1]}
         self.samples += samples.shape[1]
-        self.annotate({"core:label": f"round {window.round} {window.purpose}", "airfed:window": window, "airfed:time": start})
+        self.annotate(
+            {"core:label": f"round {window.round} {window.purpose}", "airfed:window": window, "airfed:time": start}
+        )
 
     def annotate(self, facts: dict[str, Any]) -> None:
         """Add to the last annotation."""
@@ -134,7 +136,9 @@ class Player(Radio):
 
     def listen(self, window: Window, start: int, count: int) -> None:
         if "airfed:csi_shape" in self.annotation:
-            self.oracle.append(self._read(".csi", self.annotation["airfed:csi_offset"], self.annotation["airfed:csi_shape"]))
+            self.oracle.append(
+                self._read(".csi", self.annotation["airfed:csi_offset"], self.annotation["airfed:csi_shape"])
+            )
 
     def receive(self) -> Iterator[Tensor]:
         first, count = self.annotation["core:sample_start"], self.annotation["core:sample_count"]

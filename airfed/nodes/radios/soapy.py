@@ -18,7 +18,14 @@ from airfed.phy.frame import Window
 from airfed.phy.options import Options, suggest
 from airfed.phy.setup import Setup
 
-ERRORS = {-1: "timeouts", -2: "stream errors", -3: "corruptions", -4: "overflows", -6: "late commands", -7: "underflows"}
+ERRORS = {
+    -1: "timeouts",
+    -2: "stream errors",
+    -3: "corruptions",
+    -4: "overflows",
+    -6: "late commands",
+    -7: "underflows",
+}
 TIMEOUT, UNSUPPORTED = -1, -5
 WAIT_US = 100_000
 
@@ -78,11 +85,15 @@ class SoapyRadio(LiveRadio):
         try:
             import SoapySDR
         except ImportError as error:
-            raise InputError("radio.kind: soapy needs SoapySDR's Python bindings; see the radios page of the docs") from error
+            raise InputError(
+                "radio.kind: soapy needs SoapySDR's Python bindings; see the radios page of the docs"
+            ) from error
         self.api, self.unit, self.settings = SoapySDR, settings.nodes[name], settings
         self.device, self.burst_end = SoapySDR.Device(self.unit.args), 0
         if not self.device.hasHardwareTime():
-            raise InputError(f"radio: {self.unit.args} has no hardware time, so its bursts cannot be aligned with others")
+            raise InputError(
+                f"radio: {self.unit.args} has no hardware time, so its bursts cannot be aligned with others"
+            )
         if (channels := self.device.getNumChannels(SoapySDR.SOAPY_SDR_RX)) < self.antennas:
             raise InputError(f"antennas: {self.antennas}, but {self.unit.args} has {channels} receive channels")
         self.facts: dict[str, str] = {}
@@ -122,7 +133,9 @@ class SoapyRadio(LiveRadio):
             deadline = time.monotonic() + PATIENCE
             while "ref_locked" in self.device.listSensors() and self.device.readSensor("ref_locked") != "true":
                 if time.monotonic() > deadline:
-                    raise InputError(f"radio.clock: {self.unit.args} does not lock to its {self.settings.clock} reference")
+                    raise InputError(
+                        f"radio.clock: {self.unit.args} does not lock to its {self.settings.clock} reference"
+                    )
                 time.sleep(0.05)
             self.facts["reference"] = "locked" if "ref_locked" in self.device.listSensors() else "has no lock sensor"
         if self.settings.time == "host":
@@ -159,7 +172,9 @@ class SoapyRadio(LiveRadio):
         for samples, last in pieces:
             while len(samples):
                 flags = self.api.SOAPY_SDR_HAS_TIME * (self.burst_end == start) | self.api.SOAPY_SDR_END_BURST * last
-                taken = self.device.writeStream(self.tx, [samples], len(samples), flags, self._nanoseconds(start), WAIT_US).ret
+                taken = self.device.writeStream(
+                    self.tx, [samples], len(samples), flags, self._nanoseconds(start), WAIT_US
+                ).ret
                 if taken > 0:
                     samples, self.burst_end = samples[taken:], self.burst_end + taken
                     continue
@@ -178,7 +193,9 @@ class SoapyRadio(LiveRadio):
     def read(self) -> Iterator[tuple[int, np.ndarray]]:
         buffer, at = np.empty((self.antennas, 2**16), np.complex64), self.start
         while not self.spoiled and not self._overdue(self.end):
-            result = self.device.readStream(self.rx, list(buffer), min(buffer.shape[1], self.end - at), timeoutUs=WAIT_US)
+            result = self.device.readStream(
+                self.rx, list(buffer), min(buffer.shape[1], self.end - at), timeoutUs=WAIT_US
+            )
             if result.ret > 0:
                 at = self._samples(result.timeNs) if result.flags & self.api.SOAPY_SDR_HAS_TIME else at
                 yield at, buffer[:, : result.ret]

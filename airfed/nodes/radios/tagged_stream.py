@@ -16,7 +16,9 @@ Tag = tuple[int, str, Any]
 
 
 def pack(offset: int, tags: list[Tag], samples: np.ndarray) -> bytes:
-    packed = (struct.pack("<Q", at) + _serialise(key) + _serialise(value) + _serialise(False) for at, key, value in tags)
+    packed = (
+        struct.pack("<Q", at) + _serialise(key) + _serialise(value) + _serialise(False) for at, key, value in tags
+    )
     return b"".join((_HEADER.pack(_MAGIC, _VERSION, offset, len(tags)), *packed, samples.astype("<c8").tobytes()))
 
 

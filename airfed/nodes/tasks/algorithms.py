@@ -25,7 +25,9 @@ class Algorithm(Part):
         return round_**-self.lr_decay_power
 
     @abstractmethod
-    def local(self, network: Network, model: Tensor, inputs: Tensor, labels: Tensor, round_: int, random: torch.Generator) -> Tensor:
+    def local(
+        self, network: Network, model: Tensor, inputs: Tensor, labels: Tensor, round_: int, random: torch.Generator
+    ) -> Tensor:
         """A device's vector, given a network that holds ``model``. Its buffers' part is their change."""
 
     @abstractmethod
@@ -44,7 +46,9 @@ class FedAvg(Algorithm):
     sign_step: float = Field(0.01, gt=0)
     """How far the server moves each parameter when the scheme returns only signs. It decays like `lr`."""
 
-    def local(self, network: Network, model: Tensor, inputs: Tensor, labels: Tensor, round_: int, random: torch.Generator) -> Tensor:
+    def local(
+        self, network: Network, model: Tensor, inputs: Tensor, labels: Tensor, round_: int, random: torch.Generator
+    ) -> Tensor:
         edges = list(range(self.batch_size, len(labels) - (self.batch_size > 1), self.batch_size))
         for _ in range(self.epochs):
             for batch in torch.randperm(len(labels), generator=random).to(labels.device).tensor_split(edges):
@@ -64,7 +68,9 @@ class FedSgd(Algorithm):
     batch_size: int | None = Field(None, ge=1)
     """By default all of a device's data."""
 
-    def local(self, network: Network, model: Tensor, inputs: Tensor, labels: Tensor, round_: int, random: torch.Generator) -> Tensor:
+    def local(
+        self, network: Network, model: Tensor, inputs: Tensor, labels: Tensor, round_: int, random: torch.Generator
+    ) -> Tensor:
         if self.batch_size:
             batch = torch.randperm(len(labels), generator=random)[: self.batch_size]
             inputs, labels = inputs[batch], labels[batch]

@@ -53,13 +53,12 @@ class Task(Part):
     def aggregator(self, setup: Setup, signs: bool) -> Aggregator:
         return Aggregator()
 
-    def result(self, mean: Tensor) -> Tensor:
+    def result(self, setup: Setup, mean: Tensor) -> Tensor:
         """What the user asked for, given the weighted mean."""
         return mean
 
-    @property
-    def gain(self) -> float | None:
-        """The factor that `result` applies, or None if it is not linear."""
+    def gain(self, setup: Setup) -> float:
+        """The factor that `result` applies, or NaN if it is not linear."""
         return 1.0
 
     def export(self, setup: Setup, model: Tensor) -> dict[str, Tensor]:

@@ -49,7 +49,10 @@ PUBLISHED = {
     "fashion-mnist": Download(
         "https://raw.githubusercontent.com/zalandoresearch/fashion-mnist/master/data/fashion/",
         _idx_files(
-            "f4a8712d7a061bf5bd6d2ca38dc4d50a", "9018921c3c673c538a1fc5bad174d6f9", "8181f5470baa50b63fa0f6fddb340f0a", "15d484375f8d13e6eb1aabb0c3f46965", 
+            "f4a8712d7a061bf5bd6d2ca38dc4d50a",
+            "9018921c3c673c538a1fc5bad174d6f9",
+            "8181f5470baa50b63fa0f6fddb340f0a",
+            "15d484375f8d13e6eb1aabb0c3f46965",
         ),
     ),
     "cifar10": Download(
@@ -121,7 +124,16 @@ def _load(name: str, origin: object) -> Dataset:
         return _checked(name, *arrays)
     except InputError:
         raise
-    except (OSError, EOFError, ValueError, TypeError, KeyError, zlib.error, tarfile.TarError, zipfile.BadZipFile) as error:
+    except (
+        OSError,
+        EOFError,
+        ValueError,
+        TypeError,
+        KeyError,
+        zlib.error,
+        tarfile.TarError,
+        zipfile.BadZipFile,
+    ) as error:
         raise InputError(f"task.dataset: {name} cannot be read: {error}") from error
 
 
@@ -130,7 +142,9 @@ def _checked(name: str, *arrays: np.ndarray) -> Dataset:
     for part, x, y in (("train", *arrays[:2]), ("test", *arrays[2:])):
         y = y[:, 0] if y.shape[1:] == (1,) else y
         if x.ndim < 2 or y.shape != x.shape[:1] or not len(y):
-            raise InputError(f"task.dataset: {name}: x_{part} {list(x.shape)} needs one label per sample, not {list(y.shape)}")
+            raise InputError(
+                f"task.dataset: {name}: x_{part} {list(x.shape)} needs one label per sample, not {list(y.shape)}"
+            )
         if x.dtype.kind not in "fiub" or (x.dtype.kind == "f" and not np.isfinite(x).all()):
             raise InputError(f"task.dataset: {name}: x_{part} holds a value that is not a finite number")
         if y.dtype.kind not in "fiub" or not ((y >= 0) & (y < 100_000) & (y % 1 == 0)).all():

@@ -61,7 +61,9 @@ class KerasNetwork(Network):
 
     def named(self) -> dict[str, Tensor]:
         """Numbered in the order of ``model.weights``, since Keras's own names change from process to process."""
-        return {f"{index}.{weight.name}": torch.tensor(weight.numpy()) for index, weight in enumerate(self.model.weights)}
+        return {
+            f"{index}.{weight.name}": torch.tensor(weight.numpy()) for index, weight in enumerate(self.model.weights)
+        }
 
 
 def _is_variance(variable: Any) -> bool:

@@ -72,16 +72,22 @@ class Learning(Task):
     def survey(self, setup: Setup, rounds: int, signs: bool) -> tuple[int, list[float]]:
         data, sizes = datasets.load(self.dataset), [float(len(share)) for share in self._shares(setup)]
         if not min(sizes):
-            raise InputError(f"devices: {setup.devices} are too many for the {len(data.y_train)} training samples; lower it")
+            raise InputError(
+                f"devices: {setup.devices} are too many for the {len(data.y_train)} training samples; lower it"
+            )
         try:
             network = self.network(setup)
             logits = network.logits(self._tensors(setup, data.x_train[:2], data.y_train[:2])[0])
         except InputError:
             raise
         except Exception as error:
-            raise InputError(f"task.model: {self.model} fails on samples of shape {list(data.shape)}: {error}") from error
+            raise InputError(
+                f"task.model: {self.model} fails on samples of shape {list(data.shape)}: {error}"
+            ) from error
         if logits.ndim != 2 or logits.shape[1] < data.classes or not network.parameters:
-            raise InputError(f"task.model: {self.model} must have parameters and give {data.classes} logits for a sample")
+            raise InputError(
+                f"task.model: {self.model} must have parameters and give {data.classes} logits for a sample"
+            )
         return len(network.vector()), sizes
 
     def worker(self, setup: Setup, device: int) -> Worker:

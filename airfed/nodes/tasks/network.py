@@ -47,7 +47,10 @@ class Network(ABC):
 
     def test(self, inputs: Tensor, labels: Tensor) -> dict[str, float]:
         logits = self.logits(inputs)
-        return {"accuracy": (logits.argmax(1) == labels).sum().item() / len(labels), "loss": cross_entropy(logits, labels).item()}
+        return {
+            "accuracy": (logits.argmax(1) == labels).sum().item() / len(labels),
+            "loss": cross_entropy(logits, labels).item(),
+        }
 
 
 class TorchNetwork(Network):
@@ -56,7 +59,9 @@ class TorchNetwork(Network):
         self.trained = [parameter for parameter in module.parameters() if parameter.requires_grad]
         self.parameters = sum(parameter.numel() for parameter in self.trained)
         stored = module.state_dict()
-        self.buffers = [name for name, buffer in module.named_buffers() if buffer.is_floating_point() and name in stored]
+        self.buffers = [
+            name for name, buffer in module.named_buffers() if buffer.is_floating_point() and name in stored
+        ]
         self.counters = {name: buffer.clone() for name, buffer in module.named_buffers() if name not in self.buffers}
 
     def _tensors(self) -> list[tuple[Tensor, bool]]:
@@ -93,11 +98,17 @@ class TorchNetwork(Network):
 
     def logits(self, inputs: Tensor) -> Tensor:
         """Fixed batches on all cores, so that the result does not depend on how many there are."""
-        forward, batches = torch.no_grad()(self.module.eval()), inputs.split(max(2, TEST_BATCH_VALUES // inputs[0].numel()))
+        forward, batches = (
+            torch.no_grad()(self.module.eval()),
+            inputs.split(max(2, TEST_BATCH_VALUES // inputs[0].numel())),
+        )
         if len(batches) < 8:
             return torch.cat([forward(batch) for batch in batches])
         with ThreadPoolExecutor(os.cpu_count(), initializer=torch.set_num_threads, initargs=(1,)) as pool:
             return torch.cat(list(pool.map(forward, batches)))
 
     def named(self) -> dict[str, Tensor]:
-        return {name: tensor.cpu().clone(memory_format=torch.contiguous_format) for name, tensor in self.module.state_dict().items()}
+        return {
+            name: tensor.cpu().clone(memory_format=torch.contiguous_format)
+            for name, tensor in self.module.state_dict().items()
+        }

@@ -68,5 +68,7 @@ class Sample(Partition):
 
     def split(self, labels: np.ndarray, devices: int, random: np.random.Generator) -> list[np.ndarray]:
         if self.size > len(labels):
-            raise InputError(f"task.partition.size: {self.size} is more than the {len(labels)} training samples; lower it")
+            raise InputError(
+                f"task.partition.size: {self.size} is more than the {len(labels)} training samples; lower it"
+            )
         return [random.choice(len(labels), self.size, replace=False) for _ in range(devices)]

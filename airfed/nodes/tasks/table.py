@@ -26,7 +26,9 @@ def read_table(path: Path) -> np.ndarray:
         rows = [(parsed.line_num, [cell.strip() for cell in row]) for row in parsed if "".join(row).strip()]
     except csv.Error as error:
         raise InputError(f"{path} is not a CSV file: {error}") from error
-    commas = delimiter != "," and not any("." in cell and _number(cell, True) is not None for _, r in rows for cell in r)
+    commas = delimiter != "," and not any(
+        "." in cell and _number(cell, True) is not None for _, r in rows for cell in r
+    )
 
     named = False
     while rows and _is_heading(rows[0][1], commas):

@@ -1,5 +1,6 @@
 """Aggregating given numbers: sensor readings, or any vectors."""
 
+import math
 from functools import lru_cache
 from pathlib import Path
 from typing import ClassVar, Literal, Self
@@ -49,8 +50,6 @@ class Vectors(Task):
             raise BadKeyError("weights", "all are zero; give at least one device a weight")
         if self.weights and min(self.weights) < 0 and not self._is_sum:
             raise BadKeyError("weights", f"a mean has no negative weight like {min(self.weights):g}; use weighted-sum")
-        if self._is_sum and self.weights is None:
-            raise BadKeyError("weights", f"{self.function} needs one weight per device; for a plain sum give ones")
         return self
 
     @property
@@ -133,17 +132,18 @@ class Vectors(Task):
                 values = powers @ torch.tensor(self.coefficients, dtype=values.dtype)
         return -values if self.weights and self.weights[device] < 0 else values
 
-    def result(self, mean: Tensor) -> Tensor:
+    def result(self, setup: Setup, mean: Tensor) -> Tensor:
         match self.function:
             case "geometric-mean":
                 return mean.exp()
             case "rms":
                 return mean.clamp(min=0).sqrt()  # Of all possible mean squares, zero is nearest to a negative estimate.
-        return mean * self.gain if self.gain and self._is_sum else mean
+        return mean * self.gain(setup) if self._is_sum else mean
 
-    @property
-    def gain(self) -> float | None:
-        return sum(map(abs, self.weights or ())) if self._is_sum else 1.0 if self.function == "mean" else None
+    def gain(self, setup: Setup) -> float:
+        if self._is_sum:
+            return sum(map(abs, self.weights)) if self.weights else setup.devices
+        return 1.0 if self.function == "mean" else math.nan
 
 
 @lru_cache(maxsize=1)
@@ -154,7 +154,9 @@ def _read(path: Path, modified: int) -> np.ndarray:
         try:
             stored = np.lib.format.open_memmap(path, "r")
         except (OSError, ValueError) as error:
-            raise InputError(f"{path} is not an .npy file of numbers, and its name does not end in .csv: {error}") from error
+            raise InputError(
+                f"{path} is not an .npy file of numbers, and its name does not end in .csv: {error}"
+            ) from error
     if stored.dtype.kind not in "fiub" or stored.ndim not in (2, 3) or not stored.size:
         raise InputError(
             f"{path} holds {stored.dtype} of shape {list(stored.shape)}; it must be real numbers, "

@@ -38,7 +38,15 @@ class Peers(msgspec.Struct):
 
 
 class Host:
-    def __init__(self, role: str, address: str, devices: list[int], keys: Path | None = None, data: str | None = None, recordings: str = "recordings") -> None:
+    def __init__(
+        self,
+        role: str,
+        address: str,
+        devices: list[int],
+        keys: Path | None = None,
+        data: str | None = None,
+        recordings: str = "recordings",
+    ) -> None:
         security.check_address(address, bool(keys))
         self.role, self.address, self.devices, self.data_address = role, address, devices, data
         self.recordings = Path(recordings)
@@ -47,6 +55,8 @@ class Host:
         self.token, self.context, self.allowed = secrets.token_hex(16).encode(), zmq.Context(), security.AllowList()
         self.nodes: dict[str, Any] = {"host": self}
         self.working = False
+        self.port: Any = None
+        """Real radios need none."""
 
     def serve(self) -> None:
         """Work until dismissed. Raises `InputError` if refused, and `RunError` if a node fails."""
@@ -94,7 +104,7 @@ class Host:
 
     @remote
     def open(self, names: list[str], briefing: Briefing, emulator: str, emulator_key: bytes) -> None:
-        if self.role != "emulator":
+        if self.role != "emulator" and emulator:
             if emulator.startswith("tcp://*:"):  # It runs beside the orchestrator.
                 emulator = emulator.replace("*", urlsplit(self.address).hostname or "")
             security.check_address(emulator, bool(self.identity))
@@ -130,7 +140,9 @@ class Host:
             self.identity.serve(socket)
         if self.data_address:
             security.check_address(self.data_address, bool(self.identity))
-        beside = "tcp://127.0.0.1:*" if security.is_loopback(urlsplit(self.address).hostname or "") else "tcp://0.0.0.0:*"
+        beside = (
+            "tcp://127.0.0.1:*" if security.is_loopback(urlsplit(self.address).hostname or "") else "tcp://0.0.0.0:*"
+        )
         try:
             socket.bind(self.data_address or (f"{self.address}-data" if self.address.startswith("ipc") else beside))
         except zmq.ZMQError as error:
@@ -160,7 +172,9 @@ class Host:
         _leave("lost the orchestrator", 1)
 
 
-_HANDSHAKE_FAILED = zmq.EVENT_HANDSHAKE_FAILED_AUTH | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL | zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
+_HANDSHAKE_FAILED = (
+    zmq.EVENT_HANDSHAKE_FAILED_AUTH | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL | zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
+)
 
 
 def _leave(reason: str, status: int) -> None:

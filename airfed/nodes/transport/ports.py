@@ -122,7 +122,7 @@ class SocketPort(Port):
                     stream.window, stream.credit = chunk.window, stream.credit - 1
                     self._transmit(station, chunk)
                     if chunk.last:
-                        del self.outgoing[station]
+                        next(self.outgoing.pop(station).chunks, None)  # Lets the generator finish its work.
                 if not ready and not self._wait():
                     raise BrokenStreamError(f"nobody took samples for {STALL:g} s")
         finally:

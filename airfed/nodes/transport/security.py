@@ -31,12 +31,12 @@ class Identity:
 
 def create_keys(folder: Path) -> None:
     """Make one folder for each role, holding its own secret and the public keys that it must know."""
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{folder} is not an empty folder, and keys are never overwritten; name another")
+    if folder.exists() and (not folder.is_dir() or any(path.is_file() for path in folder.rglob("*"))):
+        raise InputError(f"{folder} holds files, and keys are never overwritten; name another")
     previous = os.umask(0o077)
     try:
         for role in ("orchestrator", *ROLES):
-            (folder / role).mkdir(parents=True)
+            (folder / role).mkdir(parents=True, exist_ok=True)
             zmq.auth.create_certificates(folder / role, role)
         for role in ROLES:
             for owner, holder in ((role, "orchestrator"), ("orchestrator", role)):
@@ -52,7 +52,9 @@ def load_keys(folder: Path, role: str) -> tuple[Identity, dict[bytes, str]]:
         public, secret = zmq.auth.load_certificate(folder / f"{role}.key_secret")
         peers = {zmq.auth.load_certificate(file)[0]: file.stem.split("-")[0] for file in folder.glob("*.key")}
     except (OSError, ValueError) as error:
-        raise InputError(f"--keys: {folder} does not hold the {role}'s keys ({error}); make them with airfed keys") from error
+        raise InputError(
+            f"--keys: {folder} does not hold the {role}'s keys ({error}); make them with airfed keys"
+        ) from error
     if not secret or "orchestrator" not in peers.values():
         raise InputError(f"--keys: {folder} lacks the {role}'s secret or orchestrator.key; make them with airfed keys")
     return Identity(public, secret), peers

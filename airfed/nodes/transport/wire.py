@@ -11,7 +11,14 @@ from torch import Tensor
 
 VERSION = 1
 MAGIC = b"airfed"
-_DTYPES = {"f4": torch.float32, "f8": torch.float64, "c8": torch.complex64, "i8": torch.int64, "i4": torch.int32, "b1": torch.bool}
+_DTYPES = {
+    "f4": torch.float32,
+    "f8": torch.float64,
+    "c8": torch.complex64,
+    "i8": torch.int64,
+    "i4": torch.int32,
+    "b1": torch.bool,
+}
 _CODES = {dtype: code for code, dtype in _DTYPES.items()}
 _DESCRIPTOR = msgspec.msgpack.Decoder(tuple[str, list[int], int])
 
@@ -78,7 +85,9 @@ def encode(message: Any) -> list[Any]:
         if not isinstance(value, Tensor) or value.dtype not in _CODES:
             raise TypeError(f"{getattr(value, 'dtype', type(value))} cannot be sent; use numbers, lists or tensors")
         if id(value) not in seen:
-            seen[id(value)] = msgspec.msgpack.Ext(1, msgspec.msgpack.encode((_CODES[value.dtype], tuple(value.shape), len(buffers))))
+            seen[id(value)] = msgspec.msgpack.Ext(
+                1, msgspec.msgpack.encode((_CODES[value.dtype], tuple(value.shape), len(buffers)))
+            )
             buffers.append(value.contiguous().numpy(force=True).reshape(-1))
         return seen[id(value)]
 
@@ -92,7 +101,9 @@ def decode(frames: Sequence[Any], expected: Any) -> Any:
     if not mark.startswith(MAGIC):
         raise ProtocolError("not an airfed message")
     if mark[-1] != VERSION:
-        raise VersionError(f"the peer speaks protocol version {mark[-1]} and this side {VERSION}; install the same airfed on both")
+        raise VersionError(
+            f"the peer speaks protocol version {mark[-1]} and this side {VERSION}; install the same airfed on both"
+        )
 
     def array(_: int, descriptor: memoryview) -> Tensor:
         code, shape, index = _DESCRIPTOR.decode(descriptor)
@@ -102,7 +113,9 @@ def decode(frames: Sequence[Any], expected: Any) -> Any:
         if not len(frame):
             return torch.empty(shape, dtype=dtype)
         # Small messages lie unaligned in ZeroMQ's shared buffer.
-        return torch.frombuffer(frame if len(frame) > 2**14 and not frame.readonly else bytearray(frame), dtype=dtype).view(shape)
+        return torch.frombuffer(
+            frame if len(frame) > 2**14 and not frame.readonly else bytearray(frame), dtype=dtype
+        ).view(shape)
 
     try:
         return convert(msgspec.msgpack.decode(frames[1], ext_hook=array), expected)

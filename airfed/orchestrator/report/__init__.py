@@ -16,7 +16,20 @@ from airfed.orchestrator.report.page import Section, Table
 from airfed.orchestrator.result import Result, Sweep
 from airfed.phy.errors import InputError
 
-SUMMARY = ("accuracy", "loss", "mse", "theory_mse", "nmse", "sign_errors", "participants", "energy", "airtime", "papr_db", "control_bits", "seconds")
+SUMMARY = (
+    "accuracy",
+    "loss",
+    "mse",
+    "theory_mse",
+    "nmse",
+    "sign_errors",
+    "participants",
+    "energy",
+    "airtime",
+    "papr_db",
+    "control_bits",
+    "seconds",
+)
 Groups = Mapping[str, list[Result]]
 
 
@@ -25,7 +38,11 @@ def report(*folders: str | os.PathLike[str], out: str | os.PathLike[str] | None 
     if not folders:
         raise InputError("name at least one result folder")
     found = [Sweep(folder) if Path(folder, "sweep.json").exists() else Result(folder) for folder in folders]
-    if out and Path(out).exists() and (not Path(out).is_dir() or {p.name for p in Path(out).iterdir()} - {"report.html", "figures"}):
+    if (
+        out
+        and Path(out).exists()
+        and (not Path(out).is_dir() or {p.name for p in Path(out).iterdir()} - {"report.html", "figures"})
+    ):
         raise InputError(f"--out: {out} holds something other than a report; choose another")
     if len(found) == 1:
         sections = _of_run(found[0]) if isinstance(found[0], Result) else _of_sweep(found[0])
@@ -33,7 +50,9 @@ def report(*folders: str | os.PathLike[str], out: str | os.PathLike[str] | None 
     root, groups = os.path.commonpath([entry.folder.parent for entry in found]), {}
     for entry in found:
         name = os.path.relpath(entry.folder, root)
-        groups |= {name: [entry]} if isinstance(entry, Result) else {f"{name}: {k}": v for k, v in _grouped(entry).items()}
+        groups |= (
+            {name: [entry]} if isinstance(entry, Result) else {f"{name}: {k}": v for k, v in _grouped(entry).items()}
+        )
     sections = iter([Section("Summary", tables=[_summary(groups)]), Section("Progress", drawings=[*_curves(groups)])])
     return page.write(Path(out or journal.new_folder("comparison")), "Comparison", list(sections))
 
@@ -42,7 +61,9 @@ def _of_run(result: Result) -> Iterator[Section]:
     keys, groups = result.scenario, {result.folder.name: [result]}
     air = keys["channel"]["kind"] if keys["radio"]["kind"] == "emulator" else f"{keys['radio']['kind']} radios"
     text = f"{keys['scheme']['kind']} over {air}, {keys['devices']} devices, {len(result.metrics.get('round', ()))} rounds: {result.status}."
-    yield Section("Summary", f"{keys['description']} ({text})" if keys["description"] else text, tables=[_summary(groups)])
+    yield Section(
+        "Summary", f"{keys['description']} ({text})" if keys["description"] else text, tables=[_summary(groups)]
+    )
     if result.verdicts:
         yield Section("Expectations", tables=[page.verdict_table(result.verdicts)])
     if events := Counter((event["node"], event["event"]) for event in result.events):
@@ -55,7 +76,11 @@ def _of_run(result: Result) -> Iterator[Section]:
 
 def _of_sweep(sweep: Sweep) -> Iterator[Section]:
     groups = _grouped(sweep)
-    yield Section("Summary", "Means over the seeds. Accuracy and loss are final; all else is a mean per round.", tables=[_summary(groups)])
+    yield Section(
+        "Summary",
+        "Means over the seeds. Accuracy and loss are final; all else is a mean per round.",
+        tables=[_summary(groups)],
+    )
     if sweep.failed:
         rows = [[_label(point.labels), str(point.seed), point.error] for point in sweep.failed]
         yield Section("Failed points", tables=[Table(["Point", "Seed", "Error"], rows)])
@@ -75,11 +100,19 @@ def _against_key(sweep: Sweep, key: str) -> Iterator[Chart]:
             runs = {name: [sweep.results(rest | {key: value}) for value in values] for name, rest in rests.items()}
             lines = [line(name or "measured", x, own, metric, theory=metric == "mse") for name, own in runs.items()]
             wide = numeric and values[0] > 0 and values[-1] >= 16 * values[0] and not key.endswith("_db")
-            yield Chart(f"{metric}-{key}", f"{LABELS[metric]} against {key}", key, LABELS[metric], lines, wide, metric == "mse")
+            yield Chart(
+                f"{metric}-{key}", f"{LABELS[metric]} against {key}", key, LABELS[metric], lines, wide, metric == "mse"
+            )
 
 
 def _curves(groups: Groups) -> Iterator[Chart]:
-    wanted = [("accuracy", "round"), ("accuracy", "airtime"), ("accuracy", "energy"), ("mse", "round"), ("sign_errors", "round")]
+    wanted = [
+        ("accuracy", "round"),
+        ("accuracy", "airtime"),
+        ("accuracy", "energy"),
+        ("mse", "round"),
+        ("sign_errors", "round"),
+    ]
     for metric, axis in wanted:
         chart = against_rounds(f"{metric}-{axis}", f"{LABELS[metric]} against {axis}", groups, metric, axis)
         if chart.lines:
@@ -87,13 +120,17 @@ def _curves(groups: Groups) -> Iterator[Chart]:
 
 
 def _summary(groups: Groups) -> Table:
-    names = [name for name in SUMMARY if any(name in result.summary for results in groups.values() for result in results)]
+    names = [
+        name for name in SUMMARY if any(name in result.summary for results in groups.values() for result in results)
+    ]
 
     def cell(results: list[Result], name: str) -> str:
         values = [result.summary[name] for result in results if name in result.summary]
         return f"{np.mean(values):.4g}" if values else ""
 
-    return Table(["Run", *names], [[label, *(cell(results, name) for name in names)] for label, results in groups.items()])
+    return Table(
+        ["Run", *names], [[label, *(cell(results, name) for name in names)] for label, results in groups.items()]
+    )
 
 
 def _grouped(sweep: Sweep) -> Groups:

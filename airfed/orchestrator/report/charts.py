@@ -60,8 +60,14 @@ class Chart:
         handles, labels, theory = [], [], None
         for index, entry in enumerate(self.lines):
             colour, x = COLOURS[index % len(COLOURS)], [plain(value) for value in entry.x] if named else entry.x
-            style = {"color": colour, "marker": MARKERS[index % 8] if entry.marked or len(x) == 1 else "", "markersize": 4}
-            handles += axes.plot(x, entry.y, linestyle="" if named else ("-", "-.", ":")[index // 8 % 3], linewidth=1.4, **style)
+            style = {
+                "color": colour,
+                "marker": MARKERS[index % 8] if entry.marked or len(x) == 1 else "",
+                "markersize": 4,
+            }
+            handles += axes.plot(
+                x, entry.y, linestyle="" if named else ("-", "-.", ":")[index // 8 % 3], linewidth=1.4, **style
+            )
             labels.append(plain(entry.label))
             if entry.band is not None:
                 low = np.maximum(entry.y - entry.band, entry.y / 10) if self.log_y else entry.y - entry.band
@@ -110,7 +116,9 @@ def line(label: str, x: Sequence[Any], runs: Sequence[list[Result]], metric: str
     return Line(label, list(x), y, band, law)
 
 
-def against_rounds(name: str, title: str, groups: Mapping[str, list[Result]], metric: str, axis: str = "round") -> Chart:
+def against_rounds(
+    name: str, title: str, groups: Mapping[str, list[Result]], metric: str, axis: str = "round"
+) -> Chart:
     """A metric as the run goes on, against the round or the airtime or energy spent so far."""
     lines = []
     for label, results in groups.items():
@@ -123,8 +131,12 @@ def against_rounds(name: str, title: str, groups: Mapping[str, list[Result]], me
         (y, band), theory = _mean(columns[metric]), _mean(columns["theory_mse"])[0]
         shown = np.flatnonzero(np.isfinite(y))
         pieces = np.array_split(shown, max(1, min(MOST_POINTS, len(shown))))
-        x, y, band, theory = (np.array([values[piece].mean() for piece in pieces if len(piece)]) for values in (x, y, band, theory))
+        x, y, band, theory = (
+            np.array([values[piece].mean() for piece in pieces if len(piece)]) for values in (x, y, band, theory)
+        )
         lines.append(Line(label, x, y, band, theory if metric == "mse" else None, marked=False))
     ends = [entry.x[-1] for entry in lines if len(entry.x)]
     wide = axis != "round" and bool(ends) and max(ends) > 10 * min(ends)
-    return Chart(name, title, LABELS[axis], LABELS.get(metric, metric), lines, log_x=wide, log_y=metric in ("mse", "nmse"))
+    return Chart(
+        name, title, LABELS[axis], LABELS.get(metric, metric), lines, log_x=wide, log_y=metric in ("mse", "nmse")
+    )

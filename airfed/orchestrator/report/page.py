@@ -38,14 +38,20 @@ class Section:
 
 
 def verdict_table(verdicts: list[Verdict]) -> Table:
-    return Table(["Check", "Expected", "Measured", "Result"], [[v.metric, v.expected, v.measured, "passed" if v.passed else "FAILED"] for v in verdicts])
+    return Table(
+        ["Check", "Expected", "Measured", "Result"],
+        [[v.metric, v.expected, v.measured, "passed" if v.passed else "FAILED"] for v in verdicts],
+    )
 
 
 def write(folder: Path, title: str, sections: list[Section]) -> Path:
     (folder / "figures").mkdir(parents=True, exist_ok=True)
 
     def render(drawing: Drawing) -> dict[str, str]:
-        figure, name = Figure(figsize=(5.6, 3.7), layout="constrained"), re.sub(r"[^a-z0-9]+", "-", drawing.name.lower())
+        figure, name = (
+            Figure(figsize=(5.6, 3.7), layout="constrained"),
+            re.sub(r"[^a-z0-9]+", "-", drawing.name.lower()),
+        )
         axes = figure.add_subplot()
         axes.set_title(plain(drawing.title), fontsize=11)
         drawing.draw(axes)

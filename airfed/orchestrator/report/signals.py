@@ -26,7 +26,11 @@ def pictures(result: Result) -> Iterator[Picture]:
     glimpse, devices = storage.load_state(result.folder / "glimpse.safetensors"), result.devices
     ofdm = Ofdm.model_validate(result.scenario["ofdm"])
     if glimpse:
-        yield Picture("estimate", "Estimate against truth, last round", lambda axes: _scatter(axes, glimpse["truth"], glimpse["estimate"]))
+        yield Picture(
+            "estimate",
+            "Estimate against truth, last round",
+            lambda axes: _scatter(axes, glimpse["truth"], glimpse["estimate"]),
+        )
     if (samples := glimpse.get("samples")) is not None and len(samples) >= ofdm.symbol_length and samples.any():
         yield Picture("spectrum", "Spectrum at the server", lambda axes: _spectrum(axes, samples, ofdm))
         yield Picture("grid", "Resource grid at the server", lambda axes: _grid(axes, samples, ofdm))
@@ -50,7 +54,9 @@ def _spectrum(axes: Axes, samples: Tensor, ofdm: Ofdm) -> None:
     window = np.hanning(ofdm.fft_size)
     segments = samples.unfold(0, ofdm.fft_size, ofdm.fft_size // 2).numpy() * window
     power = np.fft.fftshift(abs(np.fft.fft(segments)) ** 2, 1).mean(0) / (window**2).sum()
-    axes.plot(np.fft.fftshift(np.fft.fftfreq(ofdm.fft_size, 1e6 / ofdm.sample_rate)), _decibels(power), color=COLOURS[0])
+    axes.plot(
+        np.fft.fftshift(np.fft.fftfreq(ofdm.fft_size, 1e6 / ofdm.sample_rate)), _decibels(power), color=COLOURS[0]
+    )
     axes.set(xlabel="Frequency (MHz)", ylabel="Power per subcarrier (dB)")
     axes.grid(alpha=0.25)
 

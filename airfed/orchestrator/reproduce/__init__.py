@@ -10,7 +10,12 @@ from airfed.orchestrator.reproduce import blind, comparison, quantized_csi, reed
 from airfed.phy.errors import RunError
 from airfed.phy.schemes.base import Progress
 
-STUDIES = {"blind": blind.STUDY, "quantized-csi": quantized_csi.STUDY, "reed": reed.STUDY, "comparison": comparison.STUDY}
+STUDIES = {
+    "blind": blind.STUDY,
+    "quantized-csi": quantized_csi.STUDY,
+    "reed": reed.STUDY,
+    "comparison": comparison.STUDY,
+}
 
 
 def reproduce(

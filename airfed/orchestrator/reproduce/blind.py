@@ -15,7 +15,12 @@ ANTENNAS, NOISES = (1, 5, 40, 800), (20, 100)
 REFERENCE = {20: {1: 76.8, 5: 82.0, 40: 86.2, 800: 89.5}, 100: {1: 65.4, 5: 76.6, 40: 83.1, 800: 87.7}}
 """Accuracy in percent of an independent symbol-level simulation, with one seed. The paper gives only curves."""
 PAPER_POWER = 0.21
-COMBINERS, ARRAYS, SNRS, CSI_ERRORS = ("paper", "normalized", "lmmse"), (2, 5, 10, 20, 40, 80), (10, -25), (0, 5, 20, 60)
+COMBINERS, ARRAYS, SNRS, CSI_ERRORS = (
+    ("paper", "normalized", "lmmse"),
+    (2, 5, 10, 20, 40, 80),
+    (10, -25),
+    (0, 5, 20, 60),
+)
 READINGS = {"independent": 0, "alike": 3}
 """The mean of unit-variance readings: devices that agree are what `normalized` gains from."""
 SMALL = {"task.dataset": "digits", "task.partition.size": 100, "task.algorithm.lr": 0.01, "rounds": 200}
@@ -24,7 +29,11 @@ SMALL = {"task.dataset": "digits", "task.partition.size": 100, "task.algorithm.l
 def wishes(quick: bool) -> Iterator[Wish]:
     base: dict[str, Any] = SMALL if quick else {}
     for antennas, noise in itertools.product(reversed(ANTENNAS), NOISES):
-        yield Wish({"study": "paper", "antennas": antennas, "noise": noise}, "papers/blind", base | {"antennas": antennas, "channel.noise_power": noise})
+        yield Wish(
+            {"study": "paper", "antennas": antennas, "noise": noise},
+            "papers/blind",
+            base | {"antennas": antennas, "channel.noise_power": noise},
+        )
     yield Wish({"study": "paper", "antennas": 0}, "papers/blind", base | {"scheme": "ideal"})
     for error in CSI_ERRORS:
         changes = {"antennas": 40, "channel.noise_power": 20} | ({"scheme.csi_error": error} if error else {})
@@ -48,14 +57,38 @@ def _paper(sweep: Sweep, quick: bool) -> Iterator[Section | Verdict]:
         runs = {count: sweep.results({"study": "paper", "antennas": count, "noise": noise}) for count in ANTENNAS}
         accuracy = {count: accuracies(results)[0] for count, results in runs.items()}
         power = {count: results[0].summary["energy"] for count, results in runs.items()}
-        groups = {"error-free": ideal} | {f"{count} antennas, power {power[count]:.2f}": runs[count] for count in reversed(ANTENNAS)}
+        groups = {"error-free": ideal} | {
+            f"{count} antennas, power {power[count]:.2f}": runs[count] for count in reversed(ANTENNAS)
+        }
         charts.append(against_rounds(f"blind-noise-{noise}", f"Noise power {noise}", groups, "accuracy"))
-        rows.append([str(noise), *(f"{accuracy[count]:.1f} / {power[count]:.2f}" for count in ANTENNAS), f"{accuracies(ideal)[0]:.1f}"])
-        yield above(f"noise {noise}: more antennas raise accuracy (least step, points)", min(accuracy[b] - accuracy[a] for a, b in itertools.pairwise(ANTENNAS)), 0)
-        yield above(f"noise {noise}: more antennas lower the power (least step)", min(power[a] - power[b] for a, b in itertools.pairwise(ANTENNAS)), 0)
-        yield near(f"noise {noise}: the error follows its law (worst, dB)", max(abs(decibels(r) - decibels(r, "theory_mse")) for r in runs.values()), 0, 0.13)
+        rows.append(
+            [
+                str(noise),
+                *(f"{accuracy[count]:.1f} / {power[count]:.2f}" for count in ANTENNAS),
+                f"{accuracies(ideal)[0]:.1f}",
+            ]
+        )
+        yield above(
+            f"noise {noise}: more antennas raise accuracy (least step, points)",
+            min(accuracy[b] - accuracy[a] for a, b in itertools.pairwise(ANTENNAS)),
+            0,
+        )
+        yield above(
+            f"noise {noise}: more antennas lower the power (least step)",
+            min(power[a] - power[b] for a, b in itertools.pairwise(ANTENNAS)),
+            0,
+        )
+        yield near(
+            f"noise {noise}: the error follows its law (worst, dB)",
+            max(abs(decibels(r) - decibels(r, "theory_mse")) for r in runs.values()),
+            0,
+            0.13,
+        )
         if not quick:
-            yield from (near(f"noise {noise}, {n} antennas: accuracy (%)", accuracy[n], REFERENCE[noise][n], 2) for n in ANTENNAS[1:])
+            yield from (
+                near(f"noise {noise}, {n} antennas: accuracy (%)", accuracy[n], REFERENCE[noise][n], 2)
+                for n in ANTENNAS[1:]
+            )
     if not quick:
         yield near("the paper's average power at 800 antennas and noise 100", power[800], PAPER_POWER, 0.02)
     table = Table(["Noise", *(f"{count} antennas" for count in ANTENNAS), "Error-free"], rows)
@@ -64,11 +97,21 @@ def _paper(sweep: Sweep, quick: bool) -> Iterator[Section | Verdict]:
 
 def _imperfect(sweep: Sweep) -> Iterator[Section | Verdict]:
     runs = {error: sweep.results({"study": "csi", "error": error}) for error in CSI_ERRORS}
-    rows = [[str(e), f"{decibels(r):.2f}", f"{decibels(r, 'theory_mse'):.2f}", spread(accuracies(r))] for e, r in runs.items()]
-    chart = against_rounds("blind-csi", "Imperfect CSI, 40 antennas", {f"error variance {e}": r for e, r in runs.items()}, "accuracy")
+    rows = [
+        [str(e), f"{decibels(r):.2f}", f"{decibels(r, 'theory_mse'):.2f}", spread(accuracies(r))]
+        for e, r in runs.items()
+    ]
+    chart = against_rounds(
+        "blind-csi", "Imperfect CSI, 40 antennas", {f"error variance {e}": r for e, r in runs.items()}, "accuracy"
+    )
     table = Table(["CSI error variance", "Error (dB)", "Law (dB)", "Accuracy (%)"], rows)
     yield Section("Imperfect CSI", "Noise power 20. The summed channel has the variance 20.", [chart], [table])
-    yield near("imperfect CSI follows its law (worst, dB)", max(abs(decibels(r) - decibels(r, "theory_mse")) for r in runs.values()), 0, 0.13)
+    yield near(
+        "imperfect CSI follows its law (worst, dB)",
+        max(abs(decibels(r) - decibels(r, "theory_mse")) for r in runs.values()),
+        0,
+        0.13,
+    )
 
 
 def _combiners(sweep: Sweep) -> Iterator[Section | Verdict]:
@@ -77,14 +120,28 @@ def _combiners(sweep: Sweep) -> Iterator[Section | Verdict]:
         own = {"study": "combiners", "readings": readings, "snr": snr}
         runs = {c: [sweep.results(own | {"combiner": c, "antennas": count}) for count in ARRAYS] for c in COMBINERS}
         lines = [line(combiner, ARRAYS, results, "mse", theory=True) for combiner, results in runs.items()]
-        charts.append(Chart(f"blind-combiners-{readings}-{snr + 100}", f"Readings {readings}, {snr} dB", "Antennas", "Mean squared error", lines, True, True))
+        charts.append(
+            Chart(
+                f"blind-combiners-{readings}-{snr + 100}",
+                f"Readings {readings}, {snr} dB",
+                "Antennas",
+                "Mean squared error",
+                lines,
+                True,
+                True,
+            )
+        )
         for combiner in COMBINERS[1:]:
-            gains[readings, snr, combiner] = [decibels(a) - decibels(b) for a, b in zip(runs["paper"], runs[combiner], strict=True)]
+            gains[readings, snr, combiner] = [
+                decibels(a) - decibels(b) for a, b in zip(runs["paper"], runs[combiner], strict=True)
+            ]
             rows.append([readings, str(snr), combiner, *(f"{gain:.1f}" for gain in gains[readings, snr, combiner])])
     table = Table(["Readings", "SNR (dB)", "Combiner", *(f"{count} antennas" for count in ARRAYS)], rows)
     yield Section("Other combiners", "Gain over the paper's combiner in dB, for 20 devices.", charts, [table])
     yield above("normalized wins where devices agree (dB, 40 antennas)", gains["alike", 10, "normalized"][4], 6)
-    yield above("lmmse wins once antennas outnumber devices (dB, 40 antennas)", gains["independent", 10, "lmmse"][4], 15)
+    yield above(
+        "lmmse wins once antennas outnumber devices (dB, 40 antennas)", gains["independent", 10, "lmmse"][4], 15
+    )
 
 
 STUDY = Study("Blind transmitters", wishes, findings)

@@ -51,13 +51,30 @@ def wishes(quick: bool) -> Iterator[Wish]:
         changes = SCHEMES[scheme] | _impaired(BENCHES[bench]) | {"seed": seed, "rounds": rounds}
         yield Wish({"study": "learning", "bench": bench, "scheme": scheme}, "papers/comparison", changes)
     for scheme, seed in itertools.product(TRACKED, _seeds(quick)):
-        vectors = SCHEMES[scheme] | {"task": {"kind": "vectors", "length": 8000}, "rounds": 15 if quick else 40, "seed": seed}
-        yield Wish({"study": "oscillators", "scheme": scheme, "oscillators": "oracle"}, "papers/comparison", vectors | {"csi": "oracle", "impairments": None})
+        vectors = SCHEMES[scheme] | {
+            "task": {"kind": "vectors", "length": 8000},
+            "rounds": 15 if quick else 40,
+            "seed": seed,
+        }
+        yield Wish(
+            {"study": "oscillators", "scheme": scheme, "oscillators": "oracle"},
+            "papers/comparison",
+            vectors | {"csi": "oracle", "impairments": None},
+        )
         for oscillators in OSCILLATORS:
-            yield Wish({"study": "oscillators", "scheme": scheme, "oscillators": oscillators}, "papers/comparison", vectors | _impaired(oscillators))
+            yield Wish(
+                {"study": "oscillators", "scheme": scheme, "oscillators": oscillators},
+                "papers/comparison",
+                vectors | _impaired(oscillators),
+            )
     for symbols, snr in itertools.product(BEACONS, BEACON_SNRS):
         # One sure device keeps the run going, and its own beacons are not counted.
-        changes = {"task": {"kind": "vectors", "length": 8}, "devices": 11, "rounds": 10 if quick else 50, "channel.speed": 3}
+        changes = {
+            "task": {"kind": "vectors", "length": 8},
+            "devices": 11,
+            "rounds": 10 if quick else 50,
+            "channel.speed": 3,
+        }
         changes |= {"channel.snr_db": snr, "channel.gains_db": [30] + [0] * 10, "sync.beacon_symbols": symbols}
         yield Wish({"study": "beacon", "symbols": symbols, "snr": snr}, "papers/comparison", changes)
 
@@ -79,7 +96,9 @@ def _learning(sweep: Sweep) -> Iterator[Section | Verdict]:
     everything = sweep.results({"study": "learning"})
     airtime = min(result.metrics["airtime"].sum() for result in everything)
     # Enough for each scheme to use its airtime would be no limit, so the energy is that of the median scheme.
-    energy = float(np.median([result.metrics["energy"][: _within(result, airtime, np.inf)[0]].sum() for result in everything]))
+    energy = float(
+        np.median([result.metrics["energy"][: _within(result, airtime, np.inf)[0]].sum() for result in everything])
+    )
     scores = {}
     for bench in BENCHES:
         runs, rows = {s: sweep.results({"study": "learning", "bench": bench, "scheme": s}) for s in SCHEMES}, []
@@ -88,24 +107,66 @@ def _learning(sweep: Sweep) -> Iterator[Section | Verdict]:
             scores[bench, scheme] = accuracy.mean()
             per_round = [f"{1e3 * np.median(results[0].metrics['airtime']):.2f}", f"{results[0].summary['energy']:.0f}"]
             error = "signs" if "sign_errors" in results[0].summary else f"{decibels(results, 'nmse'):.1f}"
-            rows.append([scheme, *per_round, error, f"{rounds.mean():.0f}", spread(accuracy), spread(accuracies(results, 10))])
-        header = ["Scheme", "Airtime per round (ms)", "Energy per round", "NMSE (dB)", "Rounds in budget", "Accuracy in budget (%)", "At the end (%)"]
-        charts = [against_rounds(f"comparison-{bench}-{axis}", bench.capitalize(), runs, "accuracy", axis) for axis in ("airtime", "energy")]
+            rows.append(
+                [scheme, *per_round, error, f"{rounds.mean():.0f}", spread(accuracy), spread(accuracies(results, 10))]
+            )
+        header = [
+            "Scheme",
+            "Airtime per round (ms)",
+            "Energy per round",
+            "NMSE (dB)",
+            "Rounds in budget",
+            "Accuracy in budget (%)",
+            "At the end (%)",
+        ]
+        charts = [
+            against_rounds(f"comparison-{bench}-{axis}", bench.capitalize(), runs, "accuracy", axis)
+            for axis in ("airtime", "energy")
+        ]
         text = f"{BENCHES[bench]} linewidth. Every scheme has {airtime * 1e3:.0f} ms of airtime, calibration included, and the energy {energy:.3g}."
         yield Section(f"Equal budgets: {bench}", text, [*charts], [Table(header, rows)])
-    yield above("every scheme trains with good oscillators (least accuracy, %)", min(scores["good oscillators", s] for s in SCHEMES), 20)
-    yield above("with poor oscillators REED beats inversion (points)", scores["poor oscillators", "reed"] - scores["poor oscillators", "inversion"], 0)
+    yield above(
+        "every scheme trains with good oscillators (least accuracy, %)",
+        min(scores["good oscillators", s] for s in SCHEMES),
+        20,
+    )
+    yield above(
+        "with poor oscillators REED beats inversion (points)",
+        scores["poor oscillators", "reed"] - scores["poor oscillators", "inversion"],
+        0,
+    )
 
 
 def _oscillators(sweep: Sweep) -> Iterator[Section | Verdict]:
     names = ["oracle", *OSCILLATORS]
-    runs = {s: [sweep.results({"study": "oscillators", "scheme": s, "oscillators": name}) for name in names] for s in TRACKED}
+    runs = {
+        s: [sweep.results({"study": "oscillators", "scheme": s, "oscillators": name}) for name in names]
+        for s in TRACKED
+    }
     losses = {scheme: [decibels(results) - decibels(own[0]) for results in own[1:]] for scheme, own in runs.items()}
-    chart = Chart("oscillators", "From an oracle to free-running radios", "Oscillators: offset and linewidth", "Mean squared error", [line(s, names, own, "mse") for s, own in runs.items()], log_y=True)
-    rows = [[scheme, f"{decibels(runs[scheme][0]):.1f}", *(f"{loss:+.2f}" for loss in own)] for scheme, own in losses.items()]
-    yield Section("Oscillators", "Error with oracle CSI and perfect radios in dB, and what each step adds. 8,000 values.", [chart], [Table(["Scheme", *names], rows)])
+    chart = Chart(
+        "oscillators",
+        "From an oracle to free-running radios",
+        "Oscillators: offset and linewidth",
+        "Mean squared error",
+        [line(s, names, own, "mse") for s, own in runs.items()],
+        log_y=True,
+    )
+    rows = [
+        [scheme, f"{decibels(runs[scheme][0]):.1f}", *(f"{loss:+.2f}" for loss in own)]
+        for scheme, own in losses.items()
+    ]
+    yield Section(
+        "Oscillators",
+        "Error with oracle CSI and perfect radios in dB, and what each step adds. 8,000 values.",
+        [chart],
+        [Table(["Scheme", *names], rows)],
+    )
     yield near("REED loses little to 20 ppm oscillators (dB)", losses["reed"][1], 0, 1)
-    yield from (near(f"{scheme}: pilots cost little with a shared reference (dB)", losses[scheme][0], 0, 3) for scheme in TRACKED[1:])
+    yield from (
+        near(f"{scheme}: pilots cost little with a shared reference (dB)", losses[scheme][0], 0, 3)
+        for scheme in TRACKED[1:]
+    )
 
 
 def _beacon(sweep: Sweep) -> Iterator[Section | Verdict]:
@@ -115,8 +176,16 @@ def _beacon(sweep: Sweep) -> Iterator[Section | Verdict]:
 
     rates = {symbols: np.array([heard(symbols, snr) for snr in BEACON_SNRS]) for symbols in BEACONS}
     lines = [Line(f"{symbols} symbols", BEACON_SNRS, own) for symbols, own in rates.items()]
-    table = Table(["Beacon", *(f"{snr} dB" for snr in BEACON_SNRS)], [[f"{n} symbols", *(f"{rate:.2f}" for rate in own)] for n, own in rates.items()])
-    yield Section("Beacon detection", "On TDL-A at 3 m/s, so fades are included.", [Chart("beacon", "Beacon detection", "Mean SNR (dB)", "Share of rounds joined", lines)], [table])
+    table = Table(
+        ["Beacon", *(f"{snr} dB" for snr in BEACON_SNRS)],
+        [[f"{n} symbols", *(f"{rate:.2f}" for rate in own)] for n, own in rates.items()],
+    )
+    yield Section(
+        "Beacon detection",
+        "On TDL-A at 3 m/s, so fades are included.",
+        [Chart("beacon", "Beacon detection", "Mean SNR (dB)", "Share of rounds joined", lines)],
+        [table],
+    )
     yield above("a longer beacon is heard more often", float((rates[16] - rates[4]).mean()), 0)
 
 

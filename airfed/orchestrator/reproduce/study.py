@@ -35,7 +35,9 @@ def spread(values: np.ndarray) -> str:
 
 
 def near(claim: str, measured: float, expected: float, tolerance: float) -> Verdict:
-    return Verdict(claim, f"{expected:.4g} ± {tolerance:.2g}", f"{measured:.4g}", bool(abs(measured - expected) <= tolerance))
+    return Verdict(
+        claim, f"{expected:.4g} ± {tolerance:.2g}", f"{measured:.4g}", bool(abs(measured - expected) <= tolerance)
+    )
 
 
 def above(claim: str, measured: float, least: float) -> Verdict:

@@ -100,7 +100,9 @@ class Medium(ABC):
     state: State
 
     @abstractmethod
-    def uplink(self, frame: Frame, bursts: Mapping[int, Signal], gains: Tensor) -> Iterator[tuple[Tensor, Tensor | None]]:
+    def uplink(
+        self, frame: Frame, bursts: Mapping[int, Signal], gains: Tensor
+    ) -> Iterator[tuple[Tensor, Tensor | None]]:
         """Fade and sum the devices' bursts and add noise.
 
         Yields:

@@ -99,7 +99,9 @@ class GridMedium(Medium):
         self.everyone = tuple(range(setup.devices))
         self.state = {}
 
-    def uplink(self, frame: Frame, bursts: Mapping[int, Signal], gains: Tensor) -> Iterator[tuple[Tensor, Tensor | None]]:
+    def uplink(
+        self, frame: Frame, bursts: Mapping[int, Signal], gains: Tensor
+    ) -> Iterator[tuple[Tensor, Tensor | None]]:
         setup, window, csi = self.setup, frame.window, oracle_csi(self.setup, frame)
         random = keyed.generator(setup.seed, "noise", window.round, window.index, compute=setup.compute)
         gains = (gains * self.amplitudes).to(setup.compute)
@@ -198,7 +200,9 @@ class GridMedium(Medium):
         memory = state.get("before" if again else "after") if correlation else None
         ends, size = [], frame.block_symbols(self.setup.antennas)
         if self.scatter.width > 1:
-            size = min(size, frame.block_symbols(self.setup.antennas * (1 if window.turns else self.setup.devices), 2**22))
+            size = min(
+                size, frame.block_symbols(self.setup.antennas * (1 if window.turns else self.setup.devices), 2**22)
+            )
         draws = previous = None
         for block in frame.blocks(min(size, frame.chunk_symbols)):
             senders = frame.senders(block.turn)

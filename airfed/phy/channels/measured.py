@@ -42,7 +42,9 @@ class Measured(TapChannel):
             raise self._refusal(f"device {powers.argmin()} has no path; leave it out")
         delays = np.where(abs(gains).any(1), delays, 0)  # Sionna RT marks a missing path with a delay of -1.
         if abs(delays).max() * setup.ofdm.sample_rate > MAX_TAPS:
-            raise self._refusal(f"a delay of {abs(delays).max():g} s is more than {MAX_TAPS} samples; tau is in seconds")
+            raise self._refusal(
+                f"a delay of {abs(delays).max():g} s is more than {MAX_TAPS} samples; tau is in seconds"
+            )
         fixed = torch.from_numpy(gains / np.sqrt(powers.mean()) if self.normalize else gains)
         return Paths(lambda times: fixed.expand(len(times), -1, -1, -1), torch.from_numpy(delays))
 

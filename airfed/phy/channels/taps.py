@@ -78,7 +78,9 @@ class TapMedium(Medium):
         nodes = position.floor().long()[:, None] + torch.arange(-3, 5)
         pages = range(int(nodes[0, 0]) // self.page_size, int(nodes[-1, -1]) // self.page_size + 1)
         samples = torch.cat([self.page(page) for page in pages]) if len(pages) > 1 else self.page(pages[0])
-        used = samples[int(nodes[0, 0]) - pages[0] * self.page_size : int(nodes[-1, -1]) + 1 - pages[0] * self.page_size]
+        used = samples[
+            int(nodes[0, 0]) - pages[0] * self.page_size : int(nodes[-1, -1]) + 1 - pages[0] * self.page_size
+        ]
         weights = torch.zeros(len(times), len(used)).scatter_(1, nodes - nodes[0, 0], _lagrange(position % 1))
         taps = weights @ torch.view_as_real(used).flatten(1)
         return torch.view_as_complex(taps.view(len(times), *used.shape[1:], 2))
@@ -108,7 +110,9 @@ class TapMedium(Medium):
         # A link that never moves keeps the fade it has, and so that is its mean power.
         if self.paths.powers is not None and self.paths.doppler:
             return self.paths.powers.float() * self.channel.amplitudes(self.setup) ** 2
-        return torch.cat([power_of(gains).mean((1, 3)) for gains in self._typical(max(16, 512 // self.setup.antennas))]).mean(0)
+        return torch.cat(
+            [power_of(gains).mean((1, 3)) for gains in self._typical(max(16, 512 // self.setup.antennas))]
+        ).mean(0)
 
     def sample(self, count: int) -> Tensor:
         gains = torch.cat([piece[:, 0] for piece in self._typical(-(-count // self.setup.devices))])
@@ -121,7 +125,9 @@ class TapMedium(Medium):
         taps = self.taps(middle + torch.arange(block.symbols, dtype=torch.float64) * ofdm.symbol_length)
         return taps[:, :, list(frame.senders(block.turn))].permute(2, 1, 0, 3)
 
-    def uplink(self, frame: Frame, bursts: Mapping[int, Signal], gains: Tensor) -> Iterator[tuple[Tensor, Tensor | None]]:
+    def uplink(
+        self, frame: Frame, bursts: Mapping[int, Signal], gains: Tensor
+    ) -> Iterator[tuple[Tensor, Tensor | None]]:
         setup, window, csi = self.setup, frame.window, oracle_csi(self.setup, frame)
         random = keyed.generator(setup.seed, "noise", window.round, window.index, compute=setup.compute)
         devices = list(window.devices)

@@ -26,7 +26,12 @@ class Tdl(SpreadChannel):
 
     def paths(self, setup: Setup) -> Paths:
         model = sionna().channel.tr38901.TDL(
-            self.profile, self.delay_spread, setup.ofdm.carrier, min_speed=self.speed, num_rx_ant=setup.antennas, **DOUBLE
+            self.profile,
+            self.delay_spread,
+            setup.ofdm.carrier,
+            min_speed=self.speed,
+            num_rx_ant=setup.antennas,
+            **DOUBLE,
         )
         independent = replay([model] * setup.devices, setup.seed)
 

@@ -27,7 +27,9 @@ class Urban(MovingChannel):
     def check(self, setup: Setup, csi: Csi) -> None:
         super().check(setup, csi)
         if not 0.5e9 <= setup.ofdm.carrier <= 100e9:
-            raise InputError(f"ofdm.carrier: {self.kind} is defined from 0.5e9 to 100e9 Hz, not at {setup.ofdm.carrier:g}")
+            raise InputError(
+                f"ofdm.carrier: {self.kind} is defined from 0.5e9 to 100e9 Hz, not at {setup.ofdm.carrier:g}"
+            )
 
     def paths(self, setup: Setup) -> Paths:
         models = [self._drop(setup, device) for device in range(setup.devices)]

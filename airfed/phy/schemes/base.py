@@ -115,7 +115,9 @@ class Scheme(Part):
     def check(self, setup: Setup, channel: Channel | None) -> None:
         """Raise `InputError` if the scenario does not suit the scheme. There is no channel model on real radios."""
         if self.csi == "transmit" and setup.antennas > 1:
-            raise InputError(f"antennas: {self.kind} aligns the devices at one antenna, not {setup.antennas}; set it to 1")
+            raise InputError(
+                f"antennas: {self.kind} aligns the devices at one antenna, not {setup.antennas}; set it to 1"
+            )
 
     def prepare(self, setup: Setup, channel: Channel | None, progress: Progress) -> Tables:
         """Work out the tables that all nodes share."""

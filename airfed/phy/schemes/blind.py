@@ -61,7 +61,10 @@ class Blind(Scheme):
         if self.alpha:
             return {"mean_power": mean_power, "alpha": self.alpha + self.alpha_slope * view.round}
         need = max(report["rms"] / power for report, power in zip(view.reports, view.link_powers, strict=True))
-        return {"mean_power": mean_power, "alpha": math.sqrt(view.setup.power) / (need * mean_power) if need else math.inf}
+        return {
+            "mean_power": mean_power,
+            "alpha": math.sqrt(view.setup.power) / (need * mean_power) if need else math.inf,
+        }
 
     def encode(self, values: Tensor, view: DeviceView) -> Tensor:
         alpha = view.plan["alpha"] if view.plan["alpha"] < math.inf else 0.0

@@ -129,7 +129,9 @@ def train(options: Dqn, problem: Problem, magnitudes: Tensor, progress: Progress
         optimizer.step()
         if (step + 1) % TARGET_EVERY == 0 or step + 1 == options.steps:
             target.load_state_dict(network.state_dict())
-            curve.append((step + 1, sum(rewards) / len(rewards), trial.error(*network.act(trial.state())).mean().item()))
+            curve.append(
+                (step + 1, sum(rewards) / len(rewards), trial.error(*network.act(trial.state())).mean().item())
+            )
             rewards.clear()
             progress("Training the DQN", step + 1, options.steps)
     return {f"network.{name}": value for name, value in network.state_dict().items()} | {"curve": torch.tensor(curve)}

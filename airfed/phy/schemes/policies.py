@@ -50,7 +50,9 @@ class Codebook:
 
         start = magnitudes.double().quantile((torch.arange(cells, dtype=torch.float64) + 0.5) / cells)
         start = start.round(decimals=5).unique()[:, None].numpy()
-        found = KMeans(len(start), init=start, n_init=1, max_iter=1000, tol=1e-7).fit(magnitudes.double()[:, None].numpy())
+        found = KMeans(len(start), init=start, n_init=1, max_iter=1000, tol=1e-7).fit(
+            magnitudes.double()[:, None].numpy()
+        )
         members = [magnitudes.double()[found.labels_ == cell] for cell in found.cluster_centers_[:, 0].argsort()]
         return cls(torch.stack([m.mean() for m in members]), torch.stack([m.square().mean() for m in members]))
 

@@ -17,7 +17,9 @@ from airfed.phy.schemes.base import Tables
 FORMAT = "1"
 
 
-def load_or_train(file: Path | None, purpose: dict[str, Any], recipe: dict[str, Any], train: Callable[[], Tables]) -> Tables:
+def load_or_train(
+    file: Path | None, purpose: dict[str, Any], recipe: dict[str, Any], train: Callable[[], Tables]
+) -> Tables:
     """The policy for ``purpose``: the user's file if it fits, or one from the cache that also had the same recipe."""
     described = json.dumps(purpose, sort_keys=True)
     name = hashlib.sha256(f"{FORMAT}{described}{sorted(recipe.items())}".encode()).hexdigest()[:16]

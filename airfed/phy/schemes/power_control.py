@@ -56,7 +56,9 @@ class PowerControl(Scheme):
     def check(self, setup: Setup, channel: Channel | None) -> None:
         super().check(setup, channel)
         if self.power_levels and max(self.power_levels) > setup.power:
-            raise InputError(f"scheme.power_levels: {max(self.power_levels):g} exceeds power, {setup.power:g}; raise that")
+            raise InputError(
+                f"scheme.power_levels: {max(self.power_levels):g} exceeds power, {setup.power:g}; raise that"
+            )
         if isinstance(channel, GridChannel):
             if channel.coherence == "symbol" or channel.frequency_correlation < 1:
                 raise InputError(
@@ -138,7 +140,9 @@ class PowerControl(Scheme):
                 return {"power": powers.tolist(), "eta": eta}
             return {"level": (powers[:, None] - tables["powers"]).abs().argmin(1).tolist(), "eta": eta}
         if self.policy == "exact":
-            levels, best = policies.exact(means, tables["squares"][cells] * links, tables["powers"], tables["etas"], noise)
+            levels, best = policies.exact(
+                means, tables["squares"][cells] * links, tables["powers"], tables["etas"], noise
+            )
         else:
             current = view.state.get("levels", torch.zeros(view.setup.devices, dtype=torch.int64))
             network = self._network(tables)
@@ -161,11 +165,16 @@ class PowerControl(Scheme):
         plan = view.plan
         power = view.tables["powers"][int(plan["level"])].item() if "level" in plan else plan["power"]
         scale = math.sqrt(power) / plan["scale"] if plan["scale"] else 0.0
-        return pack((values - plan["mean"] / view.senders) * (view.senders * scale)) * view.channel.sgn().conj_physical()
+        return (
+            pack((values - plan["mean"] / view.senders) * (view.senders * scale)) * view.channel.sgn().conj_physical()
+        )
 
     def decode(self, grid: Tensor, view: ServerView) -> Tensor:
         plan = view.plan
-        return unpack(grid[0, 0], view.length) * (plan["scale"] / (len(view.devices) * math.sqrt(plan["eta"]))) + plan["mean"]
+        return (
+            unpack(grid[0, 0], view.length) * (plan["scale"] / (len(view.devices) * math.sqrt(plan["eta"])))
+            + plan["mean"]
+        )
 
     def theory(self, view: ServerView, truth: Truth) -> float | None:
         """Given the round's channels and values: misalignment plus noise."""

@@ -66,7 +66,9 @@ class Reed(Scheme):
         model, chips, antennas = truth.model, self.chips, view.setup.antennas
         if not isinstance(model, Rayleigh):
             return None
-        stale = torch.tensor([true / believed for true, believed in zip(truth.link_powers, view.link_powers, strict=True)])
+        stale = torch.tensor(
+            [true / believed for true, believed in zip(truth.link_powers, view.link_powers, strict=True)]
+        )
         arriving = truth.values * stale[:, None]
         signed, squares = arriving.sum(0), energy_of(arriving)
         bias, size = signed - truth.values.sum(0), arriving.abs_().sum(0)
