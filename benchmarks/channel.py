@@ -18,7 +18,7 @@ from airfed.phy import sync
 from airfed.phy.frame import Frame, Grid, Window
 from airfed.phy.stream import reader
 from benchmarks import peers
-from benchmarks.timing import CORES, rate, round_seconds, seconds, threads
+from benchmarks.timing import rate, round_seconds, seconds, threads
 
 HEADER = ("Job", "airfed", "Baseline", "Its rate", "Ratio")
 TDL = {"channel": {"kind": "tdl", "profile": "C", "delay_spread": 300e-9, "speed": 3}}
@@ -43,7 +43,7 @@ def chunks(frame, piece):
         yield piece[: block.symbols * 320]
 
 
-def applied(changes, samples, cores=CORES):
+def applied(changes, samples):
     """Drawing the fading, applying it and any impairments, and adding noise, with no sockets."""
     scenario = loading.load(TDL, changes)
     medium, chains, numbers = scenario.channel.open(scenario), scenario.impairments.chains(scenario), itertools.count(1)
@@ -58,7 +58,7 @@ def applied(changes, samples, cores=CORES):
         for chunk, _ in medium.uplink(frame, bursts, gains):
             chunk.cpu()
 
-    with threads(cores):
+    with threads(1):
         return samples / seconds(once), len(medium.lags)
 
 
@@ -144,10 +144,11 @@ def waveform():
 
 def rows():
     roles.tune_process()
-    ours, taps = applied({}, 4_000_000)
+    ours, taps = applied({}, 10_000_000)
     sionna, gnuradio = peers.sionna_apply(10, 1, taps), peers.gnuradio(10, taps)
     yield compared("Applying the channel, 10 devices", ours, "Sionna", sionna)
-    yield compared("The same on one core", applied({}, 4_000_000, cores=1)[0], "Sionna", sionna)
+    cached = max(peers.sionna_apply(10, 1, taps, count) for count in (256, 1024, 4096))
+    yield compared("The same", ours, "Sionna on bursts that fit the cache", cached)
     yield compared("The emulator process, fed and drained over ZeroMQ", over_sockets(10_000_000), "GNU Radio", gnuradio)
     taken, summary = round_seconds(TDL, {"task": {"kind": "vectors", "length": 1_000_000}, "rounds": 6})
     yield compared("Whole REED rounds of 1,000,000 values, 12 processes", summary["samples"] / taken, "Sionna", sionna)
@@ -160,6 +161,8 @@ def rows():
         theirs = peers.sionna_apply(changes.get("devices", 10), changes.get("antennas", 1), taps)
         yield compared(f"Applying: {job}", applied(changes, samples)[0], "Sionna", theirs)
     theirs = peers.gnuradio(10, taps, cfo=1e-3, clock=1.00002)
+    offsets = {"impairments": {"cfo_ppm": 1, "clock_ppm": 20}}
+    yield compared("Applying: carrier and clock offsets", applied(offsets, 1_000_000)[0], "GNU Radio", theirs)
     yield compared(
         "Applying: all impairments",
         applied({"impairments": IMPAIRED}, 500_000)[0],

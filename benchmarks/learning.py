@@ -1,6 +1,8 @@
 """A round of the REED paper's experiment, against its training steps alone."""
 
+import contextlib
 import multiprocessing
+import statistics
 import time
 
 import torch
@@ -31,28 +33,34 @@ def stepper(model, batches=94):
     return steps
 
 
-def tuned_share(barrier, times):
+def tuned_share(barrier):
     roles.tune_process()
     steps = stepper(models.cnn((1, 28, 28), 10))
     steps(20)
-    for _ in range(3):
+    while True:
         barrier.wait()
-        started = time.perf_counter()
         steps(STEPS // CORES)
         barrier.wait()
-        times.put(time.perf_counter() - started)
 
 
-def floor():
+@contextlib.contextmanager
+def bare_steps():
+    """A function that times a round's training steps, shared evenly among one process per core."""
     context = multiprocessing.get_context("spawn")
-    barrier, times = context.Barrier(CORES), context.Queue()
-    workers = [context.Process(target=tuned_share, args=(barrier, times)) for _ in range(CORES)]
+    barrier = context.Barrier(CORES + 1)
+    workers = [context.Process(target=tuned_share, args=(barrier,), daemon=True) for _ in range(CORES)]
+
+    def measure():
+        barrier.wait()
+        started = time.perf_counter()
+        barrier.wait()
+        return time.perf_counter() - started
+
     for worker in workers:
         worker.start()
-    measured = sorted(times.get() for _ in range(3 * CORES))
+    yield measure
     for worker in workers:
-        worker.join()
-    return measured[len(measured) // 2]
+        worker.kill()
 
 
 def plain_script():
@@ -72,13 +80,21 @@ def plain_script():
 
 
 def rows():
-    plain, bare = plain_script(), floor()
-    keys = {"scheme.chips": 4, "task.partition": "iid", "rounds": 6}
-    for name, taken in (
-        ("Bare tuned steps on all cores", bare),
-        ("airfed, 12 processes, with evaluation", round_seconds("papers/reed", keys)[0]),
-        ("airfed, the same with Dirichlet shares", round_seconds("papers/reed", {"scheme.chips": 4, "rounds": 4})[0]),
-        ("airfed in-process, one core", round_seconds("papers/reed", keys | {"rounds": 2}, in_process=True)[0]),
-        ("A plain script on all cores, with no waveform", plain),
-    ):
-        yield name, duration(taken), f"{taken / bare:.2f}"
+    """A machine's speed wanders, so the bare steps are timed between the rounds that they are compared with."""
+    with bare_steps() as measure:
+        plain = plain_script()
+        yield "A plain script on all cores, with no waveform", duration(plain), f"{plain / measure():.2f}"
+        for name, partition, rounds, in_process in (
+            ("airfed, 12 processes, with evaluation", "iid", 7, False),
+            ("The same with Dirichlet shares", "dirichlet", 5, False),
+            ("In-process, training on one core", "iid", 2, True),
+        ):
+            pairs, keys = [], {"scheme.chips": 4, "task.partition": partition, "rounds": rounds}
+            round_seconds(
+                "papers/reed",
+                keys,
+                in_process,
+                lambda outcome, _, pairs=pairs: pairs.append((outcome.metrics["seconds"], measure())),
+            )
+            ours, bare = map(statistics.median, zip(*pairs[1:], strict=True))
+            yield name, duration(ours), f"{ours / bare:.2f} (of {duration(bare)})"

@@ -15,16 +15,13 @@ def noise(*shape):
     return torch.randn(*shape, dtype=torch.complex64)
 
 
-def sionna_apply(devices, antennas, taps):
-    """Samples per second of `ApplyTimeChannel` with static taps, at the best of three burst lengths."""
-    best = 0
-    for count in (256, 2048, 16384):
-        if count * devices * antennas * taps < 3e7:
-            block, x = sionna().channel.ApplyTimeChannel(count, taps), noise(1, devices, 1, count)
-            h = noise(1, 1, antennas, devices, 1, 1, taps)
-            with threads(CORES):
-                best = max(best, count / seconds(lambda block=block, x=x, h=h: block(x, h, 0.01), budget=0.2))
-    return best
+def sionna_apply(devices, antennas, taps, count=20_000):
+    """Samples per second of `ApplyTimeChannel` with static taps, on a burst of ``count`` samples."""
+    count = min(count, 30_000_000 // (devices * antennas * taps))
+    block, x = sionna().channel.ApplyTimeChannel(count, taps), noise(1, devices, 1, count)
+    h = noise(1, 1, antennas, devices, 1, 1, taps)
+    with threads(CORES):
+        return count / seconds(lambda: block(x, h, 0.01), budget=0.3)
 
 
 def sionna_rayleigh(devices, antennas, elements):

@@ -5,13 +5,14 @@ import math
 from collections.abc import Iterable, Iterator
 
 import msgspec
+import numpy as np
 import torch
 from torch import Tensor
 
 from airfed.nodes.parts import StationPart, remote
 from airfed.nodes.radios.base import Radio, Status
 from airfed.nodes.tracker import Tracker
-from airfed.phy.arrays import energy_of, is_finite, power_of
+from airfed.phy.arrays import energy_of, is_finite
 from airfed.phy.errors import RunError
 from airfed.phy.frame import Window, frame_of, known_symbol
 from airfed.phy.schemes.base import DeviceView, Report, Tables
@@ -58,7 +59,7 @@ class Device:
         self.part, self.scheme, self.radio, self.index, self.tables = part, part.scheme, radio, index, tables
         self.worker, self.tracker = part.task.worker(part, index), Tracker(part)
         self.scheme_state: State = {}
-        self.energy = self.peak = self.level = 0.0
+        self.energy = self.level = 0.0
 
     @remote
     def compute(self, round_: int, model: Tensor | None) -> Tensor | None:
@@ -133,8 +134,8 @@ class Device:
 
     def _metered(self, chunks: Iterable[Tensor]) -> Iterator[Tensor]:
         for chunk in chunks:
-            power = power_of(chunk)
-            self.peak, self.total = max(self.peak, power.max().item()), self.total + power.sum().item()
+            power = np.square(np.abs(chunk.numpy()))  # NumPy's magnitude is many times faster than torch's.
+            self.peak, self.total = max(self.peak, float(power.max())), self.total + float(power.sum())
             yield chunk
 
     @remote

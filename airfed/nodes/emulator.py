@@ -147,7 +147,7 @@ class Emulator:
             (self.medium.link_powers * power_of(self._gains(self.window.start)[0])).tolist() if self.wander else None
         )
         state = {
-            "medium": self.medium.state,
+            "medium": dict(self.medium.state),
             "oscillators": {radio: chain.state for radio, chain in self.noisy.items()},
         }
         rejected, self.port.rejected = self.port.rejected, 0
@@ -155,7 +155,7 @@ class Emulator:
 
     @remote
     def restore(self, state: State) -> None:
-        self.medium.state = state.get("medium", {})
+        self.medium.state = dict(state.get("medium", {}))
         for radio, chain in self.noisy.items():
             chain.state = state.get("oscillators", {}).get(radio, {})
 

@@ -27,7 +27,7 @@ class Tracker:
         if not self.state:
             return 0
         (first, first_shift), (latest, shift) = self.state["first"], self.state["latest"]
-        # Multipath moves a beacon by a few samples, so a clock's rate shows only over a longer time than it is used for.
+        # Multipath moves a beacon by a few samples, so a clock's rate is trusted only over a long baseline.
         steady = latest - first > 4 * (time - latest) > 0
         return shift + (round((shift - first_shift) * (time - latest) / (latest - first)) if steady else 0)
 

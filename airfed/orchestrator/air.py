@@ -28,7 +28,7 @@ class Air:
     def __init__(self, scenario: Scenario, cluster: Cluster) -> None:
         self.scenario, self.cluster, self.live = scenario, cluster, scenario.live
         self.names = scenario.stations[1:]
-        self.clock = self.next_round = 0
+        self.clock = self.next_round = self.ended = 0
         self.carried: Carried | None = None
         self.states: dict[str, State] = {}
         """The latest state of each node."""

@@ -25,11 +25,13 @@ class Cluster(ABC):
     """Losses and returns, until the round loop takes them."""
 
     @abstractmethod
-    def call(self, calls: list[Call], *, deadline: float | None = None, together: bool = False) -> dict[str, Any]:
+    def call(
+        self, calls: list[Call], *, deadline: float | None = None, together: bool = False, heavy: bool = False
+    ) -> dict[str, Any]:
         """Make calls, in order within each process, and give each node's last result.
 
         A device that is lost, or later than the ``deadline``, has no result. If the calls only work ``together``,
-        a loss ends the wait for all of them.
+        a loss ends the wait for all of them. ``heavy`` calls keep a core busy for long, and are started in order.
         """
 
     def ask(self, node: str, method: str, *arguments: Any) -> Any:
@@ -67,7 +69,9 @@ class InProcess(Cluster):
                 raise self._failure(names[0], error) from error
         self.new = list(self.nodes)
 
-    def call(self, calls: list[Call], *, deadline: float | None = None, together: bool = False) -> dict[str, Any]:
+    def call(
+        self, calls: list[Call], *, deadline: float | None = None, together: bool = False, heavy: bool = False
+    ) -> dict[str, Any]:
         results = {}
         for call in calls:
             try:

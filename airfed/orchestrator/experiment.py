@@ -1,6 +1,5 @@
 """Everything that is checked and worked out before any process starts."""
 
-import os
 from dataclasses import dataclass, field
 
 import psutil
@@ -11,6 +10,7 @@ from airfed.orchestrator.scenario import Scenario
 from airfed.phy.errors import InputError
 from airfed.phy.frame import Frame, Window
 from airfed.phy.options import suggest
+from airfed.phy.parallel import cores
 from airfed.phy.schemes.base import Tables
 
 MOST_OWN_PROCESSES = 100
@@ -49,7 +49,7 @@ class Experiment:
     def groups(self) -> list[range]:
         """The devices of each local process. A real radio needs a process to itself."""
         scenario = self.scenario
-        count = scenario.devices if scenario.devices <= MOST_OWN_PROCESSES else os.cpu_count() or 1
+        count = scenario.devices if scenario.devices <= MOST_OWN_PROCESSES else cores()
         count = scenario.devices if scenario.live else min(scenario.processes or count, scenario.devices)
         return [range(scenario.devices * n // count, scenario.devices * (n + 1) // count) for n in range(count)]
 

@@ -100,7 +100,8 @@ class Journal:
             storage.GrowingArray(folder / "estimates.npy", (experiment.length,), self.rounds) if keeps else None
         )
         self.arrays = [array for array in (self.devices, self.estimates) if array]
-        self.saved, self.shown = time.monotonic(), None
+        self.saved = time.monotonic()
+        self.shown: Outcome | None = None
         self.describe("running")
 
     def _keep(self, name: str, header: tuple[str, ...], rounds: float) -> int:

@@ -27,6 +27,7 @@ from airfed.orchestrator.experiment import Experiment
 from airfed.orchestrator.launcher import Launcher
 from airfed.orchestrator.members import Member, Members, RefusalError
 from airfed.phy.errors import InputError, RunError
+from airfed.phy.parallel import cores
 from airfed.phy.schemes.base import Progress
 
 RESTARTS = 5
@@ -166,7 +167,9 @@ class Network(Cluster):
         member = self.members.by_name.get(node)
         return bool(member and member.opened and not member.silent and not member.pending)
 
-    def call(self, calls: list[Call], *, deadline: float | None = None, together: bool = False) -> dict[str, Any]:
+    def call(
+        self, calls: list[Call], *, deadline: float | None = None, together: bool = False, heavy: bool = False
+    ) -> dict[str, Any]:
         batches: dict[Member, list[Call]] = {}
         for call in calls:
             member = self.members.by_name.get(call.node)
@@ -174,12 +177,15 @@ class Network(Cluster):
                 batches.setdefault(member, []).append(call)
             elif together:
                 return {}
-        for member, batch in batches.items():
-            self._request(member, batch)
+        if heavy:
+            self._request_in_turn(batches)
+        else:
+            for member, batch in batches.items():
+                self._request(member, batch)
         ends, self.lost = time.monotonic() + (deadline or float("inf")), False
         owing = list(batches)
         while owing and not (together and self.lost and any(member.fresh for member in batches)):
-            if not owing[-1].pending or owing[-1].fresh:
+            if not _owes(owing[-1]):
                 owing.pop()
             elif time.monotonic() > ends:
                 self.events += [Event(name, "late", f"no update within {deadline:g} s") for name in owing.pop().names]
@@ -191,6 +197,17 @@ class Network(Cluster):
             if together and not member.fresh:
                 member.pending = None  # An answer to a window that was given up is not wanted.
         return results
+
+    def _request_in_turn(self, batches: dict[Member, list[Call]]) -> None:
+        """Give local processes a core each at a time. Taking turns on one, they would evict each other's cache."""
+        local = [member for member in batches if member.names in self.local]
+        for member in (member for member in batches if member not in local):
+            self._request(member, batches[member])
+        for number, member in enumerate(local):
+            while sum(map(_owes, local[:number])) >= cores():
+                self._pump()
+            if not member.fresh:
+                self._request(member, batches[member])
 
     def _request(self, member: Member, calls: list[Call]) -> None:
         member.pending, member.active, member.results = (next(self.serials), calls), time.monotonic(), {}
@@ -204,7 +221,7 @@ class Network(Cluster):
         """Handle what has come in, and now and then look for what has not."""
         ready = dict(self.poller.poll(timeout))
         if self.socket in ready:
-            while self.socket.getsockopt(zmq.EVENTS) & zmq.POLLIN:  # type: ignore[operator]
+            while int(self.socket.getsockopt(zmq.EVENTS)) & zmq.POLLIN:
                 self._handle(self.socket.recv_multipart(copy=False))
         if self.launcher and self.launcher.descriptor in ready:
             for names, status in self.launcher.ended():
@@ -310,6 +327,10 @@ class Network(Cluster):
 
     def close(self) -> None:
         self.cleanup.close()
+
+
+def _owes(member: Member) -> bool:
+    return member.pending is not None and not member.fresh
 
 
 def _role(name: str) -> str:

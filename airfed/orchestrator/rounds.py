@@ -22,6 +22,8 @@ from airfed.phy.setup import State
 
 ATTEMPTS = 3
 """How often an uplink is tried when it is spoiled through no device's fault."""
+HEAVY_SECONDS = 0.005
+"""Devices that take longer than this each to compute are given the cores in turn."""
 
 
 @dataclass
@@ -43,7 +45,7 @@ class Rounds:
     def __init__(self, experiment: Experiment, cluster: Cluster, state: State) -> None:
         self.experiment, self.scenario, self.cluster = experiment, experiment.scenario, cluster
         self.air = Air(self.scenario, cluster)
-        self.nodes = self.air.states
+        self.nodes, self.heavy = self.air.states, False
         self.nodes |= state.get("nodes", {})
         self._muster()
         self.nodes["server"] = cluster.ask("server", "state")
@@ -104,7 +106,7 @@ class Rounds:
         }
 
     def _muster(self) -> list[str]:
-        """Give new nodes their state. A real radio that was opened anew has a new clock, and must find the beacon again."""
+        """Give new nodes their state. A real radio that was reopened has a new clock, and must find the beacon anew."""
         if fresh := self.cluster.muster():
             if self.scenario.live:
                 self.nodes |= {name: self.nodes[name] | {"tracker": {}} for name in fresh if name in self.nodes}
@@ -132,16 +134,19 @@ class Rounds:
 
     def _compute(self, round_: int, model: Tensor | None) -> dict[int, Tensor]:
         chosen, arguments = self._choose(round_), (round_, model)
-        calls = [Call(self.names[device], "compute", arguments) for device in chosen]
-        results = self.cluster.call(calls, deadline=self.scenario.participation.deadline)
-        bad = [name for name, vector in results.items() if vector is None]
+        largest_first = sorted(chosen, key=self.experiment.weights.__getitem__, reverse=True)
+        calls = [Call(self.names[device], "compute", arguments) for device in largest_first]
+        deadline, started = self.scenario.participation.deadline, time.perf_counter()
+        results = self.cluster.call(calls, deadline=deadline, heavy=self.heavy and deadline is None)
+        self.heavy = time.perf_counter() - started > HEAVY_SECONDS * len(calls)
+        bad = [self.names[device] for device in chosen if results.get(self.names[device], True) is None]
         if len(bad) == self.scenario.devices:
             raise RunError(f"no device's update is finite in round {round_}; training has diverged")
         self.cluster.events += [Event(name, "left out", "its update is not finite") for name in bad]
         return {device: results[self.names[device]] for device in chosen if results.get(self.names[device]) is not None}
 
     def _aggregate(self, vectors: dict[int, Tensor]) -> Uplink | None:
-        """Run the uplink, again with the survivors if it is spoiled. The air that a failed one took is still counted."""
+        """Run the uplink, again with the survivors if it is spoiled. The air of a failed one is still counted."""
         senders, attempts = list(vectors), ATTEMPTS
         while senders and attempts:
             try:

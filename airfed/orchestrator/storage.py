@@ -81,7 +81,7 @@ class GrowingArray:
 
     def append(self, row: Any) -> None:
         self.file.seek(self.start + self.rows * self.row_bytes)
-        self.file.write(np.ascontiguousarray(row, "<f4"))
+        self.file.write(np.ascontiguousarray(row, "<f4").data)
         self.file.flush()
         self._count(self.rows + 1)
 

@@ -54,8 +54,8 @@ def sweep(
     if not 1 <= len(grid) * seeds <= MOST_POINTS:
         raise InputError(f"a sweep takes from 1 to {MOST_POINTS:,} runs; change --vary or --seeds")
     wishes = []
-    for values in grid:
-        labels = dict(zip(vary, values, strict=True))
+    for combination in grid:
+        labels = dict(zip(vary, combination, strict=True))
         first = loading.load(scenario, {**(overrides or {}), **labels}).seed
         wishes += [Wish(labels, scenario, {**(overrides or {}), **labels, "seed": first + n}) for n in range(seeds)]
     default = (

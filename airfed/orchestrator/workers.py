@@ -15,6 +15,7 @@ from typing import Any
 
 from airfed.orchestrator import launcher, running
 from airfed.phy.errors import InputError, RunError
+from airfed.phy.parallel import cores
 
 Job = tuple[dict[str, Any], str]
 """A scenario's keys and its result folder."""
@@ -56,9 +57,7 @@ def run_all(jobs: list[Job], scheduler: str | None = None, workers: int | None =
     if scheduler:
         yield from _on_cluster(jobs, scheduler)
         return
-    pool = ThreadPoolExecutor(
-        workers or len(os.sched_getaffinity(0)) if sys.platform == "linux" else workers or os.cpu_count()
-    )
+    pool = ThreadPoolExecutor(workers or cores())
     try:
         futures = {pool.submit(execute, job): index for index, job in enumerate(jobs)}
         yield from ((futures[future], future.result()) for future in as_completed(futures))

@@ -7,6 +7,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from airfed.phy.parallel import in_order
 from airfed.phy.stream import Signal, reader
 
 _HALF_WIDTH = 16
@@ -45,22 +46,27 @@ def convolve(
 
     spectrum = spectra(torch.zeros(1))
     outputs = spectrum.shape[1]
-    step = max(1, min(budget // stretch, 4 * budget // (stretch * outputs), 2**22 // spectrum.numel()))
-    total = -(-length // stretch)
-    for first in range(0, total, step):
-        count = min(step, total - first)
-        filters = spectrum[None]
-        if moving:
-            spectrum = torch.cat((spectrum[-1:], spectra(torch.arange(first + 1, first + count + 1))))
-            filters = torch.stack((spectrum[:-1], spectrum.diff(dim=0)))
-        segments = (
-            signal(first * stretch - lags[-1], count * stretch + memory).to(compute).unfold(0, hop + memory, hop)
-            for signal in inputs
-        )
-        mixed = _mix(filters, (torch.fft.fft(x.contiguous(), size).view(count, hops, size) for x in segments))
+    step = max(1, min(budget // stretch, budget // (stretch * outputs), 2**22 // spectrum.numel()))
+
+    def jobs(spectrum: Tensor) -> Iterator[Callable[[], Tensor]]:
+        stretches = -(-length // stretch)
+        for first in range(0, stretches, step):
+            count = min(step, stretches - first)
+            filters = spectrum[None]
+            if moving:
+                spectrum = torch.cat((spectrum[-1:], spectra(torch.arange(first + 1, first + count + 1))))
+                filters = torch.stack((spectrum[:-1], spectrum.diff(dim=0)))
+            pieces = [signal(first * stretch - lags[-1], count * stretch + memory) for signal in inputs]
+            yield partial(apply, filters, pieces, length - first * stretch)
+
+    def apply(filters: Tensor, pieces: list[Tensor], most: int) -> Tensor:
+        segments = (piece.to(compute).unfold(0, hop + memory, hop) for piece in pieces)
+        mixed = _mix(filters, (torch.fft.fft(segment, size).view(-1, hops, size) for segment in segments))
         parts = torch.view_as_real(torch.fft.ifft(mixed))[..., memory : memory + hop, :]
         result = torch.addcmul(parts[0], parts[1], ramp) if moving else parts[0]
-        yield torch.view_as_complex(result).transpose(0, 1).reshape(outputs, -1)[:, : length - first * stretch]
+        return torch.view_as_complex(result).transpose(0, 1).reshape(outputs, -1)[:, :most]
+
+    yield from in_order(jobs(spectrum), parallel=length > 2 * step * stretch and compute == "cpu")
 
 
 def _mix(filters: Tensor, spectra: Iterator[Tensor]) -> Tensor:
@@ -104,7 +110,7 @@ def resample(signal: Signal, delay: float, slip: float, length: int) -> Iterator
 
 
 def _sinc_taps(lags: range, delay: float, slip: float, times: Tensor) -> Tensor:
-    distance = torch.arange(lags.start, lags.stop) - (delay + slip * times)[:, None]
-    taper = (1 - (distance / _HALF_WIDTH) ** 2).clamp(min=0).sqrt()
-    kaiser = torch.special.i0(8 * taper) / torch.special.i0(torch.tensor(8.0)) * (taper > 0)
-    return (torch.sinc(distance) * kaiser).to(torch.complex64)[:, None, None]
+    distance = torch.arange(len(lags)) - (delay + slip * times - lags.start).float()[:, None]
+    # The exponential of a semicircle is as good a window as Kaiser's, and far cheaper.
+    window = (8 * ((1 - (distance / _HALF_WIDTH) ** 2).clamp(min=1e-9).sqrt() - 1)).exp()
+    return (torch.sinc(distance) * window).to(torch.complex64)[:, None, None]

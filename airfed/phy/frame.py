@@ -70,15 +70,16 @@ class Frame:
         # An energy window ends with a silent turn, in which the server measures its noise.
         self.turns = len(window.devices) + (window.purpose == "energy") if window.turns else 1
         self.length = self.turns * self.burst_length
-        self.chunk_symbols = self.block_symbols(len(window.devices), 2**23)
+        self.chunk_symbols = self.block_symbols(len(window.devices), 2**22)
         self._last: tuple[Block, Tensor, Tensor] | None = None
 
     def block_symbols(self, channels: int, budget: int = 2**18) -> int:
         """Symbols to process at a time: few enough to stay in cache, and within ``budget`` samples in all."""
         return max(1, min(2**16, budget // channels) // self.ofdm.symbol_length)
 
-    def blocks(self, size: int, turns: int | None = None) -> Iterator[Block]:
-        for turn in range(turns or self.turns):
+    def blocks(self, size: int, only: int | None = None) -> Iterator[Block]:
+        """The blocks of all turns, or of ``only`` one."""
+        for turn in range(self.turns) if only is None else (only,):
             for first in range(0, self.burst_symbols, size):
                 yield Block(turn, first, min(size, self.burst_symbols - first))
 
@@ -110,7 +111,10 @@ class Frame:
         random = keyed.generator(self.setup.seed, "frame", self.window.round)
         orders = (torch.randperm(width, generator=random) * symbols).repeat(2).unfold(0, width, 1)
         phases = keyed.phasors(2 * width, random).unfold(0, width, 1)
-        rows = torch.randperm(symbols, generator=random)
+        # Symbols are shuffled only among neighbours, whose elements fit in the cache together.
+        rows = torch.cat(
+            [at + torch.randperm(min(256, symbols - at), generator=random) for at in range(0, symbols, 256)]
+        )
         shifts = torch.randint(width, (2, self.slot_symbols), generator=random)
         if self.pilot_group:
             is_data = torch.ones(self.slot_symbols, dtype=torch.bool).index_fill(0, self.pilot_positions.flatten(), 0)
@@ -144,7 +148,7 @@ class Frame:
     def modulate(self, grid: Tensor, device: int) -> Iterator[Tensor]:
         """A device's burst for its ``[slots, elements]`` grid, in chunks."""
         flat = grid.reshape(-1)
-        for block in self.blocks(self.chunk_symbols, turns=1):
+        for block in self.blocks(self.chunk_symbols, only=0):
             index, phase = self._bins(block)
             bins = flat.index_select(0, index).view(block.symbols, -1).mul_(phase)
             if self.pilot_group:

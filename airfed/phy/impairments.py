@@ -44,7 +44,7 @@ class Analogue(Options):
 
 
 class Impairments(Analogue):
-    """Faults of each device's radio. For an offset, each device draws within ± a number, or takes its own from a list."""
+    """Faults of each device's radio. Each draws an offset within ± a number, or takes its own from a list."""
 
     timing_offset: float | list[float] = 0.0
     """Samples by which a device's clock is late; may be fractional."""
@@ -71,7 +71,10 @@ class Impairments(Analogue):
     def chains(self, setup: Setup) -> dict[int, "Chain"]:
         """Every radio's chain, by device; `SERVER` has the server's."""
         offsets = zip(*(self.offsets(name, setup) for name in ("timing_offset", "cfo_ppm", "clock_ppm")), strict=True)
-        chains = {device: Chain(setup, device, self, *own, self.timing_jitter) for device, own in enumerate(offsets)}
+        chains = {
+            device: Chain(setup, device, self, timing, cfo_ppm, clock_ppm, self.timing_jitter)
+            for device, (timing, cfo_ppm, clock_ppm) in enumerate(offsets)
+        }
         return chains | {SERVER: Chain(setup, SERVER, self.server)}
 
 

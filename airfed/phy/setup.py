@@ -8,7 +8,7 @@ from airfed.phy.ofdm import Ofdm
 from airfed.phy.options import Options
 
 State = dict[str, Any]
-"""What a part keeps between rounds: tensors, numbers, and lists and dicts of them. Values are replaced, never changed in place."""
+"""What a part keeps between rounds: tensors, numbers, and lists and dicts of them."""
 
 
 class Sync(Options):

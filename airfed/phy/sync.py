@@ -58,14 +58,15 @@ def find_beacon(samples: Tensor, setup: Setup) -> Lock | None:
     near = samples[first : first + length + 2 * period]
     whole = math.ceil(setup.sync.max_ppm * 1e-6 * ofdm.carrier / ofdm.sample_rate * period)
     filters = _matched_filters(ofdm, repeats, min(whole, period // 2))
-    spectrum = torch.fft.fft(near * rotation(-fraction, 0, len(near)), filters.shape[1])
+    near = near * rotation(-fraction, 0, len(near))
+    spectrum = torch.fft.fft(near, filters.shape[1])
     scores = power_of(torch.fft.ifft(filters * spectrum)[:, : len(near) - length + 1])
     guess, peak = divmod(int(scores.argmax()), scores.shape[1])
     profile, found = scores[guess], near[peak : peak + length]
-    if not profile[peak].item() > DETECTION * energy_of(found):
+    if not (top := profile[peak].item()) > DETECTION * energy_of(found):
         return None
     earliest = max(0, peak - ofdm.cyclic_prefix // 2)
-    position = earliest + int((profile[earliest : peak + 1] >= 0.25 * profile[peak]).nonzero()[0])
+    position = earliest + [score >= top / 4 for score in profile[earliest : peak + 1].tolist()].index(True)
     frequency = _refine(found, fraction + (guess - len(filters) // 2) / period, ofdm)
     return Lock(first + position, frequency)
 
@@ -80,14 +81,14 @@ def _matched_filters(ofdm: Ofdm, repeats: int, whole: int) -> Tensor:
 
 
 def _refine(found: Tensor, frequency: float, ofdm: Ofdm) -> float:
-    """Fit the phase that the repeats still gain."""
-    symbols = ofdm.demodulate(found * rotation(-frequency, 0, len(found)))
-    mean = symbols.mean(0)
-    phases = (symbols * mean.conj()).sum(1).angle()
-    steps = torch.arange(len(symbols)) - (len(symbols) - 1) / 2
-    radians = 2 * math.pi * ofdm.symbol_length
-    frequency += (phases @ steps).item() / energy_of(steps) / radians
-    noise = energy_of(symbols - mean) / (symbols.numel() - len(mean))
-    error = math.sqrt(noise / (2 * energy_of(mean) * energy_of(steps))) / radians
+    """Fit the phase that the repeats still gain. A whole offset turns each of them alike, and so does not matter."""
+    repeats = found.view(-1, ofdm.symbol_length).narrow(1, ofdm.cyclic_prefix * 3 // 4, ofdm.fft_size)
+    mean = repeats.sum(0) / len(repeats)
+    phases = (repeats * mean.conj_physical()).sum(1).angle().tolist()
+    steps = [index - (len(phases) - 1) / 2 for index in range(len(phases))]
+    radians, leverage = 2 * math.pi * ofdm.symbol_length, sum(step**2 for step in steps)
+    frequency += sum(phase * step for phase, step in zip(phases, steps, strict=True)) / leverage / radians
+    noise = energy_of(repeats - mean) / (repeats.numel() - ofdm.fft_size)
+    error = math.sqrt(noise / (2 * energy_of(mean) * leverage)) / radians
     # Radios that share a reference clock have no offset, and correcting for noise would give them one.
     return frequency if abs(frequency) > 4 * error else 0.0

@@ -41,6 +41,11 @@ def test_partitions_have_their_shapes():
     assert shares.var() == pytest.approx(0.1 * 0.9 / (10 * 0.3 + 1), rel=0.35)
 
 
+def test_the_network_tests_as_it_trains():
+    model, images = models.build("cnn", (3, 19, 22), 5), torch.randn(4, 3, 19, 22)
+    torch.testing.assert_close(torch.no_grad()(model)(images), model(images))
+
+
 def test_models_have_the_papers_sizes():
     sizes = {
         name: sum(p.numel() for p in models.build(name, (1, 28, 28), 10).parameters()) for name in ("linear", "cnn")
@@ -81,7 +86,8 @@ NORMALISED = """
 from torch import nn
 
 def build(shape, classes):
-    return nn.Sequential(nn.Flatten(), nn.Linear(64, 32), nn.BatchNorm1d(32), nn.ReLU(), nn.Dropout(0.1), nn.Linear(32, classes))
+    hidden = nn.Linear(64, 32), nn.BatchNorm1d(32), nn.ReLU(), nn.Dropout(0.1)
+    return nn.Sequential(nn.Flatten(), *hidden, nn.Linear(32, classes))
 """
 
 
@@ -103,7 +109,8 @@ def test_a_keras_model_trains_on_the_devices(run, tmp_path):
     (tmp_path / "net.py").write_text(
         "import keras\nfrom keras import layers as L\n"
         "def build():\n"
-        "    return keras.Sequential([L.Conv2D(8, 3), L.BatchNormalization(momentum=0.8), L.ReLU(), L.Dropout(0.1), L.Flatten(), L.Dense(10)])\n"
+        "    hidden = L.Conv2D(8, 3), L.BatchNormalization(momentum=0.8), L.ReLU(), L.Dropout(0.1)\n"
+        "    return keras.Sequential([*hidden, L.Flatten(), L.Dense(10)])\n"
     )
     keys = {"task.model": f"{tmp_path}/net.py:build", "devices": 2, "rounds": 5, "task.algorithm.lr": 0.05}
     result = run("quickstart", keys, in_process=False)

@@ -192,7 +192,10 @@ def test_gnuradio_streams_stay_on_this_machine():
 
 def test_learning_through_a_gnuradio_flowgraph(run):
     with flowgraph(3) as folder:
-        radio = {"kind": "mixed", "nodes": dict.fromkeys(["server", "devices"], {"kind": "gnuradio", "folder": folder})}
+        radio = {
+            "kind": "mixed",
+            "nodes": {name: {"kind": "gnuradio", "folder": folder} for name in ("server", "devices")},
+        }
         result = run(ROOT / "examples/gnuradio.yaml", {"radio": radio, "rounds": 5}, in_process=False)
     assert result.passed
     assert result.metrics["participants"].mean() > 2

@@ -37,7 +37,7 @@ class Radio(airfed.EmulatedRadio):
     def transmit(self, window, start, count, chunks):
         def some():
             for number, chunk in enumerate(chunks):
-                if window.round == 2 and number == 4:
+                if window.round == 2 and number == 9:
                     os.kill(os.getpid(), signal.SIGKILL)
                 yield chunk
         super().transmit(window, start, count, some())

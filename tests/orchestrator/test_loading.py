@@ -22,7 +22,8 @@ def load(tmp_path, text, overrides=None, encoding="utf-8"):
         (CLEAN.replace("10", "010"), "utf-8"),
         (CLEAN.upper().replace("C,", "c,"), "utf-8"),
         (
-            '{\n\t"rounds": 10,\n\t"scheme": {"chips": 2},\n\t"channel": {"kind": "tdl", "profile": "C", "delay_spread": 3e-7}\n}',
+            '{\n\t"rounds": 10,\n\t"scheme": {"chips": 2},'
+            '\n\t"channel": {"kind": "tdl", "profile": "C", "delay_spread": 3e-7}\n}',
             "utf-8",
         ),
     ],

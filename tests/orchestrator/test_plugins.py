@@ -10,7 +10,8 @@ class Echo(airfed.TapChannel):
     strength: float = 0.5
     def paths(self, setup):
         gains = torch.tensor([1, self.strength]).expand(setup.devices, setup.antennas, 2)
-        return airfed.Paths(lambda times: gains.expand(len(times), -1, -1, -1), torch.tensor([[0, 1e-6]] * setup.devices))
+        delays = torch.tensor([[0, 1e-6]] * setup.devices)
+        return airfed.Paths(lambda times: gains.expand(len(times), -1, -1, -1), delays)
 
 class Attenuated(airfed.Emulated):
     factor: float = 1
@@ -44,7 +45,8 @@ def test_own_scheme_channel_radio_model_and_data_in_every_mode(run, tmp_path):
     (tmp_path / "parts.py").write_text(PARTS)
     (scenario := tmp_path / "own.yaml").write_text(
         "rounds: 10\ndevices: 2\nscheme: parts.py:Remembering\nchannel: {kind: 'parts.py:Echo', strength: 0.1}\n"
-        "radio: {kind: 'parts.py:Attenuated', factor: 0.5}\ntask: {dataset: 'parts.py:blobs', model: 'parts.py:model', normalize: standard}\n"
+        "radio: {kind: 'parts.py:Attenuated', factor: 0.5}\n"
+        "task: {dataset: 'parts.py:blobs', model: 'parts.py:model', normalize: standard}\n"
     )
     whole, part = run(scenario), run(scenario, {"rounds": 4}, in_process=False)
     assert whole.summary["accuracy"] > 0.95

@@ -95,5 +95,5 @@ def test_a_missed_beacon_is_recorded_and_the_rest_are_reweighted(run, tmp_path):
 
 
 def test_pilots_cannot_measure_a_channel_that_changes_with_every_symbol(run):
-    with pytest.raises(airfed.InputError, match="channel.coherence"):
+    with pytest.raises(airfed.InputError, match=r"channel\.coherence"):
         run({"csi": "estimated", "scheme": "blind"})

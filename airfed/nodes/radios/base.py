@@ -53,10 +53,10 @@ class Radio(ABC):
         """The settings that the radio really has, for ``airfed doctor``."""
         return {}
 
-    def note(self, facts: dict[str, Any]) -> None:  # noqa: B027
+    def note(self, facts: dict[str, Any]) -> None:
         """Take what it needs to decode the last window again. Only a recorder keeps it."""
 
-    def close(self) -> None:  # noqa: B027
+    def close(self) -> None:
         """Release the radio."""
 
 

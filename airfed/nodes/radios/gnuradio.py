@@ -25,7 +25,7 @@ STARTUP = 20.0
 
 
 class GnuRadio(LiveFrontEnd):
-    """A running flowgraph. It takes bursts tagged `tx_time`, `tx_sob` and `tx_eob`, and gives a stream with `rx_time`."""
+    """A running flowgraph. It takes bursts tagged with `tx_time`, and gives a stream tagged with `rx_time`."""
 
     kind: str = "gnuradio"
     folder: sources.File | None = None

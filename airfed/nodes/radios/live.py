@@ -24,7 +24,7 @@ class LiveFrontEnd(FrontEnd):
     lead: float = Field(0.25, gt=0, le=60)
     """Seconds between announcing a window and its start. All nodes must encode and queue their bursts in it."""
     backoff_db: float = Field(15.0, ge=0, le=100)
-    """How far a signal of `power` lies below full scale. All nodes share it, since the sum in the air needs one scale."""
+    """How far a signal of `power` lies below full scale. All nodes share it, since the sum needs one scale."""
 
     @property
     def lead_time(self) -> float:

@@ -43,7 +43,7 @@ class Track:
 
     def record(self, window: Window, start: int, samples: Tensor) -> None:
         """Append a window's ``[channels, samples]``."""
-        self.data.write(samples.T.contiguous().numpy())
+        self.data.write(samples.T.contiguous().numpy().data)
         self.data.flush()
         self.separator, self.entry_at = b"," if self.entry else b"", self.meta.tell() - 2
         self.entry = {"core:sample_start": self.samples, "core:sample_count": samples.shape[1]}
@@ -66,7 +66,7 @@ def _plain(value: Any) -> Any:
 
 
 class Recorder(Radio):
-    """Wraps a radio. What it sends and what it receives are two recordings, and oracle CSI goes in a file beside them."""
+    """Wraps a radio. What it sends and receives are two recordings, and oracle CSI goes in a file beside them."""
 
     def __init__(self, radio: Radio, folder: Path, name: str, setup: Setup) -> None:
         self.radio, self.oracle = radio, radio.oracle
@@ -98,7 +98,7 @@ class Recorder(Radio):
             csi = torch.cat(list(self.oracle), 2)
             with track.stem.with_suffix(".csi").open("ab") as file:
                 track.annotate({"airfed:csi_offset": file.tell(), "airfed:csi_shape": list(csi.shape)})
-                file.write(csi.numpy())
+                file.write(csi.numpy().data)
         yield samples
 
     def flush(self) -> Status:

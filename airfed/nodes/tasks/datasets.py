@@ -139,7 +139,7 @@ def _load(name: str, origin: object) -> Dataset:
 
 def _checked(name: str, *arrays: np.ndarray) -> Dataset:
     tidy = []
-    for part, x, y in (("train", *arrays[:2]), ("test", *arrays[2:])):
+    for part, x, y in zip(("train", "test"), arrays[::2], arrays[1::2], strict=True):
         y = y[:, 0] if y.shape[1:] == (1,) else y
         if x.ndim < 2 or y.shape != x.shape[:1] or not len(y):
             raise InputError(

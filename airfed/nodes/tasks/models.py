@@ -2,10 +2,11 @@
 
 import inspect
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from airfed.phy import sources
 from airfed.phy.errors import InputError
@@ -22,6 +23,16 @@ def mlp(shape: tuple[int, ...], classes: int) -> nn.Module:
     return nn.Sequential(nn.Flatten(), nn.Linear(math.prod(shape), 64), nn.ReLU(), nn.Linear(64, classes))
 
 
+class MaxPool(nn.Module):
+    """2×2 max pooling. PyTorch's also finds where each maximum was, which a test of the model does not need."""
+
+    def forward(self, images: Tensor) -> Tensor:
+        if images.requires_grad:
+            return nn.functional.max_pool2d(images, 2)
+        rows = torch.maximum(images[:, :, :-1:2], images[:, :, 1::2])
+        return torch.maximum(rows[..., :-1:2], rows[..., 1::2])
+
+
 def cnn(shape: tuple[int, ...], classes: int) -> nn.Module:
     """The REED paper's network: 21,840 parameters on 28×28 images. Images under 16×16 are padded."""
     if len(shape) != 3 or min(shape[1:]) < 4:
@@ -30,13 +41,13 @@ def cnn(shape: tuple[int, ...], classes: int) -> nn.Module:
     height, width = (((side + 2 * padding - 4) // 2 + 2 * padding - 4) // 2 for side in shape[1:])
     # Pooling before the ReLU is the same function on a quarter of the values.
     return nn.Sequential(
-        *(nn.Conv2d(shape[0], 10, 5, padding=padding), nn.MaxPool2d(2), nn.ReLU()),
-        *(nn.Conv2d(10, 20, 5, padding=padding), nn.MaxPool2d(2), nn.ReLU()),
+        *(nn.Conv2d(shape[0], 10, 5, padding=padding), MaxPool(), nn.ReLU()),
+        *(nn.Conv2d(10, 20, 5, padding=padding), MaxPool(), nn.ReLU()),
         *(nn.Flatten(), nn.Linear(20 * height * width, 50), nn.ReLU(), nn.Linear(50, classes)),
     ).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
-BUILT_IN = {"linear": linear, "mlp": mlp, "cnn": cnn}
+BUILT_IN: dict[str, Callable[..., Any]] = {"linear": linear, "mlp": mlp, "cnn": cnn}
 
 
 def build(name: str, shape: tuple[int, ...], classes: int) -> Any:

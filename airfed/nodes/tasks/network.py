@@ -1,14 +1,15 @@
 """A model as one flat vector that can be trained, sent and tested."""
 
-import os
 from abc import ABC, abstractmethod
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-TEST_BATCH_VALUES = 2**17
+from airfed.phy.parallel import in_order
+
+TEST_BATCH_VALUES = 2**16
 
 
 class Network(ABC):
@@ -98,14 +99,9 @@ class TorchNetwork(Network):
 
     def logits(self, inputs: Tensor) -> Tensor:
         """Fixed batches on all cores, so that the result does not depend on how many there are."""
-        forward, batches = (
-            torch.no_grad()(self.module.eval()),
-            inputs.split(max(2, TEST_BATCH_VALUES // inputs[0].numel())),
-        )
-        if len(batches) < 8:
-            return torch.cat([forward(batch) for batch in batches])
-        with ThreadPoolExecutor(os.cpu_count(), initializer=torch.set_num_threads, initargs=(1,)) as pool:
-            return torch.cat(list(pool.map(forward, batches)))
+        forward, size = torch.no_grad()(self.module.eval()), max(2, TEST_BATCH_VALUES // inputs[0].numel())
+        jobs = [partial(forward, batch) for batch in inputs.split(size)]
+        return torch.cat(list(in_order(jobs, parallel=len(jobs) >= 8)))
 
     def named(self) -> dict[str, Tensor]:
         return {

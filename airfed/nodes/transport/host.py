@@ -50,7 +50,8 @@ class Host:
         security.check_address(address, bool(keys))
         self.role, self.address, self.devices, self.data_address = role, address, devices, data
         self.recordings = Path(recordings)
-        self.identity, peers = security.load_keys(keys, role) if keys else (None, {})
+        self.identity: security.Identity | None
+        self.identity, peers = security.load_keys(keys, role) if keys else (None, dict[bytes, str]())
         self.orchestrator_key = next((key for key, owner in peers.items() if owner == "orchestrator"), b"")
         self.token, self.context, self.allowed = secrets.token_hex(16).encode(), zmq.Context(), security.AllowList()
         self.nodes: dict[str, Any] = {"host": self}

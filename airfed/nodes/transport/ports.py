@@ -12,7 +12,7 @@ from torch import Tensor, complex64
 from airfed.nodes.transport import wire
 from airfed.phy.arrays import is_finite
 
-CREDIT = 3
+CREDIT = 6
 """Chunks that a sender may be ahead of its receiver."""
 STALL = 120.0
 """Seconds without a frame after which a stream counts as broken."""

@@ -47,7 +47,7 @@ def report(*folders: str | os.PathLike[str], out: str | os.PathLike[str] | None 
     if len(found) == 1:
         sections = _of_run(found[0]) if isinstance(found[0], Result) else _of_sweep(found[0])
         return page.write(Path(out or found[0].folder), found[0].folder.name, list(sections))
-    root, groups = os.path.commonpath([entry.folder.parent for entry in found]), {}
+    root, groups = os.path.commonpath([entry.folder.parent for entry in found]), dict[str, list[Result]]()
     for entry in found:
         name = os.path.relpath(entry.folder, root)
         groups |= (
@@ -60,7 +60,8 @@ def report(*folders: str | os.PathLike[str], out: str | os.PathLike[str] | None 
 def _of_run(result: Result) -> Iterator[Section]:
     keys, groups = result.scenario, {result.folder.name: [result]}
     air = keys["channel"]["kind"] if keys["radio"]["kind"] == "emulator" else f"{keys['radio']['kind']} radios"
-    text = f"{keys['scheme']['kind']} over {air}, {keys['devices']} devices, {len(result.metrics.get('round', ()))} rounds: {result.status}."
+    rounds = len(result.metrics.get("round", ()))
+    text = f"{keys['scheme']['kind']} over {air}, {keys['devices']} devices, {rounds} rounds: {result.status}"
     yield Section(
         "Summary", f"{keys['description']} ({text})" if keys["description"] else text, tables=[_summary(groups)]
     )

@@ -60,7 +60,7 @@ class Chart:
         handles, labels, theory = [], [], None
         for index, entry in enumerate(self.lines):
             colour, x = COLOURS[index % len(COLOURS)], [plain(value) for value in entry.x] if named else entry.x
-            style = {
+            style: dict[str, Any] = {
                 "color": colour,
                 "marker": MARKERS[index % 8] if entry.marked or len(x) == 1 else "",
                 "markersize": 4,

@@ -2,7 +2,8 @@
 
 import base64
 import re
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
@@ -32,8 +33,8 @@ class Table:
 class Section:
     title: str
     text: str = ""
-    drawings: list[Drawing] = field(default_factory=list)
-    tables: list[Table] = field(default_factory=list)
+    drawings: Sequence[Drawing] = ()
+    tables: Sequence[Table] = ()
     code: str = ""
 
 

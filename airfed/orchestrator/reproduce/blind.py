@@ -39,7 +39,12 @@ def wishes(quick: bool) -> Iterator[Wish]:
         changes = {"antennas": 40, "channel.noise_power": 20} | ({"scheme.csi_error": error} if error else {})
         yield Wish({"study": "csi", "error": error}, "papers/blind", base | changes)
     for combiner, antennas, snr, readings in itertools.product(COMBINERS, ARRAYS, SNRS, READINGS):
-        keys = {"devices": 20, "antennas": antennas, "rounds": 10 if quick else 40, "channel.snr_db": snr}
+        keys: dict[str, Any] = {
+            "devices": 20,
+            "antennas": antennas,
+            "rounds": 10 if quick else 40,
+            "channel.snr_db": snr,
+        }
         keys |= {"task.mean": READINGS[readings], "scheme.combiner": combiner}
         labels = {"study": "combiners", "combiner": combiner, "antennas": antennas, "snr": snr, "readings": readings}
         yield Wish(labels, {"scheme": "blind", "task": {"kind": "vectors", "length": 768}}, keys)

@@ -123,7 +123,8 @@ def _learning(sweep: Sweep) -> Iterator[Section | Verdict]:
             against_rounds(f"comparison-{bench}-{axis}", bench.capitalize(), runs, "accuracy", axis)
             for axis in ("airtime", "energy")
         ]
-        text = f"{BENCHES[bench]} linewidth. Every scheme has {airtime * 1e3:.0f} ms of airtime, calibration included, and the energy {energy:.3g}."
+        budget = f"{airtime * 1e3:.0f} ms of airtime, calibration included, and the energy {energy:.3g}"
+        text = f"{BENCHES[bench]} linewidth. Every scheme has {budget}."
         yield Section(f"Equal budgets: {bench}", text, [*charts], [Table(header, rows)])
     yield above(
         "every scheme trains with good oscillators (least accuracy, %)",

@@ -72,7 +72,7 @@ def _side_studies() -> Iterator[Wish]:
     for gain in GAINS:
         yield Wish({"study": "law", "gain": gain}, law, {"scheme.gain": gain})
     for correlation in CORRELATIONS:
-        changes = {"scheme.chips": 4, "channel.time_correlation": correlation}
+        changes = dict[str, Any]({"scheme.chips": 4}) | {"channel.time_correlation": correlation}
         for dither in (True, False):
             error = {"task": VECTORS["task"], "rounds": 100, "channel.snr_db": 20, "channel.frequency_correlation": 0}
             yield Wish(

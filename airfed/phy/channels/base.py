@@ -129,7 +129,7 @@ def oracle_csi(setup: Setup, frame: Frame) -> Csi:
 
 
 def correlation_root(correlation: float, size: int) -> Tensor:
-    """The symmetric root of the matrix ``correlation^|i - j|``. Unlike Cholesky's, it exists up to a correlation of 1."""
+    """The symmetric root of the matrix ``correlation^|i - j|``. Unlike Cholesky's, it exists also at 1."""
     lags = torch.arange(size, dtype=torch.float64)
     values, vectors = torch.linalg.eigh(correlation ** (lags[:, None] - lags).abs())
     return (vectors * values.clamp(min=0).sqrt() @ vectors.T).to(torch.complex64)

@@ -21,8 +21,8 @@ SINC_TAIL = 6
 """Taps kept before the first path and after the last, as in Sionna."""
 KNOT_RADIANS = 0.15
 """The most that a path turns between two knots of the filter. Linear interpolation then errs by -54 dB at worst."""
-STEP_RADIANS = 0.8
-"""The same between two samples of the paths, which a polynomial through eight of them joins to -75 dB."""
+STEP_RADIANS = 1.0
+"""The same between two samples of the paths, which a polynomial through eight of them joins to -62 dB."""
 
 
 @dataclass(frozen=True)
@@ -135,7 +135,8 @@ class TapMedium(Medium):
         def taps(times: Tensor) -> Tensor:
             return self.taps(times + window.start)[:, :, devices] * gains[devices, None]
 
-        inputs, budget = [bursts[device] for device in devices], 2**16 if setup.compute == "cpu" else 2**20
+        inputs = [bursts[device] for device in devices]
+        budget = min(2**18, 2**22 // len(devices)) if setup.compute == "cpu" else 2**20
         for faded in convolve(inputs, taps, self.lags, frame.length, self.knot_spacing, setup.compute, budget):
             yield keyed.complex_normal(faded.shape, random, self.channel.noise).add_(faded), None
         if csi != "none":

@@ -29,6 +29,8 @@ Tables = dict[str, Tensor]
 Progress = Callable[[str, int, int], None]
 """Is told what is being done, and how much of how much is finished."""
 
+_UNKNOWN = torch.ones(1, 1, dtype=torch.complex64)
+
 
 @dataclass(slots=True)
 class DeviceView:
@@ -85,9 +87,6 @@ class Truth:
     channels: Tensor | None
     """With ``csi = "transmit"``: the senders' gains, ``[senders, slots or 1, elements or 1]``."""
     slot_symbols: int
-
-
-_UNKNOWN = torch.ones(1, 1, dtype=torch.complex64)
 
 
 class Scheme(Part):

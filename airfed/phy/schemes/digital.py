@@ -71,7 +71,7 @@ class Digital(Scheme):
         return blocks, values, information, math.ceil(information / self.code_rate / symbol) * symbol
 
     def _blocks(self, length: int) -> tuple[int, int, Code, Tensor]:
-        """Blocks, values in each, their code, and the bits that whiten a block so that all symbols are equally likely."""
+        """Blocks, values in each, their code, and the whitening bits that make all symbols equally likely."""
         blocks, values, information, coded = self._sizes(length)
         whitening = torch.randint(2, (blocks, values * self.quantizer_bits), generator=keyed.generator(0, "whitening"))
         return blocks, values, _code(information, coded, BITS_PER_SYMBOL[self.modulation]), whitening

@@ -41,7 +41,7 @@ class Dqn(Options):
     seed: int = Field(0, ge=0)
     """Of the training, which does not depend on the run's seed."""
     file: File | None = None
-    """The policy is read from here if the file exists, and else trained and saved here. By default in the user's cache."""
+    """The policy is read from here if it exists, and else trained and saved here. By default in the user's cache."""
 
 
 @dataclass(frozen=True)
@@ -163,11 +163,12 @@ class _World:
 
     def __init__(self, problem: Problem, network: Network, magnitudes: Tensor, random: torch.Generator) -> None:
         self.problem, self.network, self.pool, self.random = problem, network, magnitudes, random
+        self.pool_cells = torch.tensor([problem.codebook.cell(magnitude) for magnitude in magnitudes.tolist()])
 
     def reset(self, episodes: int) -> None:
         problem, shape = self.problem, (episodes, len(self.problem.amplitudes))
-        unit = self.pool[torch.randint(len(self.pool), shape, generator=self.random)]
-        self.magnitudes, self.cells = unit * problem.amplitudes, problem.codebook.cells(unit)
+        drawn = torch.randint(len(self.pool), shape, generator=self.random)
+        self.magnitudes, self.cells = self.pool[drawn] * problem.amplitudes, self.pool_cells[drawn]
         self.levels = torch.randint(len(problem.powers), shape, generator=self.random)
         self.eta = torch.randint(len(problem.etas), shape[:1], generator=self.random)
 

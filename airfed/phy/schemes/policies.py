@@ -1,5 +1,7 @@
 """Power control for flat fading. All minimise Σ (√(p_k/η)·|h_k| − 1)² + σ²/η over the powers p_k and the factor η."""
 
+import bisect
+import itertools
 from dataclasses import dataclass
 
 import torch
@@ -56,8 +58,9 @@ class Codebook:
         members = [magnitudes.double()[found.labels_ == cell] for cell in found.cluster_centers_[:, 0].argsort()]
         return cls(torch.stack([m.mean() for m in members]), torch.stack([m.square().mean() for m in members]))
 
-    def cells(self, magnitudes: Tensor) -> Tensor:
-        return (magnitudes[..., None] - self.means).abs().argmin(-1)
+    def cell(self, magnitude: float) -> int:
+        """The index of the nearest mean."""
+        return bisect.bisect([(low + high) / 2 for low, high in itertools.pairwise(self.means.tolist())], magnitude)
 
 
 def magnitudes_of(gains: Tensor) -> Tensor:

@@ -70,7 +70,7 @@ class PowerControl(Scheme):
             if (ripple := magnitudes.var(-1, correction=0).mean().item()) > MOST_RIPPLE:
                 raise InputError(
                     f"channel: power-control needs flat fading, and this channel's magnitude varies across the band "
-                    f"(by {ripple:.2f} of its power; the limit is {MOST_RIPPLE}); narrow the band or use the scheme inversion"
+                    f"(by {ripple:.2f} of its power; the limit is {MOST_RIPPLE}); narrow the band or use inversion"
                 )
 
     def prepare(self, setup: Setup, channel: Channel | None, progress: Progress) -> Tables:
@@ -111,12 +111,12 @@ class PowerControl(Scheme):
         return {"cell": self.csi_bits, "level": math.ceil(math.log2(levels)), "eta": 0}.get(name, 32)
 
     def report(self, values: Tensor, view: DeviceView) -> Report:
-        magnitude = policies.magnitudes_of(view.channel[0])
+        magnitude = policies.magnitudes_of(view.channel).item()
         spread, mean = torch.std_mean(values.double(), correction=0)
         moments = {"mean": mean.item() * view.senders, "spread": spread.item() * view.senders}
         if self.policy == "optimal":
-            return moments | {"magnitude": magnitude.item()}
-        return moments | {"cell": int(_codebook(view.tables).cells(magnitude / math.sqrt(view.link_power)))}
+            return moments | {"magnitude": magnitude}
+        return moments | {"cell": _codebook(view.tables).cell(magnitude / math.sqrt(view.link_power))}
 
     def plan(self, view: ServerView) -> Plan:
         choice = self._choose(view)
@@ -163,7 +163,7 @@ class PowerControl(Scheme):
 
     def encode(self, values: Tensor, view: DeviceView) -> Tensor:
         plan = view.plan
-        power = view.tables["powers"][int(plan["level"])].item() if "level" in plan else plan["power"]
+        power = view.tables["powers"].tolist()[int(plan["level"])] if "level" in plan else plan["power"]
         scale = math.sqrt(power) / plan["scale"] if plan["scale"] else 0.0
         return (
             pack((values - plan["mean"] / view.senders) * (view.senders * scale)) * view.channel.sgn().conj_physical()

@@ -50,7 +50,8 @@ class Reed(Scheme):
     def encode(self, values: Tensor, view: DeviceView) -> Tensor:
         gain = self.gain or view.plan["gain"]
         scale = gain / (self.chips * view.link_power) if gain < math.inf else 0.0
-        amplitudes = torch.outer(torch.tensor((scale, -scale)), values).relu_().sqrt_().to(torch.complex64)
+        signed = values.abs().mul_(scale).sqrt_().copysign_(values)
+        amplitudes = torch.stack((signed, -signed)).relu_().to(torch.complex64)
         if not self.dither:
             return amplitudes.view(1, -1).expand(self.chips, -1)
         # A device uses one element of a pair, so the pair can share a phase.
@@ -62,7 +63,7 @@ class Reed(Scheme):
         return (positive - negative) / (len(grid) * (self.gain or view.plan["gain"]))
 
     def theory(self, view: ServerView, truth: Truth) -> float | None:
-        """Squared bias of a stale calibration, plus the variance of fading, signal × noise, noise and correlated chips."""
+        """Stale calibration's squared bias, plus the variance of fading, noise, their product and correlated chips."""
         model, chips, antennas = truth.model, self.chips, view.setup.antennas
         if not isinstance(model, Rayleigh):
             return None
