@@ -62,7 +62,11 @@ def progress() -> Iterator[Bars]:
     with Progress(
         *columns, console=console, disable=not console.is_terminal, transient=True, refresh_per_second=4
     ) as bars:
-        yield Bars(bars)
+        try:
+            yield Bars(bars)
+        except KeyboardInterrupt as interrupt:
+            console.print("Interrupted.", *getattr(interrupt, "__notes__", ()))
+            raise
 
 
 def table(header: Iterable[str], rows: Iterable[Iterable[str | Text]]) -> None:

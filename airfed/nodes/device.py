@@ -108,7 +108,7 @@ class Device:
                 frame_of(self.part, window),
             )
             view.channel = frame.arrange((block, gains) for block in frame.blocks(frame.chunk_symbols))
-        return self.scheme.report(self.values, view)
+        return {name: float(value) for name, value in self.scheme.report(self.values, view).items()}
 
     @remote
     def transmit(self, window: Window, plan: dict[str, float]) -> None:

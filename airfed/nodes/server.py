@@ -73,7 +73,8 @@ class Server:
     def plan(self, roster: Roster) -> Plan:
         self.roster, self.view = roster, view_of(self.part, roster, self.length, self.tables)
         self.view.state = self.scheme_state
-        self.view.plan = self.scheme.plan(self.view)
+        plan = self.scheme.plan(self.view)
+        self.view.plan = {name: value.tolist() if hasattr(value, "tolist") else value for name, value in plan.items()}
         return self.view.plan
 
     @remote
@@ -94,7 +95,9 @@ class Server:
             self.radio.note({"roster": self.roster, "plan": self.view.plan, "length": self.length})
         if estimate is not None and not is_finite(estimate):
             raise RunError(f"the estimate of round {round_} is not finite")
-        metrics = metrics | self.aggregator.apply(round_, estimate, last)
+        metrics = {name: float(value) for name, value in metrics.items()} | self.aggregator.apply(
+            round_, estimate, last
+        )
         return Conclusion(estimate, metrics, self.state(), self.receiver.glimpse if heard else None)
 
     @remote

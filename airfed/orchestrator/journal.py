@@ -1,6 +1,8 @@
 """Writing a result folder as the rounds end, and opening it again to resume."""
 
 import contextlib
+import functools
+import hashlib
 import itertools
 import json
 import math
@@ -18,7 +20,7 @@ import yaml
 
 from airfed.orchestrator import loading, storage, tables
 from airfed.orchestrator.experiment import Experiment
-from airfed.orchestrator.result import FORMAT
+from airfed.orchestrator.result import FORMAT, Result
 from airfed.orchestrator.rounds import Outcome
 from airfed.orchestrator.scenario import Scenario
 from airfed.phy.errors import InputError
@@ -67,6 +69,29 @@ def check_folder(folder: Path, scenario: Scenario, resume: bool) -> None:
         raise InputError(f"rounds: {folder} was run for {before['rounds']}, and --resume can only add more")
     if change := _difference(before, now | {key: before[key] for key in ("rounds", "expect", "description")}):
         raise InputError(f"{change} in {folder}; --resume allows no change but more rounds")
+    if (folder / "run.json").exists():
+        for name, digest in Result(folder).described.get("inputs", {}).items():
+            if inputs_of(scenario).get(name) != digest:
+                raise InputError(f"{name} has changed since {folder} was run; restore it, or choose another --out")
+
+
+def inputs_of(scenario: Scenario) -> dict[str, str]:
+    """The digest of each file of data or code that the results depend on."""
+
+    def named(value: Any) -> Iterator[Path]:
+        if isinstance(value, dict):
+            yield from (path for key, inner in value.items() if key not in ("expect", "dqn") for path in named(inner))
+        elif isinstance(value, str) and os.path.isabs(value):
+            yield Path(value.rpartition(":")[0] if ".py:" in value else value)
+
+    files = [path for path in named(scenario.model_dump(mode="json")) if os.path.isfile(path)]
+    return {str(path): _digest(path, path.stat().st_mtime_ns) for path in files}
+
+
+@functools.cache
+def _digest(path: Path, modified: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _difference(before: Any, now: Any, path: str = "") -> str:
@@ -88,6 +113,7 @@ class Journal:
             yaml.safe_dump(scenario.model_dump(mode="json"), sort_keys=False, allow_unicode=True).encode(),
         )
         (folder / "logs").mkdir(exist_ok=True)
+        self.inputs = inputs_of(scenario)
         self.rounds = self._keep("metrics.csv", self.columns, math.inf)
         self._keep("events.csv", ("round", "node", "event", "detail"), self.rounds)
         self.state = storage.load_state(folder / "checkpoint.safetensors")
@@ -170,4 +196,6 @@ class Journal:
         events = Counter(row["event"] for row in tables.read_rows(self.folder / "events.csv"))
         versions = {name: version(name) for name in LIBRARIES}
         described = {"format": FORMAT, "status": status, "versions": versions, "summary": summary, "events": events}
-        storage.replace(self.folder / "run.json", json.dumps(described | facts, indent=2).encode())
+        storage.replace(
+            self.folder / "run.json", json.dumps(described | {"inputs": self.inputs} | facts, indent=2).encode()
+        )

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import os
+import shlex
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -143,6 +144,8 @@ def _play(
     except BaseException as error:
         with contextlib.suppress(OSError):  # A full disk must not hide the first error.
             log.describe("failed" if isinstance(error, Exception) else "interrupted", error=str(error))
+        if log.rounds:
+            error.add_note(f"{log.rounds} rounds are kept; go on with: airfed run {shlex.quote(str(folder))} --resume")
         raise
     verdicts = [
         verdict for metric, expectation in scenario.expect.items() for verdict in expectation.judge(metric, columns)

@@ -11,6 +11,9 @@ from airfed.orchestrator.cluster import Event
 from airfed.orchestrator.scenario import Scenario
 from airfed.phy.setup import State
 
+PATIENCE = 4
+"""Beacons that nobody answers before a calibration is given up until the next round."""
+
 
 class Sounder:
     """Keeps what is known of each link: from the oracle, or from pilots."""
@@ -55,6 +58,8 @@ class Sounder:
         sweeps, slots = (options.fades, 1) if spacing else (1, options.fades)
         powers, delays, noise = {d: list[float]() for d in devices}, {d: list[float]() for d in devices}, []
         for sweep in range(sweeps):
+            if sweep >= PATIENCE and not noise:
+                break
             air.wait(spacing if sweep else 0)
             if not (ready := list(air.beacon(devices, pilots=False)) if self.estimated else devices):
                 continue

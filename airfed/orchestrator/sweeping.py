@@ -58,9 +58,10 @@ def sweep(
         labels = dict(zip(vary, combination, strict=True))
         first = loading.load(scenario, {**(overrides or {}), **labels}).seed
         wishes += [Wish(labels, scenario, {**(overrides or {}), **labels, "seed": first + n}) for n in range(seeds)]
-    default = (
-        f"{loading.name_of(scenario)}-sweep-{_digest([vary, loading.load(scenario, wishes[0].overrides).model_dump()])}"
-    )
+    # Another grid, scenario or version of the user's code gets another folder, and the same one resumes.
+    firsts = [loading.load(scenario, wish.overrides) for wish in wishes[::seeds]]
+    identity = [vary, firsts[0].model_dump(), *map(journal.inputs_of, firsts)]
+    default = f"{loading.name_of(scenario)}-sweep-{_digest(identity)}"
     done = run_wishes(wishes, Path(out or Path("results", default)), scheduler, workers, progress)
     if report:
         from airfed.orchestrator.report import report as write_report

@@ -8,6 +8,7 @@ import os
 import queue
 import sys
 import threading
+import traceback
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
@@ -103,6 +104,9 @@ def _serve() -> None:
             running.run(keys, out=folder, in_process=True, resume=True, report=False)
         except (InputError, RunError) as failure:
             error = str(failure)
+        except Exception as failure:
+            traceback.print_exc()
+            error = f"{type(failure).__name__}: {failure}"
         print(json.dumps(error), file=answers)
 
 

@@ -55,7 +55,7 @@ class Impairments(Analogue):
     clock_ppm: float | list[float] = 0.0
     """Sample-clock offset. Without a beacon, devices regain their timing at the start of each window."""
     server: Analogue = Analogue()
-    """The server's radio. Its clock and carrier are the reference for all others."""
+    """The server's radio, with the keys from `random_phase` to `converter_bits`. Its clock is the reference."""
 
     def offsets(self, name: str, setup: Setup) -> list[float]:
         given = getattr(self, name)

@@ -3,6 +3,8 @@
 import pytest
 from support import ROOT, assert_same
 
+import airfed
+
 PARTS = """
 import numpy as np, torch, airfed
 
@@ -25,6 +27,10 @@ class Quiet(airfed.EmulatedRadio):
         super().transmit(window, start, count, (chunk * self.factor for chunk in chunks))
 
 class Remembering(airfed.Scheme):
+    def report(self, values, view):
+        return {"peak": values.abs().max()}
+    def plan(self, view):
+        return {"scale": np.max([report["peak"] for report in view.reports]) / 4}
     def encode(self, values, view):
         view.state["last"] = values + 0.5 * view.state.get("last", 0)
         return view.state["last"] / view.plan["scale"]
@@ -52,6 +58,9 @@ def test_own_scheme_channel_radio_model_and_data_in_every_mode(run, tmp_path):
     assert whole.summary["accuracy"] > 0.95
     assert whole.metrics["nmse"][0] == pytest.approx(0.25, abs=0.1)
     assert_same(run(scenario, out=part.folder, resume=True), whole)
+    (tmp_path / "parts.py").write_text(PARTS.replace("0.5 *", "0.6 *"))
+    with pytest.raises(airfed.InputError, match=r"parts\.py has changed"):
+        run(scenario, out=part.folder, resume=True)
 
 
 def test_a_scheme_from_an_installed_package(run, tmp_path, monkeypatch):

@@ -155,7 +155,7 @@ def test_ctrl_c_leaves_no_process_and_keeps_the_finished_rounds(tmp_path):
         assert stat.S_IMODE(sockets.stat().st_mode) == 0o700
         os.killpg(process.pid, signal.SIGINT)
         assert process.wait(20) == 130
-        assert "Traceback" not in process.stdout.read()
+        assert process.stdout.read().endswith(f"airfed run {tmp_path} --resume\n")
     assert not any(alive(child.pid) for child in family)
     assert not sockets.exists()
     result = airfed.Result(tmp_path)

@@ -13,6 +13,8 @@ from airfed.phy.setup import State
 
 
 class Algorithm(Part):
+    """How the model is trained."""
+
     family: ClassVar[str] = "algorithm"
     default_kind: ClassVar[str] = "fedavg"
 

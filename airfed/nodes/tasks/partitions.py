@@ -11,6 +11,8 @@ from airfed.phy.options import Part
 
 
 class Partition(Part):
+    """How the training data is shared out."""
+
     family: ClassVar[str] = "partition"
     default_kind: ClassVar[str] = "iid"
 

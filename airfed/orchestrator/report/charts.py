@@ -74,7 +74,10 @@ class Chart:
                 if named:
                     axes.vlines(x, low, entry.y + entry.band, colour)
                 else:
+                    # Two seeds can give a band so wide that it would flatten the lines, so it does not set the limits.
+                    limits = axes.dataLim.frozen()
                     axes.fill_between(x, low, entry.y + entry.band, color=colour, alpha=0.15, linewidth=0)
+                    axes.dataLim = limits
             if entry.theory is not None and np.isfinite(entry.theory).any():
                 (theory,) = axes.plot(x, entry.theory, "k_" if named else "k--", linewidth=0.9, markersize=14)
         if theory:
@@ -85,7 +88,8 @@ class Chart:
         if self.log_x:
             axes.set_xscale("log")
         elif named:
-            axes.tick_params("x", labelrotation=25)
+            axes.tick_params("x", labelrotation=20)
+            axes.margins(x=0.15)
         elif all(float(x).is_integer() for entry in self.lines for x in entry.x):
             axes.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
         if self.log_y and any((entry.y > 0).any() for entry in self.lines):

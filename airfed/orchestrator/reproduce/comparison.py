@@ -1,6 +1,7 @@
 """Every scheme at equal airtime and energy, with nothing given: multipath, estimated CSI and free-running radios."""
 
 import itertools
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,7 +14,6 @@ from airfed.orchestrator.reproduce.study import Study, above, accuracies, decibe
 from airfed.orchestrator.result import Result, Sweep
 from airfed.orchestrator.sweeping import Wish
 
-ROUNDS = 150
 SCHEMES: dict[str, dict[str, Any]] = {
     "reed": {"scheme": "reed"},
     "fsk-vote": {"scheme": "fsk-vote"},
@@ -24,6 +24,19 @@ SCHEMES: dict[str, dict[str, Any]] = {
     "power-control": {"scheme": "power-control"},
     "digital": {"scheme": {"kind": "digital", "quantizer_bits": 4, "modulation": "16qam"}},
 }
+COSTS = {
+    "reed": (3.5, 0.28),
+    "fsk-vote": (3.5, 0.22),
+    "blind": (1.2, 0.6),
+    "blind, 16 antennas": (1.2, 0.7),
+    "inversion": (1.95, 1.1),
+    "obda": (1.95, 0.9),
+    "power-control": (1.95, 0.95),
+    "digital": (36, 1.5),
+}
+"""Milliseconds per round, and the power at which each spends about the same energy in a millisecond. They only size
+the runs: what is compared is what fits the budgets by the runs' own accounts."""
+CALIBRATION_MS, ENERGY_PER_MS = 60, 400
 OSCILLATORS: dict[str, dict[str, Any]] = {
     "shared reference": {"cfo_ppm": 0, "clock_ppm": 0, "phase_noise_hz": 0},
     "20 ppm": {"phase_noise_hz": 0},
@@ -40,20 +53,25 @@ def _impaired(oscillators: str) -> dict[str, Any]:
     return {f"impairments.{key}": value for key, value in OSCILLATORS[oscillators].items()}
 
 
+def _budget_ms(quick: bool) -> int:
+    return 200 if quick else 400
+
+
 def _seeds(quick: bool) -> range:
     return range(1, 2 if quick else 4)
 
 
 def wishes(quick: bool) -> Iterator[Wish]:
     for bench, scheme, seed in itertools.product(BENCHES, SCHEMES, _seeds(quick)):
-        # Digital's rounds are the longest by far, so fewer of them already spend the budget.
-        rounds = (ROUNDS // 3 if quick else ROUNDS) // (6 if scheme == "digital" else 1)
-        changes = SCHEMES[scheme] | _impaired(BENCHES[bench]) | {"seed": seed, "rounds": rounds}
+        milliseconds, power = COSTS[scheme]
+        rounds = math.ceil((_budget_ms(quick) - CALIBRATION_MS) / milliseconds)
+        changes = SCHEMES[scheme] | _impaired(BENCHES[bench]) | {"seed": seed, "rounds": rounds, "power": power}
         yield Wish({"study": "learning", "bench": bench, "scheme": scheme}, "papers/comparison", changes)
     for scheme, seed in itertools.product(TRACKED, _seeds(quick)):
         vectors = SCHEMES[scheme] | {
             "task": {"kind": "vectors", "length": 8000},
-            "rounds": 15 if quick else 40,
+            "rounds": 60 if quick else 80,
+            "round_interval": 1,  # Each round then has a fade of its own.
             "seed": seed,
         }
         yield Wish(
@@ -80,7 +98,7 @@ def wishes(quick: bool) -> Iterator[Wish]:
 
 
 def findings(sweep: Sweep, quick: bool) -> Iterator[Section | Verdict]:
-    yield from _learning(sweep)
+    yield from _learning(sweep, quick)
     yield from _oscillators(sweep)
     yield from _beacon(sweep)
 
@@ -92,13 +110,8 @@ def _within(result: Result, airtime: float, energy: float) -> tuple[int, float]:
     return rounds, 100 * spent["accuracy"][rounds - max(1, rounds // 5) : rounds].mean()
 
 
-def _learning(sweep: Sweep) -> Iterator[Section | Verdict]:
-    everything = sweep.results({"study": "learning"})
-    airtime = min(result.metrics["airtime"].sum() for result in everything)
-    # Enough for each scheme to use its airtime would be no limit, so the energy is that of the median scheme.
-    energy = float(
-        np.median([result.metrics["energy"][: _within(result, airtime, np.inf)[0]].sum() for result in everything])
-    )
+def _learning(sweep: Sweep, quick: bool) -> Iterator[Section | Verdict]:
+    airtime, energy = _budget_ms(quick) / 1e3, ENERGY_PER_MS * (_budget_ms(quick) - CALIBRATION_MS)
     scores = {}
     for bench in BENCHES:
         runs, rows = {s: sweep.results({"study": "learning", "bench": bench, "scheme": s}) for s in SCHEMES}, []

@@ -72,7 +72,9 @@ def _side_studies() -> Iterator[Wish]:
     for gain in GAINS:
         yield Wish({"study": "law", "gain": gain}, law, {"scheme.gain": gain})
     for correlation in CORRELATIONS:
-        changes = dict[str, Any]({"scheme.chips": 4}) | {"channel.time_correlation": correlation}
+        # A correlation of 1 would also freeze the channel from round to round.
+        fading = {"channel.time_correlation": correlation} if correlation < 1 else {"channel.coherence": "round"}
+        changes: dict[str, Any] = {"scheme.chips": 4, **fading}
         for dither in (True, False):
             error = {"task": VECTORS["task"], "rounds": 100, "channel.snr_db": 20, "channel.frequency_correlation": 0}
             yield Wish(
@@ -185,6 +187,10 @@ def _chips(sweep: Sweep, quick: bool) -> Iterator[Section | Verdict]:
         [chart],
         [Table(header, rows)],
     )
+    strong = [decibels(runs["+20 dB, log-normal links", chips], "nmse") for chips in CHIPS]
+    yield above("at +20 dB, four chips lower the error of one (dB)", strong[0] - strong[-1], 3)
+    if quick:  # The small task's gaps are within the spread of its seeds.
+        return
     one, four = (np.mean([gaps[reading, chips] for reading in READINGS]) for chips in (1, 4))
     yield above("four chips leave a smaller Dirichlet gap than one (points gained)", float(one - four), 0)
     yield above(

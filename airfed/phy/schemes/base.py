@@ -159,4 +159,4 @@ class Scheme(Part):
 
 def own_part(plan: Plan, sender: int) -> dict[str, float]:
     """What one sender is told of a plan."""
-    return {name: value[sender] if isinstance(value, list) else value for name, value in plan.items()}
+    return {name: float(value[sender] if isinstance(value, list) else value) for name, value in plan.items()}
