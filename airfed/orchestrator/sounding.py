@@ -56,7 +56,7 @@ class Sounder:
         if spacing is None:
             spacing = scenario.model.coherence_time(scenario) if scenario.model else 0.0
         sweeps, slots = (options.fades, 1) if spacing else (1, options.fades)
-        powers, delays, noise = {d: list[float]() for d in devices}, {d: list[float]() for d in devices}, []
+        powers, delays, noise = {d: list[float]() for d in devices}, {d: list[float]() for d in devices}, list[float]()
         for sweep in range(sweeps):
             if sweep >= PATIENCE and not noise:
                 break

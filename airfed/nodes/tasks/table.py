@@ -19,7 +19,7 @@ def read_table(path: Path) -> np.ndarray:
         lines = path.read_text(encoding="utf-8-sig").splitlines()
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text; save it as CSV UTF-8") from error
-    lines = ["" if line.lstrip().startswith(("#", "sep=")) else line for line in lines]
+    lines = ["" if line.lstrip().startswith(("# ", "sep=")) else line for line in lines]
     delimiter = next((mark for mark in ";\t" if any(mark in line for line in lines)), ",")
     try:
         parsed = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
@@ -35,7 +35,13 @@ def read_table(path: Path) -> np.ndarray:
         named = rows.pop(0)[1][0].lower().replace(" ", "_") in LABELS
     if not rows:
         raise InputError(f"{path} holds no numbers; give one row per device, with commas or semicolons between values")
-    named = named or all(_number(cells[0], commas) is None for _, cells in rows)
+    (line, top), *rest = rows
+    if len(top) > 2 and _counts(top) and rest and all(re.search(r"\d[.,]\d", " ".join(cells)) for _, cells in rest):
+        raise InputError(
+            f"{path}, line {line}: these may be column numbers; remove them, or write 0 as 0.0 if they are data"
+        )
+    names = {cells[0] for _, cells in rows if _is_text(cells[0], commas)}
+    named = named or len(names) == len(rows) > 1
     width = max(max(index for index, cell in enumerate(cells) if cell) for _, cells in rows) + 1
 
     table = np.empty((len(rows), width - named))
@@ -51,8 +57,16 @@ def read_table(path: Path) -> np.ndarray:
 
 def _is_heading(cells: list[str], commas: bool) -> bool:
     """A row without numbers, or the column numbers that pandas writes when columns have no names."""
-    counted = [str(column) for column in range(len(cells) - 1)]
-    return all(_number(cell, commas) is None for cell in cells) or (len(cells) > 1 and cells == ["", *counted])
+    return all(_is_text(cell, commas) for cell in cells) or (len(cells) > 1 and not cells[0] and _counts(cells[1:]))
+
+
+def _counts(cells: list[str]) -> bool:
+    return cells == [str(column) for column in range(len(cells))]
+
+
+def _is_text(cell: str, commas: bool) -> bool:
+    """Neither a number nor a mark for a missing one."""
+    return _number(cell, commas) is None and not re.fullmatch(r"n/?a|null|none|#n/a|#\S+[!?]", cell, re.IGNORECASE)
 
 
 def _number(cell: str, commas: bool) -> float | None:
