@@ -287,4 +287,4 @@ def main() -> None:
         app()
     except (InputError, RunError, OSError) as error:
         print(f"Error: {error}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
-        sys.exit(2 if isinstance(error, InputError) else 1)
+        sys.exit(1 if isinstance(error, RunError) else 2)  # A path that cannot be written is bad input too.

@@ -130,7 +130,11 @@ class Emulator:
         gains = self._gains(window.start)[1]
         for device, clean in zip(window.devices, faded, strict=True):
             station, random = f"device-{device}", keyed.generator(part.seed, "downlink noise", *tag, device)
-            (wish,) = self.port.receive(station, tag)
+            try:
+                wish = next(self.port.receive(station, tag))
+            except BrokenStreamError as error:
+                self.broken[station] = str(error)
+                continue
             signal = reader([clean * gains[device]], start)
 
             def air(first: int, count: int, signal: Signal = signal, random: torch.Generator = random) -> Tensor:
@@ -142,7 +146,10 @@ class Emulator:
 
     @remote
     def finish(self) -> Carried:
-        self.port.flush()
+        try:
+            self.port.flush()
+        except BrokenStreamError as error:
+            self.broken["emulator"] = str(error)
         powers = (
             (self.medium.link_powers * power_of(self._gains(self.window.start)[0])).tolist() if self.wander else None
         )

@@ -15,7 +15,7 @@ from airfed.phy.arrays import is_finite
 from airfed.phy.errors import RunError
 from airfed.phy.frame import Window
 from airfed.phy.pilots import Sounding
-from airfed.phy.schemes.base import Plan, Report, ServerView, Tables
+from airfed.phy.schemes.base import Plan, Report, ServerView, Tables, plain
 from airfed.phy.setup import State
 
 
@@ -73,8 +73,7 @@ class Server:
     def plan(self, roster: Roster) -> Plan:
         self.roster, self.view = roster, view_of(self.part, roster, self.length, self.tables)
         self.view.state = self.scheme_state
-        plan = self.scheme.plan(self.view)
-        self.view.plan = {name: value.tolist() if hasattr(value, "tolist") else value for name, value in plan.items()}
+        self.view.plan = plain(self.scheme.plan(self.view))
         return self.view.plan
 
     @remote

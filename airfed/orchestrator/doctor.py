@@ -30,9 +30,7 @@ def examine(
     with tempfile.TemporaryDirectory(prefix="airfed-doctor-") as scratch, running.computing():
         Path(scratch, "logs").mkdir()
         in_process = not (scenario.live or listen)
-        with running.connect(
-            Experiment.of(scenario, in_process), Path(scratch), in_process, listen, progress
-        ) as cluster:
+        with running.connect(Experiment.of(scenario, in_process), Path(scratch), listen, progress) as cluster:
             cluster.muster()
             described = cluster.call([Call(name, "describe") for name in scenario.stations])
             verdicts = [

@@ -17,7 +17,7 @@ from airfed.phy.sources import File
 ROUNDING = 1e-4
 """The relative difference that another processor's arithmetic may make."""
 WIDEST = 0.5
-"""A comparison with theory whose relative tolerance is wider than this shows nothing, and fails."""
+"""A comparison whose relative tolerance is wider than this shows nothing, and fails."""
 
 
 @dataclass(frozen=True)
@@ -92,10 +92,10 @@ class Expectation(Options):
             # The error may fall by decades in a run, so each round counts by its ratio to the theory.
             law = columns["theory_mse"][chosen]
             ratios = values[chosen] / np.where(law > 0, law, np.nan)
-            yield self._compared(f"{metric} over its theory", ratios, np.ones_like(ratios), WIDEST)
+            yield self._compared(f"{metric} over its theory", ratios, np.ones_like(ratios))
         if self.baseline:
             recorded = read_columns(self.baseline_file)[metric][chosen]
-            yield self._compared(f"{metric} against the baseline", values[chosen], recorded, math.inf)
+            yield self._compared(f"{metric} against the baseline", values[chosen], recorded)
 
     def _bounded(self, label: str, values: np.ndarray) -> Verdict:
         low, high = -math.inf if self.min is None else self.min, math.inf if self.max is None else self.max
@@ -112,7 +112,7 @@ class Expectation(Options):
             bool(low <= least and most <= high),
         )
 
-    def _compared(self, label: str, values: np.ndarray, reference: np.ndarray, widest: float) -> Verdict:
+    def _compared(self, label: str, values: np.ndarray, reference: np.ndarray) -> Verdict:
         from scipy import special
 
         both = ~np.isnan(values) & ~np.isnan(reference)
@@ -126,7 +126,7 @@ class Expectation(Options):
         differences, target = (values - reference)[both], reference[both].mean()
         error = differences.std(ddof=1) / math.sqrt(len(differences))
         allowed = special.stdtrit(len(differences) - 1, special.ndtr(self.sigmas)) * error
-        if allowed > widest * abs(target) > 0:
+        if allowed > WIDEST * abs(target) > 0:
             return Verdict(
                 label,
                 f"{target:.5g} ± {allowed:.2g}",

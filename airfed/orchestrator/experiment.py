@@ -11,7 +11,7 @@ from airfed.phy.errors import InputError
 from airfed.phy.frame import Frame, Window
 from airfed.phy.options import suggest
 from airfed.phy.parallel import cores
-from airfed.phy.schemes.base import Tables
+from airfed.phy.schemes.base import Progress, Tables, trial_shape
 
 MOST_OWN_PROCESSES = 100
 PROCESS_BYTES = 30e6
@@ -20,6 +20,7 @@ PROCESS_BYTES = 30e6
 @dataclass
 class Experiment:
     scenario: Scenario
+    in_process: bool
     length: int
     weights: list[float]
     shape: tuple[int, int]
@@ -31,17 +32,23 @@ class Experiment:
         """Raises `InputError` for anything that would make the run fail or mislead."""
         _check(scenario, in_process)
         length, weights = scenario.task.survey(scenario, scenario.rounds, scenario.scheme.signs)
-        experiment = cls(scenario, length, weights, (1, 1))
-        experiment._check_memory(in_process)
-        if scenario.scheme.over_the_air:
+        shape = scenario.scheme.shape(scenario, length) if scenario.scheme.over_the_air else None
+        experiment = cls(scenario, in_process, length, weights, shape or (1, 1))
+        experiment._check_memory()
+        return experiment
+
+    def prepare(self, saved: Tables, progress: Progress) -> None:
+        """Get the scheme's tables, which may take long, and with them any shape that it does not state."""
+        scenario, scheme = self.scenario, self.scenario.scheme
+        self.tables = saved or scheme.prepare(scenario, scenario.model, progress)
+        if scheme.over_the_air and scheme.shape(scenario, self.length) is None:
             try:
-                experiment.shape = scenario.scheme.shape(scenario, length)
+                self.shape = trial_shape(scheme, scenario, self.length, self.tables)
             except Exception as error:
                 raise InputError(
-                    f"scheme: {scenario.scheme.kind} fails on a trial vector: {type(error).__name__}: {error}"
+                    f"scheme: {scheme.kind} fails on a trial vector: {type(error).__name__}: {error}"
                 ) from error
-            experiment._check_memory(in_process)
-        return experiment
+            self._check_memory()
 
     def briefing(self, role: str) -> Briefing:
         return Briefing(self.scenario.part(role), self.length, {} if role == "emulator" else self.tables)
@@ -53,7 +60,7 @@ class Experiment:
         count = scenario.devices if scenario.live else min(scenario.processes or count, scenario.devices)
         return [range(scenario.devices * n // count, scenario.devices * (n + 1) // count) for n in range(count)]
 
-    def _check_memory(self, in_process: bool) -> None:
+    def _check_memory(self) -> None:
         scenario, devices = self.scenario, self.scenario.devices
         csi, window = (
             scenario.scheme.csi,
@@ -67,7 +74,7 @@ class Experiment:
             * {"sum": 3, "each": 2 + devices}.get(csi, 2)
             * (2 if scenario.record or scenario.live else 1),
             "the channel": 0 if scenario.live else scenario.channel.memory(scenario),
-            "the processes": 0 if in_process else PROCESS_BYTES * len(self.groups()),
+            "the processes": 0 if self.in_process else PROCESS_BYTES * len(self.groups()),
         }
         if (total := sum(needs.values())) > (available := psutil.virtual_memory().available):
             largest = max(needs, key=lambda name: needs[name])

@@ -7,6 +7,7 @@ import itertools
 import json
 import math
 import os
+import shutil
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -54,6 +55,13 @@ def locked(folder: Path) -> Iterator[None]:
         raise InputError(f"--out: cannot write to {folder}: {error.strerror}") from error
     with lock:
         yield
+
+
+def discard(folder: Path) -> None:
+    for path in folder.iterdir():
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+    with contextlib.suppress(OSError):
+        folder.rmdir()
 
 
 def check_folder(folder: Path, scenario: Scenario, resume: bool) -> None:
@@ -134,7 +142,10 @@ class Journal:
         """Start a table, or cut one back to its whole rows of finished rounds. Gives how many it has."""
         path = self.folder / name
         kept = path.read_bytes().split(b"\n")[1:-1] if path.exists() else []
-        kept = [line + b"\n" for line in kept if int(line.partition(b",")[0]) <= rounds]
+        try:
+            kept = [line + b"\n" for line in kept if line.strip() and int(line.partition(b",")[0]) <= rounds]
+        except ValueError as error:
+            raise InputError(f"{path} has been changed: a row does not start with its round") from error
         storage.replace(path, tables.lines([header]) + b"".join(kept))
         return len(kept)
 

@@ -69,7 +69,7 @@ def built_in() -> dict[str, Path]:
 
 def find(name: str | os.PathLike[str], folder: Path = Path()) -> Path:
     """A scenario's file, given its path, the folder of its results or its built-in name."""
-    path, known = folder / Path(name).expanduser(), built_in()
+    path, known = folder / os.path.expanduser(name), built_in()
     for candidate in (path, known.get(str(name).lower()), path / "scenario.yaml"):
         if candidate and candidate.is_file():
             return candidate
@@ -159,7 +159,7 @@ def _merge(base: Any, top: Any, section: str = "", replacing: bool = True) -> An
                 fields = family.find(str(top["kind"])).model_fields
             except InputError:
                 return top  # Validation says what is wrong, and where.
-            base = {key: value for key, value in base.items() if key in fields}
+            base = {key: value for key, value in base.items() if key in map(str.lower, fields)}
     return base | {key: _merge(base.get(key), value, key, replacing) for key, value in top.items()}
 
 

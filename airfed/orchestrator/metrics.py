@@ -12,6 +12,7 @@ from airfed.orchestrator.air import Air
 from airfed.orchestrator.experiment import Experiment
 from airfed.orchestrator.scenario import Scenario
 from airfed.phy.arrays import energy_of
+from airfed.phy.errors import RunError
 from airfed.phy.frame import Window, frame_of
 from airfed.phy.schemes.base import Plan, Truth
 
@@ -32,6 +33,8 @@ class Uplink:
 
 def errors(scenario: Scenario, estimate: Tensor, truth: Tensor) -> dict[str, float]:
     wrong, size = energy_of(estimate - truth), energy_of(truth)
+    if not math.isfinite(wrong):
+        raise RunError("the estimate of the task's function is not finite; the noise is too strong for it")
     found = {"mse": wrong / len(truth), "nmse": wrong / size if size else math.nan}
     if scenario.scheme.signs:
         found["sign_errors"] = ((estimate != truth.sign()) & (truth != 0)).sum().item() / max(

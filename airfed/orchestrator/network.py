@@ -48,6 +48,8 @@ class Listen:
 
     def __post_init__(self) -> None:
         security.check_address(self.address, bool(self.keys))
+        if self.address.endswith(":0"):
+            raise InputError(f"--listen: nodes could not find {self.address}; choose a port")
         if unknown := set(self.remote) - set(security.ROLES):
             raise InputError(f"--remote: {unknown.pop()} is not a role; choose from {', '.join(security.ROLES)}")
         if self.keys:

@@ -46,6 +46,8 @@ class Rounds:
         self.experiment, self.scenario, self.cluster = experiment, experiment.scenario, cluster
         self.air = Air(self.scenario, cluster)
         self.nodes, self.heavy = self.air.states, False
+        self.diverged: set[str] = set()
+        """The devices whose updates have not been finite since the last that was."""
         self.nodes |= state.get("nodes", {})
         self._muster()
         self.nodes["server"] = cluster.ask("server", "state")
@@ -120,6 +122,13 @@ class Rounds:
         total = math.fsum(self.experiment.weights[device] for device in senders)
         return [self.experiment.weights[device] / total for device in senders]
 
+    def _available(self) -> list[str]:
+        return [
+            name
+            for name, weight in zip(self.names, self.experiment.weights, strict=True)
+            if weight and self.cluster.present(name)
+        ]
+
     def _choose(self, round_: int) -> list[int]:
         scenario, options = self.scenario, self.scenario.participation
         chosen = [device for device, weight in enumerate(self.experiment.weights) if weight]
@@ -140,7 +149,8 @@ class Rounds:
         results = self.cluster.call(calls, deadline=deadline, heavy=self.heavy and deadline is None)
         self.heavy = time.perf_counter() - started > HEAVY_SECONDS * len(calls)
         bad = [self.names[device] for device in chosen if results.get(self.names[device], True) is None]
-        if len(bad) == self.scenario.devices:
+        self.diverged = self.diverged | set(bad) if len(bad) == len(results) else set()
+        if bad and all(name in self.diverged for name in self._available()):
             raise RunError(f"no device's update is finite in round {round_}; training has diverged")
         self.cluster.events += [Event(name, "left out", "its update is not finite") for name in bad]
         return {device: results[self.names[device]] for device in chosen if results.get(self.names[device]) is not None}

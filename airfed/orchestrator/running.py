@@ -88,18 +88,25 @@ def run(
     with computing():
         experiment = Experiment.of(loaded, in_process)
         saved = storage.load_state(Path(out) / "tables.safetensors") if out else {}
-        experiment.tables = saved or loaded.scheme.prepare(loaded, loaded.model, progress)
+        experiment.prepare(saved, progress)
     folder = Path(out or journal.new_folder(loading.name_of(scenario))).resolve()
     with journal.locked(folder), computing():
         journal.check_folder(folder, loaded, resume)
+        fresh = not (folder / "scenario.yaml").exists()
         try:
             _play(
                 experiment,
                 folder,
-                lambda: connect(experiment, folder, in_process, listen, progress),
+                lambda: connect(experiment, folder, listen, progress),
                 progress,
                 on_round,
             )
+        except InputError:
+            if (
+                fresh and not Result(folder).summary["rounds"]
+            ):  # A node or a socket refused, so there is nothing to keep.
+                journal.discard(folder)
+            raise
         except OSError as error:
             raise RunError(
                 f"cannot write to {folder}: {error.strerror or error}. Once it can, go on with --resume"
@@ -108,14 +115,17 @@ def run(
 
 
 def finished(folder: Path, scenario: Scenario) -> bool:
-    result = Result(folder) if (folder / "run.json").exists() else None
-    return result is not None and result.status == "finished" and result.summary["rounds"] == scenario.rounds
+    """Whether the folder holds all the scenario's rounds, judged by what it now expects."""
+    if not (folder / "run.json").exists() or (result := Result(folder)).status != "finished":
+        return False
+    return (
+        result.summary["rounds"] == scenario.rounds
+        and result.scenario["expect"] == scenario.model_dump(mode="json")["expect"]
+    )
 
 
-def connect(
-    experiment: Experiment, folder: Path, in_process: bool, listen: Listen | None, progress: Progress
-) -> Cluster:
-    return InProcess(experiment, folder) if in_process else Network(experiment, folder, listen, progress)
+def connect(experiment: Experiment, folder: Path, listen: Listen | None, progress: Progress) -> Cluster:
+    return InProcess(experiment, folder) if experiment.in_process else Network(experiment, folder, listen, progress)
 
 
 def _play(

@@ -11,7 +11,7 @@ import safetensors
 import safetensors.torch
 from torch import Tensor
 
-from airfed.phy.errors import InputError
+from airfed.phy.errors import InputError, RunError
 from airfed.phy.setup import State
 
 CHECKPOINT_FORMAT = "1"
@@ -33,11 +33,22 @@ def save_state(path: Path, state: State) -> None:
     """Tensors go in as they are, and all else as JSON that refers to them."""
     tensors: dict[str, Tensor] = {}
 
-    def refer(tensor: Tensor) -> dict[str, str]:
-        tensors[name := str(len(tensors))] = tensor.clone().contiguous()
-        return {"$tensor": name}
+    def describe(value: Any) -> Any:
+        if isinstance(value, Tensor):
+            tensors[name := str(len(tensors))] = value.detach().clone().contiguous()
+            return {"$tensor": name}
+        if isinstance(value, dict):
+            inner = {key: describe(item) for key, item in value.items()}
+            return inner if all(isinstance(key, str) for key in inner) else {"$items": list(inner.items())}
+        if isinstance(value, list | tuple):
+            return [describe(item) for item in value]
+        if not isinstance(value, str | int | float | None):
+            raise RunError(
+                f"a scheme's state holds a {type(value).__name__}; keep only tensors, numbers, lists and dicts"
+            )
+        return value
 
-    described = json.dumps(state, default=refer)
+    described = json.dumps(describe(state))
     replace(path, safetensors.torch.save(tensors, {"format": CHECKPOINT_FORMAT, "state": described}))
 
 
@@ -52,10 +63,15 @@ def load_state(path: Path) -> State:
                 raise InputError(
                     f"{path} has format {metadata.get('format')}, and this airfed reads {CHECKPOINT_FORMAT}"
                 )
-            return json.loads(
-                metadata["state"],
-                object_hook=lambda d: stored.get_tensor(d["$tensor"]).clone() if "$tensor" in d else d,
-            )
+
+            def revive(value: dict[str, Any]) -> Any:
+                return (
+                    stored.get_tensor(value["$tensor"]).clone()
+                    if "$tensor" in value
+                    else dict(value.get("$items", value))
+                )
+
+            return json.loads(metadata["state"], object_hook=revive)
     except safetensors.SafetensorError as error:
         raise InputError(f"{path} is damaged: {error}") from error
 

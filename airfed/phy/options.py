@@ -45,11 +45,10 @@ class Options(BaseModel):
     def _tidy(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return {} if given is None else given
-        tidy = {}
+        tidy, fields = {}, {name.lower(): name for name in cls.model_fields}
         for spelt, value in given.items():
-            key = str(spelt).lower()
-            if key not in cls.model_fields:
-                raise BadKeyError(spelt, f"unknown key; {suggest(key, cls.model_fields)}")
+            if (key := fields.get(str(spelt).lower())) is None:
+                raise BadKeyError(spelt, f"unknown key; {suggest(str(spelt), cls.model_fields)}")
             if key in tidy:
                 raise BadKeyError(spelt, "given twice; remove one")
             annotation = cls.model_fields[key].annotation

@@ -3,6 +3,7 @@
 import hashlib
 import importlib
 import importlib.util
+import os
 import sys
 from functools import cache
 from pathlib import Path
@@ -18,7 +19,7 @@ allowed: list[str] | None = None
 
 
 def absolute(path: str | Path, folder: Path = Path()) -> Path:
-    return (folder / Path(path).expanduser()).resolve()
+    return (folder / os.path.expanduser(path)).resolve()
 
 
 File = Annotated[Path, AfterValidator(lambda path: absolute(path))]

@@ -48,6 +48,7 @@ def test_a_file_may_hold_each_rounds_values(run, tmp_path):
         '1.5\t2\t0.001\n"−4"\t5\t6\n',
         ",0,1,2\n0,1.5,2,0.001\n1,-4,5,6\n",
         "Device,t1,t2,t3\n7,1.5,2,0.001\n8,-4,5,6\n",
+        "sensor,0,1,2\na,1.5,2,0.001\nb,-4,5,6\n",
         "# note\nroof,1.5,2,0.001\ncellar,-4,5,6\n",
     ],
 )
@@ -66,6 +67,7 @@ def test_csv_as_people_save_it(tmp_path, text):
         (b"#N/A,2\n3,4\n", "line 1, column 1"),
         (b"n/a,n/a\n3,4\n", "line 1, column 1"),
         (b"0,1,2\n0.5,1,2\n", "may be column numbers"),
+        (b"1,5;2,5\n3.5;4.5\n", "line 1, column 1"),
         (b"a,b\n", "holds no numbers"),
         ("1,2".encode("utf-16"), "UTF-8"),
     ],
@@ -90,3 +92,8 @@ def test_an_unclear_csv_is_refused_with_its_line(tmp_path, content, reason):
 def test_unusable_arrays_are_refused(run, tmp_path, values, keys, reason):
     with pytest.raises(airfed.InputError, match=reason):
         run({"task": vectors(tmp_path, values)} | keys)
+
+
+def test_a_function_that_overflows_fails_the_run(run):
+    with pytest.raises(airfed.RunError, match="not finite"):
+        run({"task": {"kind": "vectors", "function": "geometric-mean", "mean": 20}, "channel": {"snr_db": -40}})

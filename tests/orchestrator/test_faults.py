@@ -34,6 +34,11 @@ class Dying(airfed.Emulated):
         return (Radio if name == "device-1" else airfed.EmulatedRadio)(name, port, 1)
 
 class Radio(airfed.EmulatedRadio):
+    def listen(self, window, start, count):
+        if window.round == 2:
+            os.kill(os.getpid(), signal.SIGKILL)
+        super().listen(window, start, count)
+
     def transmit(self, window, start, count, chunks):
         def some():
             for number, chunk in enumerate(chunks):
@@ -81,6 +86,18 @@ def test_death_in_mid_burst_repeats_the_uplink_and_the_device_rejoins(run, tmp_p
     assert events_of(result)[-1][1:] == ("device-1", "rejoined")
     assert result.metrics["samples"][1] == 2 * result.metrics["samples"][0]
     np.testing.assert_allclose(result.estimates[[0, 1, -1]], np.array([[5], [2.5], [5]]).repeat(400_000, 1), atol=1e-4)
+
+
+def test_death_while_listening_for_the_beacon(run, scripted):
+    keys = {"rounds": 3, "devices": 4, "processes": 2, "csi": "estimated", "task": "vectors", "channel": "awgn"}
+    result = run(keys | {"radio": f"{scripted}:Dying"}, in_process=False)
+    assert result.metrics["participants"][:2].tolist() == [4, 2]
+
+
+def test_diverged_training_fails_also_with_partial_participation(run):
+    keys = {"devices": 4, "task": {"model": "mlp", "algorithm": {"lr": 1e6}, "evaluate_every": 100}}
+    with pytest.raises(airfed.RunError, match="no device's update is finite"):
+        run(keys | {"participation": {"fraction": 0.75}})
 
 
 def test_heartbeats_tell_a_slow_device_from_a_frozen_one(run, tmp_path, scripted):

@@ -4,6 +4,7 @@ import contextlib
 import os
 import shutil
 import signal
+import socket
 import stat
 import subprocess
 import time
@@ -106,12 +107,12 @@ def test_strangers_are_refused_clearly_and_the_run_is_not_disturbed(run, keys, s
     assert f"device-1 is already running, as process {early.pid}" in twin.stdout.read()
 
     identity, peers = security.load_keys(keys, "device")
-    with zmq.Context() as context, context.socket(zmq.DEALER) as socket:
-        identity.call(socket, next(key for key, role in peers.items() if role == "orchestrator"))
-        socket.connect(address)
-        socket.send_multipart([b"airfed\x07", b""])
-        assert socket.poll(20_000)
-        assert "version 7" in wire.decode(socket.recv_multipart(), wire.Dismissal).reason
+    with zmq.Context() as context, context.socket(zmq.DEALER) as caller:
+        identity.call(caller, next(key for key, role in peers.items() if role == "orchestrator"))
+        caller.connect(address)
+        caller.send_multipart([b"airfed\x07", b""])
+        assert caller.poll(20_000)
+        assert "version 7" in wire.decode(caller.recv_multipart(), wire.Dismissal).reason
 
     last = node("device")
     assert [process.wait(60) for process in (orchestrator, early, last)] == [0, 0, 0]
@@ -218,3 +219,9 @@ def test_the_compose_files_commands_run_outside_a_container(start, tmp_path):
     processes = [start(AIRFED, *arguments(role), cwd=tmp_path) for role in roles]
     assert [process.wait(200) for process in processes] == [0] * len(roles)
     assert airfed.Result(next((tmp_path / "results").iterdir())).summary["accuracy"] > 0.9
+
+
+def test_an_address_in_use_leaves_no_result_behind(run, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(airfed.InputError, match="cannot use"):
+        run("rayleigh", in_process=False, listen=airfed.Listen(f"tcp://127.0.0.1:{taken.getsockname()[1]}"))
+    assert not list(tmp_path.iterdir())

@@ -27,13 +27,17 @@ class Quiet(airfed.EmulatedRadio):
         super().transmit(window, start, count, (chunk * self.factor for chunk in chunks))
 
 class Remembering(airfed.Scheme):
+    P: float = 1
+    def prepare(self, setup, channel, progress):
+        return {"gain": torch.tensor(self.P)}
     def report(self, values, view):
         return {"peak": values.abs().max()}
     def plan(self, view):
         return {"scale": np.max([report["peak"] for report in view.reports]) / 4}
     def encode(self, values, view):
-        view.state["last"] = values + 0.5 * view.state.get("last", 0)
-        return view.state["last"] / view.plan["scale"]
+        past = view.state.setdefault("past", {})
+        past[view.round] = values + 0.5 * past.get(view.round - 1, 0)
+        return past[view.round] / view.plan["scale"] * view.tables["gain"]
     def decode(self, grid, view):
         return grid[0, 0].real * view.plan["scale"]
 

@@ -50,12 +50,12 @@ def test_codebook_is_the_lloyd_max_quantizer_of_rayleigh():
     np.testing.assert_allclose(codebook.means, np.array([0.829, 1.920]) / 2**0.5, atol=0.02)  # Pearlman and Senge, 1979
 
 
-def test_error_through_waveforms_matches_the_formula(run, record_property):
+def test_error_through_waveforms_matches_the_formula(run):
     """The formula is evaluated here on fresh Rayleigh draws, with the policy found by a search over η."""
     magnitudes, etas = np.random.default_rng(0).rayleigh(0.5**0.5, (4000, 20, 1)), np.geomspace(1e-3, 3, 200)
     formula = ((np.minimum(1, magnitudes / etas**0.5) - 1) ** 2).sum(1) + 0.01 / etas
     result = run(PAPER, {"scheme.policy": "optimal", "rounds": 1500})
-    record_property("gap_db", gap := decibels(result.summary["mse"] / (formula.min(1).mean() / 400)))
+    gap = decibels(result.summary["mse"] / (formula.min(1).mean() / 400))
     assert abs(gap) < 0.3
 
 

@@ -27,7 +27,7 @@ def reed_law(u, chips, noise, antennas=1, correlation=0.0, dither=True):
     ("length", "chips", "antennas", "gain", "rounds"), [(3001, 1, 1, 20, 150), (97, 3, 2, 0.5, 800)]
 )
 def test_reed_follows_its_law_through_real_processes(
-    run, tmp_path, length, chips, antennas, gain, rounds, record_property
+    run, tmp_path, length, chips, antennas, gain, rounds
 ):
     values = RANDOM(0).normal(0.3, 1, (4, length))
     keys = {
@@ -39,7 +39,6 @@ def test_reed_follows_its_law_through_real_processes(
     result = run(keys | {"channel": {"noise_power": 0.5, "gains_db": [0, -10, 5, 2]}}, in_process=False)
     errors, law = result.estimates - values.mean(0), reed_law(values / 4, chips, 0.5 / gain, antennas)
     slope = (result.estimates.mean(0) @ values.mean(0)) / (values.mean(0) @ values.mean(0))
-    record_property("variance_ratio, slope", ((errors**2).mean() / law, slope))
     assert_mean(errors, 0)
     assert slope == pytest.approx(1, abs=0.03)
     assert (errors**2).mean() == pytest.approx(law, rel=0.03)
@@ -48,7 +47,7 @@ def test_reed_follows_its_law_through_real_processes(
 
 @pytest.mark.parametrize("dither", [True, False])
 @pytest.mark.parametrize("correlation", [0.7, 1])
-def test_reed_follows_the_correlated_chip_law(run, tmp_path, dither, correlation, record_property):
+def test_reed_follows_the_correlated_chip_law(run, tmp_path, dither, correlation):
     values = RANDOM(1).normal(0.5, 1, (5, 96))
     channel = (
         {"noise_power": 0.1, "coherence": "slot", "time_correlation": correlation}
@@ -57,21 +56,19 @@ def test_reed_follows_the_correlated_chip_law(run, tmp_path, dither, correlation
     )
     keys = {"rounds": 1500, "task": vectors(tmp_path, values), "scheme": {"chips": 4, "gain": 5, "dither": dither}}
     result, law = run(keys | {"channel": channel}), reed_law(values / 5, 4, 0.02, 1, correlation, dither)
-    record_property("ratio", result.summary["mse"] / law)
     assert result.summary["mse"] == pytest.approx(law, rel=0.03)
     assert result.summary["theory_mse"] == pytest.approx(law, rel=1e-4)
 
 
-def test_correlation_within_a_pair_leaves_variance_unchanged(run, tmp_path, record_property):
+def test_correlation_within_a_pair_leaves_variance_unchanged(run, tmp_path):
     values = RANDOM(2).normal(0, 1, (5, 96))
     keys = {"rounds": 1000, "antennas": 4, "task": vectors(tmp_path, values), "scheme": {"gain": 5}}
     result, law = run(keys | {"channel": {"noise_power": 0.1, **FLAT}}), reed_law(values / 5, 1, 0.02, 4)
-    record_property("ratio", result.summary["mse"] / law)
     assert_mean(result.metrics["mse"], law)
 
 
 @pytest.mark.parametrize(("combiner", "error"), [("paper", 0), ("paper", 3), ("normalized", 0), ("lmmse", 0)])
-def test_blind_follows_its_laws_through_real_processes(run, tmp_path, combiner, error, record_property):
+def test_blind_follows_its_laws_through_real_processes(run, tmp_path, combiner, error):
     values, link, noise = RANDOM(3).normal(1, 1, (4, 1001)), 2.0, 0.01 if combiner == "lmmse" else 5
     keys = {
         "rounds": 100,
@@ -88,7 +85,6 @@ def test_blind_follows_its_laws_through_real_processes(run, tmp_path, combiner, 
         "normalized": (2 * ((values - values.mean(0)) ** 2).sum(0).mean() + n) / 28,
         "lmmse": n / 16,
     }[combiner] / 2
-    record_property("ratio", result.summary["mse"] / law)
     assert ((result.estimates - values.mean(0)) ** 2).mean() == pytest.approx(law, rel=0.03)
     assert result.summary["energy"] == pytest.approx(0.49 * (values**2).sum(1).mean(), rel=1e-4)
 
@@ -100,7 +96,7 @@ def test_blind_stays_unbiased_on_unequal_links(run, tmp_path, combiner):
     assert_mean(result.estimates, 1)
 
 
-def test_inversion_follows_the_exponential_integral(run, record_property):
+def test_inversion_follows_the_exponential_integral(run):
     keys = {
         "task": {"kind": "vectors", "length": 40_000},
         "scheme": {"kind": "inversion", "threshold": 0.2},
@@ -108,7 +104,7 @@ def test_inversion_follows_the_exponential_integral(run, record_property):
     }
     share = np.exp(-0.2)
     law = (1 - share) / share / 10 + special.exp1(0.2) / (100 * share**2)
-    record_property("ratio", (mse := run(keys | {"rounds": 10}).summary["mse"]) / law)
+    mse = run(keys | {"rounds": 10}).summary["mse"]
     assert mse == pytest.approx(law, rel=0.03)
 
 
@@ -116,10 +112,10 @@ def split_vote(tmp_path):
     return vectors(tmp_path, np.array([3.0, 0.1, 1, -9, -2])[:, None].repeat(20_000, 1))
 
 
-def test_fsk_vote_error_rate(run, tmp_path, record_property):
+def test_fsk_vote_error_rate(run, tmp_path):
     """Each element's energy is exponential, so the weaker one wins in proportion to its mean."""
     result = run({"rounds": 3, "task": split_vote(tmp_path), "scheme": "fsk-vote", "channel": {"noise_power": 1.5}})
-    record_property("rate, law", ((result.estimates < 0).mean(), law := (2 * 2 + 1.5) / (5 * 2 + 2 * 1.5)))
+    law = (2 * 2 + 1.5) / (5 * 2 + 2 * 1.5)
     assert_mean(result.estimates < 0, law)
 
 
@@ -130,7 +126,7 @@ def test_fsk_vote_abstains_on_small_values(run, tmp_path):
     assert (run(keys | {"scheme": {"kind": "fsk-vote", "abstain": 0.5}}).estimates > 0).all()
 
 
-def test_obda_error_rate(run, tmp_path, record_property):
+def test_obda_error_rate(run, tmp_path):
     result = run(
         {
             "rounds": 3,
@@ -147,11 +143,10 @@ def test_obda_error_rate(run, tmp_path, record_property):
         for ayes in range(4)
         for noes in range(3)
     )
-    record_property("rate, law", ((result.estimates < 0).mean(), law))
     assert_mean(result.estimates < 0, law)
 
 
-def test_digital_block_errors_match_sionna_alone(run, record_property):
+def test_digital_block_errors_match_sionna_alone(run):
     scheme, noise = {"kind": "digital", "block_bits": 152}, 10**-0.16
     result = run(
         {
@@ -173,7 +168,6 @@ def test_digital_block_errors_match_sionna_alone(run, record_property):
         (decoded != bits).any(1).float().mean().item(),
         result.summary["failed_blocks"] / result.summary["blocks"],
     )
-    record_property("ours, Sionna", (ours, theirs))
     assert 0.1 < theirs < 0.9
     assert abs(ours - theirs) < 4 * np.sqrt(2 * theirs * (1 - theirs) / 1000)
 

@@ -29,11 +29,11 @@ def test_noise_and_silence_are_no_beacon():
     assert sync.find_beacon(torch.zeros(5280, dtype=torch.complex64), SETUP) is None
 
 
-def test_reed_is_within_1_db_of_perfect_synchronisation(run, record_property):
+def test_reed_is_within_1_db_of_perfect_synchronisation(run):
     keys = {"rounds": 60, "task": {"kind": "vectors", "length": 4000}, "channel": TDL, "ofdm": {"carrier": 2.4e9}}
     radios = {"impairments": {"timing_offset": 1000, "cfo_ppm": 20, "clock_ppm": 20, "random_phase": True}}
     perfect, found = run(keys), run(keys | radios | {"csi": "estimated"})
-    record_property("loss_db", loss := decibels(found.summary["mse"] / perfect.summary["mse"]))
+    loss = decibels(found.summary["mse"] / perfect.summary["mse"])
     assert abs(loss) < 1
     assert found.summary["participants"] > 9.9
     assert found.summary["airtime"] > perfect.summary["airtime"]
@@ -48,11 +48,11 @@ def test_synchronisation_is_what_saves_reed(run, tmp_path):
 
 
 @pytest.mark.parametrize(("scheme", "antennas"), [("blind", 16), ("inversion", 1)])
-def test_pilots_are_within_3_db_of_oracle_csi(run, scheme, antennas, record_property):
+def test_pilots_are_within_3_db_of_oracle_csi(run, scheme, antennas):
     keys = {"rounds": 40, "scheme": scheme, "antennas": antennas, "task": {"kind": "vectors", "length": 8000}}
     keys |= {"channel": TDL | {"speed": 0.5}, "ofdm": {"sample_rate": 5e6}}
     found = run(keys | {"csi": "estimated", "impairments": {"random_phase": True, "timing_offset": 1000}})
-    record_property("loss_db", loss := decibels(found.summary["mse"] / run(keys).summary["mse"]))
+    loss = decibels(found.summary["mse"] / run(keys).summary["mse"])
     assert abs(loss) < 3
 
 

@@ -19,7 +19,7 @@ def paths_of(seconds, devices, antennas=1, **channel):
 
 
 @pytest.mark.parametrize(("speed", "limit"), [(0, -60), (3, -40), (120, -40), (1950, -40)])
-def test_output_equals_sionnas_apply_time_channel(speed, limit, record_property):
+def test_output_equals_sionnas_apply_time_channel(speed, limit):
     """Sionna alone makes the reference, with its fading evaluated at every sample."""
     scenario, medium = medium_of(
         devices=2,
@@ -40,7 +40,6 @@ def test_output_equals_sionnas_apply_time_channel(speed, limit, record_property)
         taps = torch.nn.functional.pad(taps, (0, 0, -lags[0], lags[-1]))
         reference += library.ApplyTimeChannel(frame.length, len(lags))(sent[device].view(1, 1, 1, -1), taps)[0, 0]
     error = error_db(through(medium, frame, sent)[0], reference[:, -lags[0] : -lags[0] + frame.length])
-    record_property("error_db", error)
     assert error < limit
 
 

@@ -1,6 +1,7 @@
 """Federated training of a classifier."""
 
 import json
+import math
 from functools import lru_cache, partial
 from typing import Annotated, ClassVar, Literal
 
@@ -15,7 +16,7 @@ from airfed.nodes.tasks.base import Aggregator, Task, Worker
 from airfed.nodes.tasks.network import Network, TorchNetwork
 from airfed.nodes.tasks.partitions import Iid, Partition
 from airfed.phy import keyed
-from airfed.phy.errors import InputError
+from airfed.phy.errors import InputError, RunError
 from airfed.phy.options import AnyKind, by_kind
 from airfed.phy.setup import Setup, State
 
@@ -38,7 +39,7 @@ class Learning(Task):
     partition: Annotated[AnyKind[Partition], by_kind(Partition)] = Iid()
     algorithm: Annotated[AnyKind[Algorithm], by_kind(Algorithm)] = FedAvg()
     evaluate_every: int = Field(1, ge=1)
-    """Rounds between tests of the model."""
+    """Rounds between tests of the model. The last round is always tested, also if the run is later extended."""
 
     @field_validator("dataset", "model")
     @classmethod
@@ -137,7 +138,10 @@ class Trainer(Aggregator):
         if round_ % self.task.evaluate_every and not last:
             return {}
         self.network.load(self.model)
-        return self.network.test(*self.test_set)
+        metrics = self.network.test(*self.test_set)
+        if not math.isfinite(metrics["loss"]):
+            raise RunError(f"the test loss of round {round_} is not finite; training has diverged")
+        return metrics
 
     def state(self) -> State:
         return {"model": self.model, "optimizer": dict(self.optimizer)}

@@ -31,7 +31,7 @@ def read_table(path: Path) -> np.ndarray:
     )
 
     named = False
-    while rows and _is_heading(rows[0][1], commas):
+    while rows and _is_heading(rows[0][1]):
         named = rows.pop(0)[1][0].lower().replace(" ", "_") in LABELS
     if not rows:
         raise InputError(f"{path} holds no numbers; give one row per device, with commas or semicolons between values")
@@ -40,7 +40,7 @@ def read_table(path: Path) -> np.ndarray:
         raise InputError(
             f"{path}, line {line}: these may be column numbers; remove them, or write 0 as 0.0 if they are data"
         )
-    names = {cells[0] for _, cells in rows if _is_text(cells[0], commas)}
+    names = {cells[0] for _, cells in rows if _is_text(cells[0])}
     named = named or len(names) == len(rows) > 1
     width = max(max(index for index, cell in enumerate(cells) if cell) for _, cells in rows) + 1
 
@@ -55,18 +55,20 @@ def read_table(path: Path) -> np.ndarray:
     return table
 
 
-def _is_heading(cells: list[str], commas: bool) -> bool:
-    """A row without numbers, or the column numbers that pandas writes when columns have no names."""
-    return all(_is_text(cell, commas) for cell in cells) or (len(cells) > 1 and not cells[0] and _counts(cells[1:]))
+def _is_heading(cells: list[str]) -> bool:
+    """A row without numbers, one that names its first column, or the column numbers that pandas writes."""
+    if cells[0] and cells[0].lower().replace(" ", "_") in LABELS:
+        return True
+    return all(_is_text(cell) for cell in cells) or (len(cells) > 1 and not cells[0] and _counts(cells[1:]))
 
 
 def _counts(cells: list[str]) -> bool:
     return cells == [str(column) for column in range(len(cells))]
 
 
-def _is_text(cell: str, commas: bool) -> bool:
+def _is_text(cell: str) -> bool:
     """Neither a number nor a mark for a missing one."""
-    return _number(cell, commas) is None and not re.fullmatch(r"n/?a|null|none|#n/a|#\S+[!?]", cell, re.IGNORECASE)
+    return _number(cell, commas=True) is None and not re.fullmatch(r"n/?a|null|none|#n/a|#\S+[!?]", cell, re.IGNORECASE)
 
 
 def _number(cell: str, commas: bool) -> float | None:

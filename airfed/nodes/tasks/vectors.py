@@ -75,11 +75,7 @@ class Vectors(Task):
         if signs and self.function != "mean":
             raise InputError(f"task.function: {self.function} needs a linear scheme, and this one returns only signs")
         if self.file is None:
-            if self.function == "geometric-mean" and self.mean < 7 * self.std + 1e-30:
-                raise InputError(
-                    f"task.function: geometric-mean needs positive values, and readings of mean {self.mean:g} and "
-                    f"std {self.std:g} may not be; set task.mean to 7 times task.std or more"
-                )
+            self._check_range(self.mean - 7 * self.std, self.mean + 7 * self.std, "task.mean ± 7·task.std")
             return self.length, weights
         stored = self._stored()
         if stored.shape[-2] != setup.devices:
@@ -98,10 +94,13 @@ class Vectors(Task):
             place = np.argwhere(~(abs(stored) <= LARGEST))[0]
             value = stored[tuple(place)]
             raise InputError(f"{self.file}: {value} at {place.tolist()} is not finite, or is beyond ±{LARGEST:g}")
+        self._check_range(low, high, str(self.file))
+
+    def _check_range(self, low: float, high: float, origin: str) -> None:
         if self.function == "geometric-mean" and low <= 0:
-            raise InputError(f"task.function: geometric-mean needs positive values, and {self.file} holds {low:g}")
+            raise InputError(f"task.function: geometric-mean needs positive values, and {origin} reaches {low:g}")
         if not self._before(torch.tensor([low, high], dtype=torch.float64), 0).abs().max() <= LARGEST:
-            raise InputError(f"task.function: {self.function} takes the values of {self.file} beyond ±{LARGEST:g}")
+            raise InputError(f"task.function: {self.function} takes the values of {origin} beyond ±{LARGEST:g}")
 
     def worker(self, setup: Setup, device: int) -> Worker:
         if self.file is None:

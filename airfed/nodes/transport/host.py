@@ -28,6 +28,8 @@ BEAT = 0.5
 SILENCE = 2.0
 ORPHANED = 6.5
 """A connection is closed after `SILENCE`, and the process exits if it is not back within this many seconds more."""
+REACH = 25
+"""Seconds in which the emulator must answer."""
 
 
 class Peers(msgspec.Struct):
@@ -62,7 +64,8 @@ class Host:
     def serve(self) -> None:
         """Work until dismissed. Raises `InputError` if refused, and `RunError` if a node fails."""
         with ExitStack() as self.cleanup:
-            self.control = self._connect(self.token, self.address, self.orchestrator_key)
+            self.control = self._dealer(self.token, self.orchestrator_key)
+            self.control.connect(self.address)
             self.cleanup.callback(self.control.close, 1000)
             threading.Thread(target=self._beat, daemon=True).start()
             data = self._bind() if self.role == "emulator" else ""
@@ -109,7 +112,16 @@ class Host:
             if emulator.startswith("tcp://*:"):  # It runs beside the orchestrator.
                 emulator = emulator.replace("*", urlsplit(self.address).hostname or "")
             security.check_address(emulator, bool(self.identity))
-            self.port = SocketPort(self._connect(self.token, emulator, emulator_key), self.control)
+            socket = self._dealer(self.token, emulator_key)
+            connected = socket.get_monitor_socket(zmq.EVENT_HANDSHAKE_SUCCEEDED)
+            socket.connect(emulator)
+            if not connected.poll(REACH * 1000):
+                raise InputError(
+                    f"cannot reach the emulator at {emulator}; open that port, or choose one with its --listen"
+                )
+            socket.disable_monitor()
+            connected.close()
+            self.port = SocketPort(socket, self.control)
             self.port.routes = dict.fromkeys(names, b"")
         for node in (nodes := roles.create(names, briefing, self.port, self.recordings)).values():
             self.cleanup.callback(node.close)
@@ -121,16 +133,11 @@ class Host:
         socket.linger, socket.sndhwm, socket.rcvhwm = 0, 0, 0  # Credits bound the queues.
         return socket
 
-    def _connect(self, identity: bytes, address: str, key: bytes, **options: int) -> zmq.Socket:
+    def _dealer(self, identity: bytes, key: bytes) -> zmq.Socket:
         socket = self._socket(zmq.DEALER)
         socket.routing_id, socket.connect_timeout = identity, 700
-        for name, value in options.items():
-            setattr(socket, name, value)
         if self.identity:
             self.identity.call(socket, key)
-        if options:
-            self.events = socket.get_monitor_socket()
-        socket.connect(address)
         return socket
 
     def _bind(self) -> str:
@@ -153,15 +160,17 @@ class Host:
 
     def _beat(self) -> None:
         """Show that the process lives, and end it if the orchestrator does not. ZeroMQ's own pings tell the latter."""
-        pings = {"heartbeat_ivl": int(BEAT * 1000), "heartbeat_timeout": int(SILENCE * 1000), "immediate": 1}
-        socket = self._connect(b"beat" + self.token, self.address, self.orchestrator_key, **pings)
+        socket = self._dealer(b"beat" + self.token, self.orchestrator_key)
+        socket.heartbeat_ivl, socket.heartbeat_timeout, socket.immediate = int(BEAT * 1000), int(SILENCE * 1000), True
+        events = socket.get_monitor_socket()
+        socket.connect(self.address)
         lost_at, accepted, refusals = None, False, 0
         while lost_at is None or time.monotonic() - lost_at < ORPHANED:
             if socket.poll(0, zmq.POLLOUT):
                 wire.send(socket, wire.Beat(len(self.nodes) > 1, self.working))
             if socket.poll(0):
                 _leave("the orchestrator does not know this node; start it again to rejoin", 1)
-            event = recv_monitor_message(self.events)["event"] if self.events.poll(int(BEAT * 1000)) else 0
+            event = recv_monitor_message(events)["event"] if events.poll(int(BEAT * 1000)) else 0
             if event == zmq.EVENT_HANDSHAKE_SUCCEEDED:
                 lost_at, accepted = None, True
             elif event == zmq.EVENT_DISCONNECTED and accepted:

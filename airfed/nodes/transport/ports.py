@@ -147,21 +147,26 @@ class SocketPort(Port):
         return self.incoming[station]
 
     def _transmit(self, station: str, message: Chunk | Credit) -> None:
-        while True:
+        for _ in range(int(STALL * 200)):
             try:
                 return wire.send(self.socket, message, self.routes[station] if self.routed else None)
             except zmq.ZMQError as error:
                 if error.errno != zmq.EHOSTUNREACH:
                     raise
-                # The station is still connecting, or has died and the orchestrator is about to say so.
+                # The station is reconnecting, or has died and the orchestrator is about to say so.
                 if self.control.poll(5):
-                    raise InterruptError from None
+                    raise self._interruption() from None
+        raise BrokenStreamError(f"{station} could not be reached for {STALL:g} s")
+
+    def _interruption(self) -> InterruptError:
+        self.outgoing.clear()  # What was queued belongs to the window that has been given up.
+        return InterruptError()
 
     def _wait(self) -> bool:
         """Take in one frame. False if none comes in time."""
         ready = dict(self.poller.poll(int(STALL * 1000)))
         if self.control in ready:
-            raise InterruptError
+            raise self._interruption()
         if ready:
             frames = self.socket.recv_multipart(copy=False)
             self.rejected += not self._accept(frames.pop(0).bytes if self.routed else b"", frames)

@@ -10,7 +10,7 @@ import numpy as np
 from airfed.orchestrator.expect import Verdict
 from airfed.orchestrator.report.charts import Chart, Line, against_rounds, line
 from airfed.orchestrator.report.page import Section, Table
-from airfed.orchestrator.reproduce.study import Study, above, accuracies, decibels, near, spread
+from airfed.orchestrator.reproduce.study import Study, above, decibels, near, spread
 from airfed.orchestrator.result import Result, Sweep
 from airfed.orchestrator.sweeping import Wish
 
@@ -106,31 +106,30 @@ def findings(sweep: Sweep, quick: bool) -> Iterator[Section | Verdict]:
 def _within(result: Result, airtime: float, energy: float) -> tuple[int, float]:
     """The rounds that fit both budgets, and the accuracy in percent over the last fifth of them."""
     spent = result.metrics
-    rounds = max(1, int(((spent["airtime"].cumsum() <= airtime) & (spent["energy"].cumsum() <= energy)).sum()))
-    return rounds, 100 * spent["accuracy"][rounds - max(1, rounds // 5) : rounds].mean()
+    rounds = int(((spent["airtime"].cumsum() <= airtime) & (spent["energy"].cumsum() <= energy)).sum())
+    return rounds, 100 * spent["accuracy"][rounds - max(1, rounds // 5) : rounds].mean() if rounds else np.nan
 
 
 def _learning(sweep: Sweep, quick: bool) -> Iterator[Section | Verdict]:
     airtime, energy = _budget_ms(quick) / 1e3, ENERGY_PER_MS * (_budget_ms(quick) - CALIBRATION_MS)
-    scores = {}
+    first_airtime, scores = (0.9 * CALIBRATION_MS + 0.1 * _budget_ms(quick)) / 1e3, {}
     for bench in BENCHES:
         runs, rows = {s: sweep.results({"study": "learning", "bench": bench, "scheme": s}) for s in SCHEMES}, []
         for scheme, results in runs.items():
             rounds, accuracy = np.array([_within(result, airtime, energy) for result in results]).T
+            early = np.array([_within(result, first_airtime, energy / 10)[1] for result in results])
             scores[bench, scheme] = accuracy.mean()
             per_round = [f"{1e3 * np.median(results[0].metrics['airtime']):.2f}", f"{results[0].summary['energy']:.0f}"]
             error = "signs" if "sign_errors" in results[0].summary else f"{decibels(results, 'nmse'):.1f}"
-            rows.append(
-                [scheme, *per_round, error, f"{rounds.mean():.0f}", spread(accuracy), spread(accuracies(results, 10))]
-            )
+            rows.append([scheme, *per_round, error, f"{rounds.mean():.0f}", spread(early), spread(accuracy)])
         header = [
             "Scheme",
             "Airtime per round (ms)",
             "Energy per round",
             "NMSE (dB)",
             "Rounds in budget",
+            "Accuracy after a tenth of it (%)",
             "Accuracy in budget (%)",
-            "At the end (%)",
         ]
         charts = [
             against_rounds(f"comparison-{bench}-{axis}", bench.capitalize(), runs, "accuracy", axis)

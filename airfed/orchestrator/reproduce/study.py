@@ -31,6 +31,8 @@ def accuracies(results: list[Result], last: int = 1) -> np.ndarray:
 
 def spread(values: np.ndarray) -> str:
     """The mean, and with several seeds their standard deviation."""
+    if np.isnan(values).any():
+        return "no round"
     return f"{values.mean():.2f}" + (f" ± {values.std(ddof=1):.2f}" if len(values) > 1 else "")
 
 

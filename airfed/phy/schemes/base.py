@@ -75,6 +75,10 @@ class ServerView:
     metrics: dict[str, float] = field(default_factory=dict)
     """Where `decode` puts the columns that the scheme declares."""
 
+    def generator(self, purpose: str) -> torch.Generator:
+        """Randomness of this round."""
+        return keyed.generator(self.setup.seed, purpose, self.round)
+
 
 @dataclass(slots=True)
 class Truth:
@@ -125,13 +129,9 @@ class Scheme(Part):
     def preload(self) -> None:
         """Import what is slow to import. Local nodes are forked after this, and so share it."""
 
-    def shape(self, setup: Setup, length: int) -> tuple[int, int]:
-        """The slots and elements of a device's grid. By default found by encoding a trial vector."""
-        values, device = torch.ones(length), DeviceView(setup, 1, 0, 1, 1.0, 1.0)
-        server = ServerView(setup, 1, length, [0], [1.0], [1.0], 1.0, reports=[self.report(values, device)])
-        device.plan = own_part(self.plan(server), 0)
-        slots, elements = torch.atleast_2d(self.encode(values, device)).shape
-        return slots, elements
+    def shape(self, setup: Setup, length: int) -> tuple[int, int] | None:
+        """The slots and elements of a device's grid. If not stated, they are found by encoding a trial vector."""
+        return None
 
     def report(self, values: Tensor, view: DeviceView) -> Report:
         return {"rms": math.sqrt(energy_of(values) / len(values))}
@@ -155,6 +155,21 @@ class Scheme(Part):
     def theory(self, view: ServerView, truth: Truth) -> float | None:
         """The expected squared error per real value, where a closed form applies."""
         return None
+
+
+def trial_shape(scheme: Scheme, setup: Setup, length: int, tables: Tables) -> tuple[int, int]:
+    values, device = torch.ones(length), DeviceView(setup, 1, 0, 1, 1.0, 1.0, tables)
+    server = ServerView(
+        setup, 1, length, [0], [1.0], [1.0], 1.0, tables, reports=[plain(scheme.report(values, device))]
+    )
+    device.plan = own_part(plain(scheme.plan(server)), 0)
+    slots, elements = torch.atleast_2d(scheme.encode(values, device)).shape
+    return slots, elements
+
+
+def plain(scalars: dict[str, Any]) -> dict[str, Any]:
+    """A report or plan with Python's numbers and lists in place of any arrays."""
+    return {name: value.tolist() if hasattr(value, "tolist") else value for name, value in scalars.items()}
 
 
 def own_part(plan: Plan, sender: int) -> dict[str, float]:

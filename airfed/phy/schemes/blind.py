@@ -75,8 +75,7 @@ class Blind(Scheme):
         if alpha == math.inf:
             return torch.zeros(view.length)
         if self.csi_error:
-            random = keyed.generator(view.setup.seed, "csi error", view.round)
-            channel = channel + keyed.complex_normal(channel.shape, random, self.csi_error)
+            channel = channel + keyed.complex_normal(channel.shape, view.generator("csi error"), self.csi_error)
         if self.combiner == "lmmse":
             return unpack(self._lmmse(grid[:, 0], channel[:, :, 0], view), view.length) / alpha
         # In pieces, so that many antennas stay in cache.

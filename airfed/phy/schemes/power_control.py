@@ -77,8 +77,9 @@ class PowerControl(Scheme):
         if self.policy == "optimal":
             return {}
         channel = channel or Rayleigh(frequency_correlation=1)
-        medium = channel.open(setup)
-        magnitudes, links = policies.magnitudes_of(medium.sample(10_000)), medium.link_powers.double()
+        # The codebook is that of the channel's law, so one policy serves every seed with the same link powers.
+        magnitudes = policies.magnitudes_of(channel.open(setup.model_copy(update={"seed": 0})).sample(10_000))
+        links = channel.open(setup).link_powers.double()
         codebook = policies.Codebook.fit(magnitudes, 2**self.csi_bits)
         tables = {"means": codebook.means, "squares": codebook.squares}
         useful = max(3 * links.median().item(), channel.noise / setup.power) * setup.power
