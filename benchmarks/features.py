@@ -11,7 +11,7 @@ from benchmarks import peers
 from benchmarks.timing import CORES, command_seconds, duration, round_seconds, seconds, threads
 
 HEADER = ("Feature", "Values", "In-process", "8 processes", "Command", "Baseline", "Its time", "Speed ratio")
-DEVICES, SIZES = 6, {333: 30, 77_777: 5}
+DEVICES, SIZES = 6, {333: 16, 77_777: 4}
 FLAT = {"coherence": "round", "frequency_correlation": 1}
 SCHEMES = {
     "ideal": {},

@@ -33,7 +33,9 @@ def test_examples_run(page, tmp_path):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for target, _, anchor in (link.partition("#") for link in re.findall(r"]\((?!http)(.*?)\)", page.read_text())):
+    for target, _, anchor in (
+        link.partition("#") for link in re.findall(r"(?:]\(|src=\")(?!http)(.*?)[)\"]", page.read_text())
+    ):
         path = page.parent / target if target else page
         assert path.exists()
         assert not anchor or f"# {anchor.replace('-', ' ')}" in path.read_text().lower()

@@ -26,9 +26,7 @@ def reed_law(u, chips, noise, antennas=1, correlation=0.0, dither=True):
 @pytest.mark.parametrize(
     ("length", "chips", "antennas", "gain", "rounds"), [(3001, 1, 1, 20, 150), (97, 3, 2, 0.5, 800)]
 )
-def test_reed_follows_its_law_through_real_processes(
-    run, tmp_path, length, chips, antennas, gain, rounds
-):
+def test_reed_follows_its_law_through_real_processes(run, tmp_path, length, chips, antennas, gain, rounds):
     values = RANDOM(0).normal(0.3, 1, (4, length))
     keys = {
         "rounds": rounds,

@@ -36,7 +36,8 @@ def main() -> None:
         roles.tune_process()
         part = StationPart.model_validate(settings["part"])
         part.task.preload()
-        part.scheme.preload()
+        if part.compute == "cpu":  # A library may start CUDA as it is imported, and CUDA does not survive a fork.
+            part.scheme.preload()
         gc.freeze()  # Otherwise each child's collector would write to, and so copy, every shared page.
         while True:
             if select.select([commands], [], [], 0.02)[0]:

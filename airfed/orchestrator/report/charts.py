@@ -76,7 +76,9 @@ class Chart:
                 else:
                     # Two seeds can give a band so wide that it would flatten the lines, so it does not set the limits.
                     limits = axes.dataLim.frozen()
-                    axes.fill_between(x, low, entry.y + entry.band, color=colour, alpha=0.15, linewidth=0)
+                    axes.fill_between(
+                        x, low, entry.y + entry.band, color=colour, alpha=min(0.15, 0.5 / len(self.lines)), linewidth=0
+                    )
                     axes.dataLim = limits
             if entry.theory is not None and np.isfinite(entry.theory).any():
                 (theory,) = axes.plot(x, entry.theory, "k_" if named else "k--", linewidth=0.9, markersize=14)
@@ -87,8 +89,12 @@ class Chart:
         axes.set(xlabel=plain(self.x_label), ylabel=self.y_label)
         if self.log_x:
             axes.set_xscale("log")
+            axes.xaxis.set_minor_formatter(ticker.NullFormatter())
+            if len(values := {x for entry in self.lines for x in entry.x}) <= 10:
+                axes.set_xticks(sorted(values), [f"{value:g}" for value in sorted(values)])
         elif named:
-            axes.tick_params("x", labelrotation=20)
+            for label in axes.get_xticklabels():
+                label.set(rotation=20, horizontalalignment="right")
             axes.margins(x=0.15)
         elif all(float(x).is_integer() for entry in self.lines for x in entry.x):
             axes.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, steps=[1, 2, 5, 10]))

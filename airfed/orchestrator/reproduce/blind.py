@@ -63,7 +63,7 @@ def _paper(sweep: Sweep, quick: bool) -> Iterator[Section | Verdict]:
         accuracy = {count: accuracies(results)[0] for count, results in runs.items()}
         power = {count: results[0].summary["energy"] for count, results in runs.items()}
         groups = {"error-free": ideal} | {
-            f"{count} antennas, power {power[count]:.2f}": runs[count] for count in reversed(ANTENNAS)
+            f"A = {count}, power {power[count]:.2f}": runs[count] for count in reversed(ANTENNAS)
         }
         charts.append(against_rounds(f"blind-noise-{noise}", f"Noise power {noise}", groups, "accuracy"))
         rows.append(
@@ -96,7 +96,7 @@ def _paper(sweep: Sweep, quick: bool) -> Iterator[Section | Verdict]:
             )
     if not quick:
         yield near("the paper's average power at 800 antennas and noise 100", power[800], PAPER_POWER, 0.02)
-    table = Table(["Noise", *(f"{count} antennas" for count in ANTENNAS), "Error-free"], rows)
+    table = Table(["Noise", *(f"A = {count}" for count in ANTENNAS), "Error-free"], rows)
     yield Section("The paper's experiment", "Final accuracy in percent / average power. Seed 1.", charts, [table])
 
 

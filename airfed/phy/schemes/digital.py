@@ -1,7 +1,7 @@
 """The conventional uplink: quantize, code and take turns."""
 
 import math
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import torch
@@ -12,6 +12,7 @@ from airfed.phy import keyed
 from airfed.phy.arrays import energy_of, power_of
 from airfed.phy.frame import Csi
 from airfed.phy.library import sionna
+from airfed.phy.parallel import in_order
 from airfed.phy.schemes.base import DeviceView, Plan, Report, Scheme, ServerView
 from airfed.phy.setup import Setup
 
@@ -31,13 +32,17 @@ class Code(NamedTuple):
 def _code(information: int, coded: int, bits_per_symbol: int) -> Code:
     library, cpu = sionna(), {"device": "cpu"}
     encoder = library.fec.ldpc.LDPC5GEncoder(information, coded, bits_per_symbol, **cpu)
-    return Code(
+    code = Code(
         library.fec.crc.CRCEncoder("CRC24A", **cpu),
         encoder,
         tuple(library.fec.ldpc.LDPC5GDecoder(encoder, num_iter=count, **cpu) for count in (3, 20)),
         library.mapping.Mapper("qam", bits_per_symbol, **cpu),
-        library.mapping.Demapper("app", "qam", bits_per_symbol, **cpu),
+        # For QPSK the cheaper rule is exact.
+        library.mapping.Demapper("maxlog" if bits_per_symbol == 2 else "app", "qam", bits_per_symbol, **cpu),
     )
+    # Sionna builds a block at its first call, which must not happen on two threads at once.
+    _receive(code, torch.zeros(1, coded // bits_per_symbol, dtype=torch.complex64), torch.ones(1, 1))
+    return code
 
 
 class Digital(Scheme):
@@ -104,8 +109,12 @@ class Digital(Scheme):
         noise = max(noise, 1e-4 * energy_of(channel) / channel.numel())
         top, total, heard = 2 ** (self.quantizer_bits - 1) - 1, torch.zeros(blocks, size), torch.zeros(blocks, 1)
         failed = 0
-        for symbols, gain, report, weight in zip(equalized, strength, view.reports, view.weights, strict=True):
-            bits, good = _receive(code, code.demapper(symbols.view(blocks, -1), (noise / gain).view(blocks, -1)))
+        jobs = [
+            partial(_receive, code, y.view(blocks, -1), (noise / gain).view(blocks, -1))
+            for y, gain in zip(equalized, strength, strict=True)
+        ]
+        decoded = in_order(jobs, parallel=blocks > 8)
+        for (bits, good), report, weight in zip(decoded, view.reports, view.weights, strict=True):
             levels = ((bits.long() ^ whitening).view(blocks, size, -1) << torch.arange(self.quantizer_bits)).sum(-1)
             total += (levels - top) * good * (report["peak"] / top)
             heard += good * weight
@@ -114,8 +123,9 @@ class Digital(Scheme):
         return torch.where(heard > 0, total / heard, 0).flatten()[: view.length]
 
 
-def _receive(code: Code, ratios: Tensor) -> tuple[Tensor, Tensor]:
+def _receive(code: Code, symbols: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
     """Each block's data bits, and whether its CRC holds. Only blocks that a few iterations miss get the full count."""
+    ratios = code.demapper(symbols, noise)
     bits, good = torch.zeros(len(ratios), code.encoder.k - CRC_BITS), torch.zeros(len(ratios), dtype=torch.bool)
     for decoder in code.decoders:
         for pending in (~good).nonzero()[:, 0].split(64) if not good.all() else ():

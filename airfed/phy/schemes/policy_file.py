@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import platformdirs
 import safetensors
 import safetensors.torch
@@ -38,11 +39,13 @@ def load_or_train(
         raise InputError(f"scheme.dqn.file: {path} is not a saved policy ({error})") from error
     if metadata.get("format") != FORMAT or "purpose" not in metadata:
         raise InputError(f"scheme.dqn.file: {path} is not a policy of format {FORMAT}")
-    trained, wanted = json.loads(metadata["purpose"]), json.loads(described)
-    for key, value in wanted.items():
-        if trained.get(key) != value:
+    trained = json.loads(metadata["purpose"])
+    for key, value in purpose.items():
+        # A codebook comes from random draws, which another version of a library may make differently.
+        tolerance = 0.1 if key == "codebook" else 1e-3
+        if np.shape(trained[key]) != np.shape(value) or not np.allclose(trained[key], value, tolerance, 0):
             raise InputError(
-                f"scheme.dqn.file: {path} was trained for {key} = {trained.get(key)}, and this scenario has {value}; "
+                f"scheme.dqn.file: {path} was trained for {key} = {trained[key]}, and this scenario has {value}; "
                 "name another file to train a new policy"
             )
     return tables
