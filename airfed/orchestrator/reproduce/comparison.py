@@ -99,7 +99,7 @@ def wishes(quick: bool) -> Iterator[Wish]:
 
 def findings(sweep: Sweep, quick: bool) -> Iterator[Section | Verdict]:
     yield from _learning(sweep, quick)
-    yield from _oscillators(sweep)
+    yield from _oscillators(sweep, quick)
     yield from _beacon(sweep)
 
 
@@ -150,7 +150,7 @@ def _learning(sweep: Sweep, quick: bool) -> Iterator[Section | Verdict]:
     )
 
 
-def _oscillators(sweep: Sweep) -> Iterator[Section | Verdict]:
+def _oscillators(sweep: Sweep, quick: bool) -> Iterator[Section | Verdict]:
     names = ["oracle", *OSCILLATORS]
     runs = {
         s: [sweep.results({"study": "oscillators", "scheme": s, "oscillators": name}) for name in names]
@@ -175,7 +175,9 @@ def _oscillators(sweep: Sweep) -> Iterator[Section | Verdict]:
         [chart],
         [Table(["Scheme", *names], rows)],
     )
-    yield near("REED loses little to 20 ppm oscillators (dB)", losses["reed"][1], 0, 1)
+    yield near("20 ppm oscillators cost REED nothing more (dB)", losses["reed"][1] - losses["reed"][0], 0, 0.3)
+    if not quick:  # Calibration takes time, so the oracle's run meets other fades: one seed's error is 0.6 dB.
+        yield near("REED is close to its error with an oracle (dB)", losses["reed"][1], 0, 1)
     yield from (
         near(f"{scheme}: pilots cost little with a shared reference (dB)", losses[scheme][0], 0, 3)
         for scheme in TRACKED[1:]

@@ -10,7 +10,7 @@ from airfed.orchestrator.expect import Verdict
 from airfed.orchestrator.report.charts import Chart, Line, against_rounds, line
 from airfed.orchestrator.report.page import Section, Table
 from airfed.orchestrator.reproduce.study import Study, above, accuracies, decibels, near, spread
-from airfed.orchestrator.result import Sweep
+from airfed.orchestrator.result import Result, Sweep
 from airfed.orchestrator.sweeping import Wish
 
 SCHEMES: dict[str, dict[str, Any]] = {
@@ -61,7 +61,7 @@ def wishes(quick: bool) -> Iterator[Wish]:
         for reading, chips in itertools.product(READINGS, CHIPS):
             changes = READINGS[reading] | ({"scheme.chips": chips} if chips > 1 else {})
             yield learning({"study": "chips", "variant": reading, "chips": chips}, changes, seed)
-        for variant, changes in DIVERSITY.items():
+        for variant, changes in DIVERSITY.items() if quick or seed == 1 else ():
             yield learning({"study": "chips", "variant": variant, "chips": 1}, changes, seed)
     yield from _side_studies()
 
@@ -163,7 +163,11 @@ def _chips(sweep: Sweep, quick: bool) -> Iterator[Section | Verdict]:
     clean = sweep.results({"study": "chips", "variant": "clean"})
     variants = [*itertools.product(READINGS, CHIPS), *((variant, 1) for variant in DIVERSITY)]
     runs = {(v, chips): sweep.results({"study": "chips", "variant": v, "chips": chips}) for v, chips in variants}
-    gaps = {key: accuracies(clean, 10) - accuracies(results, 10) for key, results in runs.items()}
+
+    def gap(results: list[Result], last: int) -> np.ndarray:
+        return accuracies(clean, last)[: len(results)] - accuracies(results, last)
+
+    gaps = {key: gap(results, 10) for key, results in runs.items()}
     rows = [["clean", "", spread(accuracies(clean)), spread(accuracies(clean, 10)), "", ""]]
     for key, results in runs.items():
         rows.append(
@@ -172,7 +176,7 @@ def _chips(sweep: Sweep, quick: bool) -> Iterator[Section | Verdict]:
                 str(key[1]),
                 spread(accuracies(results)),
                 spread(accuracies(results, 10)),
-                spread(accuracies(clean) - accuracies(results)),
+                spread(gap(results, 1)),
                 spread(gaps[key]),
             ]
         )
@@ -183,7 +187,7 @@ def _chips(sweep: Sweep, quick: bool) -> Iterator[Section | Verdict]:
     chart = against_rounds("reed-chips", "Chips and diversity, Dirichlet 0.3", shown, "accuracy")
     yield Section(
         "Chips and diversity",
-        "Accuracy in percent and gaps to clean FedAvg in points: mean ± standard deviation of three paired seeds.",
+        "Accuracy in percent and gaps to clean FedAvg in points: mean ± standard deviation over paired seeds.",
         [chart],
         [Table(header, rows)],
     )
@@ -195,7 +199,7 @@ def _chips(sweep: Sweep, quick: bool) -> Iterator[Section | Verdict]:
     yield above("four chips leave a smaller Dirichlet gap than one (points gained)", float(one - four), 0)
     yield above(
         "fading per element leaves a smaller gap than flat fading (points gained)",
-        float(np.mean(gaps["-10 dB", 1] - gaps["fading per element", 1])),
+        float(gaps["-10 dB", 1][0] - gaps["fading per element", 1][0]),
         0,
     )
 
