@@ -224,7 +224,7 @@ class Network(Cluster):
         ready = dict(self.poller.poll(timeout))
         if self.socket in ready:
             while int(self.socket.getsockopt(zmq.EVENTS)) & zmq.POLLIN:
-                self._handle(self.socket.recv_multipart(copy=False))
+                self._handle(wire.receive(self.socket))
         if self.launcher and self.launcher.descriptor in ready:
             for names, status in self.launcher.ended():
                 self._died(names, status)

@@ -71,7 +71,9 @@ class Frame:
         self.turns = len(window.devices) + (window.purpose == "energy") if window.turns else 1
         self.length = self.turns * self.burst_length
         self.chunk_symbols = self.block_symbols(len(window.devices), 2**22)
-        self._last: tuple[Block, Tensor, Tensor] | None = None
+        self._placed: dict[Block, tuple[Tensor, Tensor]] = {}
+        self._binned: dict[Block, tuple[Tensor, Tensor]] = {}
+        """Each keeps only its last block, for which the nodes that share a process all ask in turn."""
 
     def block_symbols(self, channels: int, budget: int = 2**18) -> int:
         """Symbols to process at a time: few enough to stay in cache, and within ``budget`` samples in all."""
@@ -126,6 +128,8 @@ class Frame:
 
         A position without an element has the index just past the grid.
         """
+        if block in self._placed:
+            return self._placed[block]
         orders, phases, rows, shifts = self._scrambler
         slots, elements = self.window.slots, self.window.elements
         symbol = torch.arange(block.first, block.first + block.symbols)
@@ -135,15 +139,17 @@ class Frame:
         empty = index >= elements
         if slots > 1:
             index.add_((symbol // self.slot_symbols * elements)[:, None])
-        return index.masked_fill_(empty, slots * elements), phases.index_select(0, phase_shift).masked_fill_(empty, 0)
+        phase = phases.index_select(0, phase_shift).masked_fill_(empty, 0)
+        self._placed = {block: (index.masked_fill_(empty, slots * elements), phase)}
+        return index, phase
 
     def _bins(self, block: Block) -> tuple[Tensor, Tensor]:
-        """The placement on the FFT's bins. The last is kept, since devices that share a process ask in turn."""
-        if self._last is None or self._last[0] != block:
+        """The placement on the FFT's bins."""
+        if block not in self._binned:
             index, phase = self.placement(block)
-            index.clamp_(max=self.window.slots * self.window.elements - 1)
-            self._last = block, self.ofdm.spread(index).flatten(), self.ofdm.spread(phase)
-        return self._last[1:]
+            index = index.clamp(max=self.window.slots * self.window.elements - 1)
+            self._binned = {block: (self.ofdm.spread(index).flatten(), self.ofdm.spread(phase))}
+        return self._binned[block]
 
     def modulate(self, grid: Tensor, device: int) -> Iterator[Tensor]:
         """A device's burst for its ``[slots, elements]`` grid, in chunks."""

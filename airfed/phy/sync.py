@@ -38,6 +38,7 @@ def downlink_pilots(subcarriers: int, count: int) -> Tensor:
     return torch.stack([known_symbol(subcarriers, 2 + index) for index in range(count)])
 
 
+@torch.inference_mode()
 def find_beacon(samples: Tensor, setup: Setup) -> Lock | None:
     """Search for the beacon in time and frequency.
 

@@ -77,7 +77,7 @@ class Host:
 
     def _next(self) -> wire.Request | wire.Dismissal:
         try:
-            return wire.decode(self.control.recv_multipart(copy=False), wire.Request | wire.Dismissal)
+            return wire.decode(wire.receive(self.control), wire.Request | wire.Dismissal)
         except wire.ProtocolError as error:
             raise InputError(f"cannot work with this orchestrator: {error}") from error
 

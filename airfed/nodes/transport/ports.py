@@ -168,7 +168,7 @@ class SocketPort(Port):
         if self.control in ready:
             raise self._interruption()
         if ready:
-            frames = self.socket.recv_multipart(copy=False)
+            frames = wire.receive(self.socket)
             self.rejected += not self._accept(frames.pop(0).bytes if self.routed else b"", frames)
         return bool(ready)
 

@@ -19,6 +19,7 @@ _DTYPES = {
     "i4": torch.int32,
     "b1": torch.bool,
 }
+_MORE = int(zmq.SNDMORE)
 _CODES = {dtype: code for code, dtype in _DTYPES.items()}
 _DESCRIPTOR = msgspec.msgpack.Decoder(tuple[str, list[int], int])
 
@@ -128,4 +129,15 @@ def convert(value: Any, expected: Any) -> Any:
 
 
 def send(socket: zmq.Socket, message: Any, to: bytes | None = None) -> None:
-    socket.send_multipart(([to] if to else []) + encode(message), copy=False)
+    # Frame by frame, because pyzmq's multipart calls spend more time on flags than a small message takes to send.
+    *frames, last = ([to] if to else []) + encode(message)
+    for frame in frames:
+        socket.send(frame, _MORE, copy=False)
+    socket.send(last, copy=False)
+
+
+def receive(socket: zmq.Socket) -> list[zmq.Frame]:
+    frames = [socket.recv(copy=False)]
+    while frames[-1].more:
+        frames.append(socket.recv(copy=False))
+    return frames
