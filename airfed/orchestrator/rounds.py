@@ -2,7 +2,7 @@
 
 import math
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -34,11 +34,11 @@ class Outcome:
     events: list[Event]
     state: State
     """All that the next round depends on."""
+    devices: list[tuple[float, float, float]]
+    """Each device's energy, true link power and calibrated link power."""
     estimate: Tensor | None = None
     truth: Tensor | None = None
     samples: Tensor | None = None
-    devices: list[tuple[float, float, float]] = field(default_factory=list)
-    """Each device's energy, true link power and calibrated link power."""
 
 
 class Rounds:
@@ -57,49 +57,39 @@ class Rounds:
             self.sounder.restore(state["sounder"])
 
     def play(self, round_: int) -> Outcome:
-        started, scenario = time.perf_counter(), self.scenario
+        started, scenario, on_air = time.perf_counter(), self.scenario, self.scenario.scheme.over_the_air
         self.cluster.events += [Event(name, "rejoined") for name in self._muster()]
         self.air.begin(round_)
         model = self.nodes["server"]["task"].get("model")
         vectors = self._compute(round_, model)
-        # Leaving out autograd's bookkeeping speeds small rounds up by a sixth, but a user's scheme may need it.
-        with torch.inference_mode(type(scenario.scheme) in Scheme.kinds.values()):
-            uplink = self._aggregate(vectors) if scenario.scheme.over_the_air else None
-        senders = uplink.roster.devices if uplink else [] if scenario.scheme.over_the_air else list(vectors)
-        values = (
-            torch.stack([vectors[d] for d in senders]).mul_(torch.tensor(self._weights(senders))[:, None])
-            if senders
-            else None
-        )
-        truth = None if values is None else values.sum(0)
-        exact = None if scenario.scheme.over_the_air else truth
-        conclusion = self.cluster.ask(
-            "server", "conclude", round_, uplink is not None, exact, round_ == scenario.rounds
-        )
+        uplink = self._aggregate(vectors) if on_air else None
 
+        senders = uplink.roster.devices if uplink else [] if on_air else list(vectors)
+        values = self._weighted(vectors, senders)
+        exact = values.sum(0) if senders and not on_air else None
+        last = round_ == scenario.rounds
+        conclusion = self.cluster.ask("server", "conclude", round_, uplink is not None, exact, last)
         self.nodes["server"] = conclusion.state
-        if uplink:
-            self.nodes.update(
-                (self.names[device], sent.state) for device, sent in zip(senders, uplink.sent, strict=True)
-            )
         if not senders:
             self.cluster.events.append(Event("server", "heard no device"))
+
         events, self.cluster.events = self.cluster.events, []
-        outcome = Outcome(conclusion.metrics, events, self._state(round_), samples=conclusion.samples)
-        outcome.metrics |= {"round": round_, "participants": len(senders)} | metrics.costs(
-            self.experiment, self.air, uplink, model
-        )
-        if truth is not None and values is not None:
-            outcome.estimate, outcome.truth = (
-                scenario.task.result(scenario, conclusion.estimate),
-                scenario.task.result(scenario, truth),
-            )
-            outcome.metrics |= metrics.errors(scenario, outcome.estimate, outcome.truth)
-            if uplink:
-                outcome.metrics |= metrics.against_truth(self.experiment, uplink, values)
-        outcome.devices = metrics.per_device(scenario.devices, uplink)
-        outcome.metrics["seconds"] = time.perf_counter() - started
+        row = conclusion.metrics | metrics.costs(self.experiment, self.air, uplink, model)
+        outcome = Outcome(row, events, self._state(round_), metrics.per_device(scenario.devices, uplink))
+        if senders:
+            outcome.estimate = scenario.task.result(scenario, conclusion.estimate)
+            outcome.truth, outcome.samples = scenario.task.result(scenario, values.sum(0)), conclusion.samples
+            row |= metrics.errors(scenario, outcome.estimate, outcome.truth)
+        if uplink:
+            row |= metrics.against_truth(self.experiment, uplink, values)
+        row |= {"round": round_, "participants": len(senders), "seconds": time.perf_counter() - started}
         return outcome
+
+    def _weighted(self, vectors: dict[int, Tensor], senders: list[int]) -> Tensor:
+        """What the senders sent, ``[senders, length]``."""
+        if not senders:
+            return torch.empty(0, self.experiment.length)
+        return torch.stack([vectors[device] for device in senders]).mul_(torch.tensor(self._weights(senders))[:, None])
 
     def _state(self, round_: int) -> State:
         return {
@@ -162,7 +152,9 @@ class Rounds:
         senders, attempts = list(vectors), ATTEMPTS
         while senders and attempts:
             try:
-                return self._uplink(ready) if (ready := self.sounder.sound(senders)) else None
+                # Without autograd's bookkeeping small rounds are a sixth faster, but a user's scheme may need it.
+                with torch.inference_mode(type(self.scenario.scheme) in Scheme.kinds.values()):
+                    return self._uplink(ready) if (ready := self.sounder.sound(senders)) else None
             except SpoiledError as spoiled:
                 self._restore(["server", *(self.names[device] for device in senders)])
                 senders, attempts = [d for d in senders if d not in spoiled.devices], attempts - (not spoiled.devices)
@@ -190,5 +182,6 @@ class Rounds:
         )
         plan = cluster.ask("server", "plan", roster)
         sent = self.air.uplink(window, "transmit", [own_part(plan, index) for index in range(len(senders))])[1]
+        self.nodes.update((name, own.state) for name, own in zip(names, sent, strict=True))
         true_powers = (self.air.carried and self.air.carried.link_powers) or sounder.true_powers
         return Uplink(window, roster, plan, sent, true_powers, channels, sounder.bits)
