@@ -195,7 +195,7 @@ def _chips(sweep: Sweep, quick: bool) -> Iterator[Section | Verdict]:
     yield above("at +20 dB, four chips lower the error of one (dB)", strong[0] - strong[-1], 3)
     if quick:  # The small task's gaps are within the spread of its seeds.
         return
-    one, four = (np.mean([gaps[reading, chips] for reading in READINGS]) for chips in (1, 4))
+    one, four = (np.concatenate([gaps[reading, chips] for reading in READINGS]).mean() for chips in (1, 4))
     yield above("four chips leave a smaller Dirichlet gap than one (points gained)", float(one - four), 0)
     yield above(
         "fading per element leaves a smaller gap than flat fading (points gained)",
