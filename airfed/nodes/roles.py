@@ -28,11 +28,11 @@ class Briefing(msgspec.Struct):
     tables: Tables
 
 
-def create(names: list[str], briefing: Briefing, port: Port, recordings: Path, part: Any = None) -> dict[str, Any]:
-    """The nodes of one role. A ``part`` that is already validated saves doing it again."""
+def create(names: list[str], briefing: Briefing, port: Port, recordings: Path) -> dict[str, Any]:
+    """The nodes of one role. They know their briefing and nothing else, also in the orchestrator's own process."""
     if names == ["emulator"]:
-        return {"emulator": Emulator(part or EmulatorPart.model_validate(briefing.part), port)}
-    part, nodes = part or StationPart.model_validate(briefing.part), dict[str, Any]()
+        return {"emulator": Emulator(EmulatorPart.model_validate(briefing.part), port)}
+    part, nodes = StationPart.model_validate(briefing.part), dict[str, Any]()
     for name in names:
         radio = part.radio.open(name, part, port)
         if part.records(name):

@@ -64,7 +64,7 @@ class InProcess(Cluster):
         for names, port in ((["emulator"], MemoryPort(down, up)), (scenario.stations, MemoryPort(up, down))):
             roles.start_logs(self.logs, names, f"pid {os.getpid()}")
             try:
-                self.nodes |= roles.create(names, experiment.briefing(names[0]), port, folder / "recordings", scenario)
+                self.nodes |= roles.create(names, experiment.briefing(names[0]), port, folder / "recordings")
             except Exception as error:
                 raise self._failure(names[0], error) from error
         self.new = list(self.nodes)

@@ -202,7 +202,7 @@ _latest: list[Frame] = []
 def frame_of(setup: Setup, window: Window) -> Frame:
     """The frame of a window. Nodes in one process share it, and so build its tables once."""
     for frame in _latest:
-        if frame.window is window and frame.setup is setup:
+        if frame.window is window:
             return frame
     _latest[:] = [frame := Frame(setup, window)]
     return frame

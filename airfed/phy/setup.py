@@ -1,6 +1,6 @@
 """What every node knows about the link."""
 
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import Field
 
@@ -9,6 +9,13 @@ from airfed.phy.options import Options
 
 State = dict[str, Any]
 """What a part keeps between rounds: tensors, numbers, and lists and dicts of them."""
+
+
+class Prior(NamedTuple):
+    """The distribution of a device's values before weighting, as the task states it before any is measured."""
+
+    mean: float
+    std: float
 
 
 class Sync(Options):

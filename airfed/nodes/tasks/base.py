@@ -7,7 +7,7 @@ from typing import ClassVar
 from torch import Tensor
 
 from airfed.phy.options import Part
-from airfed.phy.setup import Setup, State
+from airfed.phy.setup import Prior, Setup, State
 
 Worker = Callable[[int, Tensor | None], Tensor]
 """A device's side: takes the round and the broadcast model, and gives the vector to aggregate."""
@@ -49,6 +49,10 @@ class Task(Part):
 
     @abstractmethod
     def worker(self, setup: Setup, device: int) -> Worker: ...
+
+    def prior(self) -> Prior | None:
+        """The distribution of what the workers give, if the task's keys state one."""
+        return None
 
     def aggregator(self, setup: Setup, signs: bool) -> Aggregator:
         return Aggregator()

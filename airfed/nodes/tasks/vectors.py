@@ -15,10 +15,12 @@ from airfed.nodes.tasks.table import read_table
 from airfed.phy import keyed
 from airfed.phy.errors import InputError
 from airfed.phy.options import BadKeyError, per_device
-from airfed.phy.setup import Setup
+from airfed.phy.setup import Prior, Setup
 from airfed.phy.sources import File, locate
 
 LARGEST = 1e30
+QUADRATURE_POINTS = 16
+"""They lie within the ±7 standard deviations for which the function is checked."""
 
 
 class Vectors(Task):
@@ -101,6 +103,18 @@ class Vectors(Task):
             raise InputError(f"task.function: geometric-mean needs positive values, and {origin} reaches {low:g}")
         if not self._before(torch.tensor([low, high], dtype=torch.float64), 0).abs().max() <= LARGEST:
             raise InputError(f"task.function: {self.function} takes the values of {origin} beyond ±{LARGEST:g}")
+
+    def prior(self) -> Prior | None:
+        """The moments of what devices send for Gaussian readings, by Gauss-Hermite quadrature."""
+        if self.file is not None:
+            return None
+        nodes, masses = map(torch.from_numpy, np.polynomial.hermite_e.hermegauss(QUADRATURE_POINTS))
+        masses = masses / masses.sum()
+        readings = self.mean + self.std * nodes
+        sent = torch.stack([self._before(readings, device) for device in range(len(self.weights or [1]))])
+        mean = (sent @ masses).mean()
+        variance = ((sent - mean).square() @ masses).mean()
+        return Prior(mean.item(), variance.sqrt().item())
 
     def worker(self, setup: Setup, device: int) -> Worker:
         if self.file is None:
