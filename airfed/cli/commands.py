@@ -76,16 +76,7 @@ def run(
             on_round=bars.on_round,
             **options,
         )
-    shown = [
-        f"{name} {result.summary[name]:.4g}"
-        for name in ("accuracy", "mse", "theory_mse", "nmse")
-        if name in result.summary
-    ]
-    terminal.console.print(f"Finished {result.summary['rounds']} rounds: {', '.join(shown)}")
-    if events := result.described["events"]:
-        terminal.console.print(
-            f"In events.csv: {', '.join(f'{name} ({count})' for name, count in events.items())}", style="yellow"
-        )
+    terminal.summary(result)
     if result.verdicts:
         terminal.verdicts(result.verdicts)
     terminal.console.print(f"Report: {result.folder / 'report.html'}" if report else f"Results: {result.folder}")
@@ -151,6 +142,7 @@ def sweep(
         )
     for point in done.failed:
         terminal.console.print(f"Failed: {point.labels}, seed {point.seed}: {point.error}", style="red")
+    terminal.sweep_events(done)
     terminal.console.print(f"{len(done.runs)} of {len(done.points)} runs finished")
     terminal.console.print(f"Table: {done.folder / 'sweep.csv'}\nReport: {done.folder / 'report.html'}")
     raise typer.Exit(int(bool(done.failed)))

@@ -12,6 +12,7 @@ from rich.text import Text
 
 if TYPE_CHECKING:
     from airfed.orchestrator.expect import Verdict
+    from airfed.orchestrator.result import Result, Sweep
     from airfed.orchestrator.rounds import Outcome
 
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -38,9 +39,8 @@ class Bars:
             console.print(f"{label}: {done}/{total} {self.note}".rstrip())
 
     def on_round(self, outcome: "Outcome") -> None:
-        self.note = "  ".join(
-            f"{name} {outcome.metrics[name]:.4g}" for name in ("accuracy", "mse") if name in outcome.metrics
-        )
+        shown = ("accuracy", "sign_errors" if "sign_errors" in outcome.metrics else "mse")
+        self.note = "  ".join(f"{name} {outcome.metrics[name]:.4g}" for name in shown if name in outcome.metrics)
         for node, event, detail in outcome.events:
             self.events += 1
             if self.events <= SHOWN_EVENTS:
@@ -67,6 +67,33 @@ def progress() -> Iterator[Bars]:
         except KeyboardInterrupt as interrupt:
             console.print("Interrupted.", *getattr(interrupt, "__notes__", ()))
             raise
+
+
+def summary(result: "Result") -> None:
+    from airfed.orchestrator.result import events_of
+
+    def figures(*names: str) -> list[str]:
+        return [f"{name} {result.summary[name]:.4g}" for name in names if name in result.summary and result.shows(name)]
+
+    parts = [f"final {figure}" for figure in figures("accuracy")]
+    parts += [f"mean {figure}" for figure in figures("mse", "theory_mse", "sign_errors", *result.own_columns)]
+    parts += [f"overall {figure}" for figure in figures("nmse")]
+    console.print(f"Finished {result.summary['rounds']} rounds: {', '.join(parts)}")
+    if events := events_of([result]):
+        console.print(f"In events.csv: {events}", style="yellow")
+
+
+def sweep_events(sweep: "Sweep") -> None:
+    from airfed.orchestrator.result import events_of
+
+    points: dict[str, list[Result]] = {}
+    for labels, result in sweep.runs:
+        if result.described["events"]:
+            points.setdefault(str(labels), []).append(result)
+    for point, results in list(points.items())[:SHOWN_EVENTS]:
+        console.print(f"Events at {point}: {events_of(results)}", style="yellow")
+    if len(points) > SHOWN_EVENTS:
+        console.print(f"The report has the events of {len(points) - SHOWN_EVENTS} more points.", style="yellow")
 
 
 def table(header: Iterable[str], rows: Iterable[Iterable[str | Text]]) -> None:

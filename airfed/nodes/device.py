@@ -52,6 +52,20 @@ class Sent(msgspec.Struct, array_like=True):
     state: State
 
 
+class Grant(msgspec.Struct, array_like=True):
+    """What a device is told before it sends its payload."""
+
+    plan: dict[str, float]
+    precoder: Tensor | None = None
+
+
+class Encoded(msgspec.Struct, array_like=True):
+    """A payload that takes the control plane."""
+
+    grid: Tensor
+    state: State
+
+
 class Device:
     """Its round is `compute`, any sounding, `report`, `transmit` and `finish`."""
 
@@ -99,6 +113,7 @@ class Device:
         view = self.view = DeviceView(
             self.part, window.round, self.index, len(window.devices), weight, link.power, self.tables, self.scheme_state
         )
+        view.prior = self.part.prior
         if oracle is not None:
             view.channel = oracle
         elif window.csi == "transmit":
@@ -107,24 +122,34 @@ class Device:
                 shape * self.part.ofdm.delay(link.delay) * (level * complex(*link.gain)),
                 frame_of(self.part, window),
             )
-            view.channel = frame.arrange((block, gains) for block in frame.blocks(frame.chunk_symbols))
+            blocks = ((block, gains) for block in frame.blocks(frame.chunk_symbols, only=0))
+            view.channel = frame.arrange(blocks)[: window.slots]
         return {name: float(value) for name, value in self.scheme.report(self.values, view).items()}
 
     @remote
-    def transmit(self, window: Window, plan: dict[str, float]) -> None:
+    def encode(self, plan: dict[str, float]) -> Encoded:
+        """For a scheme that is not over the air."""
         self.view.plan = plan
+        return Encoded(torch.atleast_2d(self.scheme.encode(self.values, self.view)), self._state())
+
+    @remote
+    def transmit(self, window: Window, grant: Grant) -> None:
+        self.view.plan = grant.plan
         grid = self.scheme.encode(self.values, self.view)
-        if grid.numel() != window.slots * window.elements:
+        flat_or_whole = grid.squeeze().ndim <= 1 or grid.squeeze().shape == (window.slots, window.elements)
+        if grid.numel() != window.slots * window.elements or not flat_or_whole:
             raise RunError(
                 f"encode gave a grid of {list(grid.shape)}, and the frame has [{window.slots}, {window.elements}]"
             )
         grid = grid if grid.dtype == torch.complex64 else grid.to(torch.complex64)
         self.energy = energy_of(grid)
+        if grant.precoder is not None:
+            self.energy *= energy_of(grant.precoder) / len(grant.precoder)
         if not self.energy < 1e36:
             raise RunError(
                 f"its signal has the energy {self.energy:g}, which no radio can send; check the scheme's gain"
             )
-        self._send(window, self.link, frame_of(self.part, window).modulate(grid, self.index))
+        self._send(window, self.link, frame_of(self.part, window).modulate(grid, self.index, grant.precoder))
 
     def _send(self, window: Window, link: Link, chunks: Iterable[Tensor]) -> None:
         frame = frame_of(self.part, window)
@@ -143,8 +168,10 @@ class Device:
         """Wait for the burst to leave."""
         status = self.radio.flush()
         papr_db = 10 * math.log10(self.peak * self.length / self.total) if self.total else math.nan
-        state = {"scheme": copy.deepcopy(self.scheme_state) if self.scheme_state else {}, "tracker": self.tracker.state}
-        return Sent(status, self.energy, papr_db, self.level, state)
+        return Sent(status, self.energy, papr_db, self.level, self._state())
+
+    def _state(self) -> State:
+        return {"scheme": copy.deepcopy(self.scheme_state) if self.scheme_state else {}, "tracker": self.tracker.state}
 
     @remote
     def restore(self, state: State) -> None:

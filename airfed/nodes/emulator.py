@@ -33,7 +33,7 @@ class Carried(msgspec.Struct, array_like=True):
     """The stations whose streams could not be used, and why."""
     rejected: int
     link_powers: list[float] | None
-    """The true ones, if they drift."""
+    """The true ones, if they are not those at the start."""
     state: State
 
 
@@ -52,8 +52,8 @@ class Emulator:
         return self.wander.gains(time) if self.wander else self.steady
 
     @remote
-    def survey(self) -> Survey:
-        return Survey(self.medium.link_powers.tolist(), self.part.channel.noise)
+    def survey(self, time: int) -> Survey:
+        return Survey(self.medium.mean_powers(time).tolist(), self.part.channel.noise)
 
     @remote
     def oracle(self, window: Window, calibrated: list[int]) -> tuple[Tensor, Tensor]:
@@ -69,6 +69,9 @@ class Emulator:
             channels = blocks[0][1]
         else:
             channels = frame.arrange(blocks, len(devices)).contiguous()
+        if window.turns and channels.shape[1] > 1:
+            own_turn = torch.arange(len(devices))
+            channels = channels.unflatten(1, (len(devices), -1))[own_turn, own_turn]
         if not self.wander:
             return channels, channels
         uplink, downlink = self.wander.gains(window.start)
@@ -77,21 +80,23 @@ class Emulator:
         return channels * (downlink[devices] * ratios).view(-1, 1, 1), channels * uplink[devices].view(-1, 1, 1)
 
     @remote
-    def carry(self, window: Window) -> None:
+    def carry(self, window: Window, precoders: Tensor | None = None) -> None:
+        """The oracle is told the senders' ``precoders``, because its CSI stands for what their pilots would show."""
         self.window, self.broken = window, {}
         frame = frame_of(self.part, window)
         if window.purpose == "beacon":
             self._downlink(frame)
         else:
-            self.port.send("server", self._uplink(frame))
+            self.port.send("server", self._uplink(frame, precoders))
 
-    def _uplink(self, frame: Frame) -> Iterator[Chunk]:
+    def _uplink(self, frame: Frame, precoders: Tensor | None) -> Iterator[Chunk]:
         window, tag = frame.window, (frame.window.round, frame.window.index)
         sources = {device: self._source(f"device-{device}", window, frame.burst_length) for device in window.devices}
         bursts = {device: self._burst(device, window, frame.burst_length, source) for device, source in sources.items()}
         power = self.part.channel.noise + self.part.power * self.medium.link_powers.sum().item()
         samples, symbols = frame.length, frame.turns * frame.burst_symbols * (oracle_csi(self.part, frame) != "none")
-        for number, (chunk, csi) in enumerate(self.medium.uplink(frame, bursts, self._gains(window.start)[0])):
+        received = self.medium.uplink(frame, bursts, self._gains(window.start)[0], precoders)
+        for number, (chunk, csi) in enumerate(received):
             chunk, time = chunk.cpu(), window.start + frame.length - samples
             if chunk.shape[1]:
                 (chunk,) = self.chains[SERVER].digitize(window, time, [chunk], power)
@@ -150,9 +155,10 @@ class Emulator:
             self.port.flush()
         except BrokenStreamError as error:
             self.broken["emulator"] = str(error)
-        powers = (
-            (self.medium.link_powers * power_of(self._gains(self.window.start)[0])).tolist() if self.wander else None
-        )
+        true = self.medium.true_powers(self.window.start)
+        if self.wander:
+            true = true * power_of(self._gains(self.window.start)[0])
+        powers = None if true.equal(self.medium.link_powers) else true.tolist()
         state = {
             "medium": dict(self.medium.state),
             "oscillators": {radio: chain.state for radio, chain in self.noisy.items()},

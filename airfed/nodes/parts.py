@@ -1,6 +1,7 @@
 """The parts of a scenario that nodes are given. Stations are never told the channel."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Annotated, Any, TypeVar
 
 from airfed.nodes.radios import FrontEnd
@@ -14,7 +15,7 @@ from airfed.phy.impairments import Impairments
 from airfed.phy.options import AnyKind, by_kind
 from airfed.phy.schemes import Scheme
 from airfed.phy.schemes.reed import Reed
-from airfed.phy.setup import Setup
+from airfed.phy.setup import Prior, Setup
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -33,6 +34,10 @@ class StationPart(Setup):
     radio: Annotated[AnyKind[FrontEnd], by_kind(FrontEnd)] = Emulated()
     record: list[str] = []
     """Nodes whose samples are saved as SigMF: `server`, `devices`, or names like `device-3`."""
+
+    @cached_property
+    def prior(self) -> Prior | None:
+        return self.task.prior()
 
     def records(self, name: str) -> bool:
         return name in self.record or ("devices" in self.record and name != "server")

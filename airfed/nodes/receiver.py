@@ -37,13 +37,9 @@ class Receiver:
         return None
 
     def decode(self, scheme: Scheme, view: ServerView) -> Tensor:
-        view.channel = view.channel if self.channel is None else self.channel
-        estimate = scheme.decode(self.grid, view)
-        if estimate.shape != (view.length,) or estimate.is_complex():
-            raise RunError(
-                f"decode gave {estimate.dtype} of shape {list(estimate.shape)}, not {view.length} real values"
-            )
-        return estimate.float()
+        if self.channel is not None:
+            view.channel = self.channel
+        return decoded(scheme, self.grid, view)
 
     def _glimpsed(self, chunks: Iterator[Tensor]) -> Iterator[Tensor]:
         self.glimpse = None
@@ -77,3 +73,10 @@ class Receiver:
                 channels.put(block, gains)
         self.grid = grid.elements()
         self.channel = channels.elements()[0] if csi == "sum" else channels.elements() if csi == "each" else None
+
+
+def decoded(scheme: Scheme, grid: Tensor, view: ServerView) -> Tensor:
+    estimate = scheme.decode(grid, view)
+    if estimate.shape != (view.length,) or estimate.is_complex():
+        raise RunError(f"decode gave {estimate.dtype} of shape {list(estimate.shape)}, not {view.length} real values")
+    return estimate.float()

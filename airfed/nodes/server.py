@@ -9,9 +9,9 @@ from torch import Tensor
 
 from airfed.nodes.parts import StationPart, remote
 from airfed.nodes.radios.base import Radio, Status
-from airfed.nodes.receiver import Receiver
+from airfed.nodes.receiver import Receiver, decoded
 from airfed.phy import sync
-from airfed.phy.arrays import is_finite
+from airfed.phy.arrays import is_finite, power_of
 from airfed.phy.errors import RunError
 from airfed.phy.frame import Window
 from airfed.phy.pilots import Sounding
@@ -30,6 +30,11 @@ class Roster(msgspec.Struct):
     reports: list[Report]
 
 
+class Planned(msgspec.Struct, array_like=True):
+    plan: Plan
+    precoders: Tensor | None
+
+
 class Received(msgspec.Struct, array_like=True):
     status: Status
     sounding: Sounding | None = None
@@ -41,6 +46,7 @@ class Conclusion(msgspec.Struct, array_like=True):
     state: State
     samples: Tensor | None
     """The start of the payload at the first antenna."""
+    events: dict[str, str]
 
 
 class Server:
@@ -70,11 +76,19 @@ class Server:
         return self.radio.flush()
 
     @remote
-    def plan(self, roster: Roster) -> Plan:
+    def plan(self, roster: Roster) -> Planned:
         self.roster, self.view = roster, view_of(self.part, roster, self.length, self.tables)
         self.view.state = self.scheme_state
         self.view.plan = plain(self.scheme.plan(self.view))
-        return self.view.plan
+        senders = len(roster.devices)
+        for name, entry in self.view.plan.items():
+            if isinstance(entry, list) and len(entry) != senders:
+                raise RunError(f"plan gave {len(entry)} numbers as {name!r}, and there are {senders} senders")
+        precoders = self.scheme.precoders(self.view)
+        if precoders is not None:
+            precoders = precoders.to(torch.complex64)
+            _check_precoders(precoders, senders, self.part.ofdm.subcarriers)
+        return Planned(self.view.plan, precoders)
 
     @remote
     def listen(self, window: Window) -> None:
@@ -87,17 +101,25 @@ class Server:
 
     @remote
     def conclude(self, round_: int, heard: bool, exact: Tensor | None, last: bool) -> Conclusion:
-        """Decode what was heard, or take the ``exact`` sum of a scheme that uses no air, and apply it."""
-        estimate, metrics = exact, {}
+        """Decode what was heard, or the ``exact`` grid of a scheme that uses no air, and apply the estimate."""
         if heard:
-            estimate, metrics = self.receiver.decode(self.scheme, self.view), self.view.metrics
+            estimate = self.receiver.decode(self.scheme, self.view)
             self.radio.note({"roster": self.roster, "plan": self.view.plan, "length": self.length})
-        if estimate is not None and not is_finite(estimate):
+        elif exact is not None:
+            estimate = decoded(self.scheme, exact, self.view)
+        else:
+            return Conclusion(None, self.aggregator.apply(round_, None, last), self.state(), None, {})
+        if not is_finite(estimate):
             raise RunError(f"the estimate of round {round_} is not finite")
-        metrics = {name: float(value) for name, value in metrics.items()} | self.aggregator.apply(
-            round_, estimate, last
-        )
-        return Conclusion(estimate, metrics, self.state(), self.receiver.glimpse if heard else None)
+        if undeclared := self.view.metrics.keys() - set(self.scheme.columns):
+            raise RunError(
+                f"view.metrics holds {', '.join(sorted(undeclared))}, which would be lost; "
+                f"give the scheme's class columns = {(*self.scheme.columns, *sorted(undeclared))}"
+            )
+        metrics = {name: float(value) for name, value in self.view.metrics.items()}
+        metrics |= self.aggregator.apply(round_, estimate, last)
+        events = {event: str(detail) for event, detail in self.view.events.items()}
+        return Conclusion(estimate, metrics, self.state(), self.receiver.glimpse if heard else None, events)
 
     @remote
     def state(self) -> State:
@@ -114,4 +136,12 @@ class Server:
 
 def view_of(part: StationPart, roster: Roster, length: int, tables: Tables) -> ServerView:
     known = roster.devices, roster.weights, roster.link_powers, roster.noise_power
-    return ServerView(part, roster.round, length, *known, tables, reports=roster.reports)
+    return ServerView(part, roster.round, length, *known, tables, reports=roster.reports, prior=part.prior)
+
+
+def _check_precoders(precoders: Tensor, senders: int, subcarriers: int) -> None:
+    if precoders.shape not in ((senders, 1), (senders, subcarriers)):
+        raise RunError(f"precoders gave the shape {list(precoders.shape)}, not [{senders}, 1 or {subcarriers}]")
+    least, most = power_of(precoders).aminmax(dim=1)
+    if not ((least > 0.999 * most) & (most < 1.001)).all():
+        raise RunError("precoders must give each sender one magnitude on all subcarriers, above 0 and at most 1")

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import msgspec
+from torch import Tensor
 
 from airfed.nodes.device import Heard, Sent
 from airfed.nodes.emulator import Carried
@@ -93,23 +94,28 @@ class Air:
                 self.cluster.events.append(Event(self.names[device], "missed the beacon", result.status.spoiled))
         return {device: result for device, result in heard.items() if result.found and not result.status.spoiled}
 
-    def uplink(self, window: Window, method: str, arguments: Sequence[Any]) -> tuple[Received, list[Sent]]:
+    def uplink(
+        self, window: Window, method: str, arguments: Sequence[Any], precoders: Tensor | None = None
+    ) -> tuple[Received, list[Sent]]:
         """Have each of the window's devices send, by calling ``method`` with its own argument."""
         window = self.announce(window)
         names = [self.names[device] for device in window.devices]
         sends = [Call(name, method, (window, argument)) for name, argument in zip(names, arguments, strict=True)]
         last = [Call("server", "receive", (window,)), *(Call(name, "finish") for name in names)]
-        results = self._carry(window, [Call("server", "listen", (window,)), *sends], last)
+        results = self._carry(window, [Call("server", "listen", (window,)), *sends], last, precoders)
         sent = [results[name] for name in names]
         self._judge(window, results["server"].status, {d: s.status for d, s in zip(window.devices, sent, strict=True)})
         return results["server"], sent
 
-    def _carry(self, window: Window, first: list[Call], last: list[Call]) -> dict[str, Any]:
+    def _carry(
+        self, window: Window, first: list[Call], last: list[Call], precoders: Tensor | None = None
+    ) -> dict[str, Any]:
         if self.live:
             results = self.cluster.call(first + last)
         else:
             results = self.cluster.call(
-                [*first, Call("emulator", "carry", (window,)), *last, Call("emulator", "finish")], together=True
+                [*first, Call("emulator", "carry", (window, precoders)), *last, Call("emulator", "finish")],
+                together=True,
             )
         if len(results) < len(window.devices) + 2 - self.live:
             raise SpoiledError({device for device in window.devices if not self.cluster.present(self.names[device])})

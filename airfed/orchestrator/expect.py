@@ -9,6 +9,7 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from airfed.orchestrator import summary
 from airfed.orchestrator.tables import read_columns
 from airfed.phy.errors import InputError
 from airfed.phy.options import Options
@@ -87,7 +88,13 @@ class Expectation(Options):
                 if whole
                 else f"final {metric}"
             )
-            yield self._bounded(label, values[chosen] if whole else values[-1:])
+            if self.every:
+                yield self._bounded(label, values[chosen])
+            elif whole:
+                mean = summary.mean(metric, [{name: column[chosen] for name, column in columns.items()}])
+                yield self._bounded(label, np.array([mean]))
+            else:
+                yield self._bounded(label, values[-1:])
         if self.theory:
             # The error may fall by decades in a run, so each round counts by its ratio to the theory.
             law = columns["theory_mse"][chosen]
@@ -104,7 +111,7 @@ class Expectation(Options):
         )
         if not len(values := values[~np.isnan(values)]):
             return Verdict(label, expected, "no value", False)
-        least, most = (values.min(), values.max()) if self.every else (values.mean(),) * 2
+        least, most = values.min(), values.max()
         return Verdict(
             label,
             expected,

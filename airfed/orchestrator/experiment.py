@@ -1,5 +1,6 @@
 """Everything that is checked and worked out before any process starts."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 
 import psutil
@@ -11,7 +12,7 @@ from airfed.phy.errors import InputError
 from airfed.phy.frame import Frame, Window
 from airfed.phy.options import suggest
 from airfed.phy.parallel import cores
-from airfed.phy.schemes.base import Progress, Tables, trial_shape
+from airfed.phy.schemes.base import Progress, Tables, check_declarations, trial_shape
 
 MOST_OWN_PROCESSES = 100
 PROCESS_BYTES = 30e6
@@ -43,7 +44,7 @@ class Experiment:
         self.tables = saved or scheme.prepare(scenario, scenario.model, progress)
         if scheme.over_the_air and scheme.shape(scenario, self.length) is None:
             try:
-                self.shape = trial_shape(scheme, scenario, self.length, self.tables)
+                self.shape = trial_shape(scheme, scenario, self.length, self.tables, scenario.prior)
             except Exception as error:
                 raise InputError(
                     f"scheme: {scheme.kind} fails on a trial vector: {type(error).__name__}: {error}"
@@ -85,6 +86,10 @@ class Experiment:
 
 
 def _check(scenario: Scenario, in_process: bool) -> None:
+    check_declarations(scenario.scheme)
+    for name, count in Counter(scenario.columns).items():
+        if count > 1:
+            raise InputError(f"scheme: {scenario.scheme.kind} declares the column {name}, which is taken; rename it")
     if scenario.live:
         if scenario.csi == "oracle":
             raise InputError("csi: only the emulator has an oracle; on real radios set csi: estimated")

@@ -1,8 +1,6 @@
 """Writing a result folder as the rounds end, and opening it again to resume."""
 
 import contextlib
-import functools
-import hashlib
 import itertools
 import json
 import math
@@ -19,7 +17,7 @@ import filelock
 import numpy as np
 import yaml
 
-from airfed.orchestrator import loading, storage, tables
+from airfed.orchestrator import inputs, loading, storage, summary, tables
 from airfed.orchestrator.experiment import Experiment
 from airfed.orchestrator.result import FORMAT, Result
 from airfed.orchestrator.rounds import Outcome
@@ -77,29 +75,10 @@ def check_folder(folder: Path, scenario: Scenario, resume: bool) -> None:
         raise InputError(f"rounds: {folder} was run for {before['rounds']}, and --resume can only add more")
     if change := _difference(before, now | {key: before[key] for key in ("rounds", "expect", "description")}):
         raise InputError(f"{change} in {folder}; --resume allows no change but more rounds")
-    if (folder / "run.json").exists():
-        for name, digest in Result(folder).described.get("inputs", {}).items():
-            if inputs_of(scenario).get(name) != digest:
-                raise InputError(f"{name} has changed since {folder} was run; restore it, or choose another --out")
-
-
-def inputs_of(scenario: Scenario) -> dict[str, str]:
-    """The digest of each file of data or code that the results depend on."""
-
-    def named(value: Any) -> Iterator[Path]:
-        if isinstance(value, dict):
-            yield from (path for key, inner in value.items() if key not in ("expect", "dqn") for path in named(inner))
-        elif isinstance(value, str) and os.path.isabs(value):
-            yield Path(value.rpartition(":")[0] if ".py:" in value else value)
-
-    files = [path for path in named(scenario.model_dump(mode="json")) if os.path.isfile(path)]
-    return {str(path): _digest(path, path.stat().st_mtime_ns) for path in files}
-
-
-@functools.cache
-def _digest(path: Path, modified: int) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    if not (folder / "run.json").exists() or not (result := Result(folder)).metrics:
+        return  # No round has finished, so nothing can be stale.
+    if name := inputs.changed(scenario, result.described.get("inputs", {})):
+        raise InputError(f"{name} has changed since {folder} was run; restore it, or choose another --out")
 
 
 def _difference(before: Any, now: Any, path: str = "") -> str:
@@ -108,6 +87,17 @@ def _difference(before: Any, now: Any, path: str = "") -> str:
             filter(None, (_difference(before.get(key), now.get(key), f"{path}.{key}") for key in before | now)), ""
         )
     return "" if before == now else f"{path[1:]}: {now}, but it is {before}"
+
+
+def _add_mean_square(path: Path) -> None:
+    """Give a table of release 0.1.0 the last column that later ones have."""
+    if not path.exists():
+        return
+    header, *rows = path.read_bytes().split(b"\n")[:-1]
+    if rows and not header.endswith(b",mean_square"):
+        cells = ["mean_square", *tables.read_metrics(path)["mean_square"].tolist()]
+        lines = [line + tables.lines([["", cell]]) for line, cell in zip([header, *rows], cells, strict=True)]
+        storage.replace(path, b"".join(lines))
 
 
 class Journal:
@@ -121,7 +111,8 @@ class Journal:
             yaml.safe_dump(scenario.model_dump(mode="json"), sort_keys=False, allow_unicode=True).encode(),
         )
         (folder / "logs").mkdir(exist_ok=True)
-        self.inputs = inputs_of(scenario)
+        self.inputs = inputs.digests(scenario)
+        _add_mean_square(folder / "metrics.csv")
         self.rounds = self._keep("metrics.csv", self.columns, math.inf)
         self._keep("events.csv", ("round", "node", "event", "detail"), self.rounds)
         self.state = storage.load_state(folder / "checkpoint.safetensors")
@@ -199,14 +190,10 @@ class Journal:
 
     def describe(self, status: str, **facts: Any) -> None:
         columns = tables.read_columns(self.folder / "metrics.csv")
-        summary: dict[str, Any] = {"rounds": len(columns.get("round", ()))}
-        for name, values in columns.items():
-            if len(values := values[np.isfinite(values)]) and name not in ("round", "time"):
-                final = name in self.experiment.scenario.task.columns
-                summary[name] = float(values[-1] if final else values.mean())
+        figures = summary.summarise(columns, final=self.experiment.scenario.task.columns)
         events = Counter(row["event"] for row in tables.read_rows(self.folder / "events.csv"))
         versions = {name: version(name) for name in LIBRARIES}
-        described = {"format": FORMAT, "status": status, "versions": versions, "summary": summary, "events": events}
+        described = {"format": FORMAT, "status": status, "versions": versions, "summary": figures, "events": events}
         storage.replace(
             self.folder / "run.json", json.dumps(described | {"inputs": self.inputs} | facts, indent=2).encode()
         )

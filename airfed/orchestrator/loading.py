@@ -18,7 +18,7 @@ BUILT_IN = Path(__file__).parents[1] / "scenarios"
 LARGEST_FILE = 2**20
 RIVALS = {"snr_db": "noise_power", "noise_power": "snr_db", "energy": "gain", "gain": "energy"}
 """Keys that say one thing in two ways. Overriding one drops the other."""
-PATH_KEYS = ("file", "folder", "baseline", "dataset", "model", "kind", "scheme", "channel", "radio")
+PATH_KEYS = ("file", "folder", "baseline")
 
 Source = str | os.PathLike[str] | Mapping[str, Any] | Scenario
 
@@ -36,6 +36,9 @@ class _Loader(yaml.SafeLoader):
             seen.add(str(key.value).lower())
         return super().construct_mapping(node, deep)
 
+    def text(self, node: yaml.ScalarNode) -> str:
+        return whole_characters(node.value)
+
     def integer(self, node: yaml.ScalarNode) -> int | str:
         return int(node.value) if re.fullmatch(r"[-+]?\d+(_\d+)*", node.value) else node.value
 
@@ -43,7 +46,13 @@ class _Loader(yaml.SafeLoader):
 _Loader.add_implicit_resolver(
     "tag:yaml.org,2002:float", re.compile(r"^[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"), list("-+.0123456789")
 )
+_Loader.add_constructor("tag:yaml.org,2002:str", _Loader.text)
 _Loader.add_constructor("tag:yaml.org,2002:int", _Loader.integer)
+
+
+def whole_characters(text: str) -> str:
+    """Join the two halves in which JSON writes an emoji. A half on its own is no character, and becomes U+FFFD."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def parse(text: str | bytes, origin: str) -> Any:
@@ -137,10 +146,11 @@ def _tidy(value: Any, folder: Path) -> Any:
             return {str(name).lower(): visit(inner, str(name).lower(), depth + 1) for name, inner in item.items()}
         if isinstance(item, list | tuple):
             return [visit(inner, "", depth + 1) for inner in item]
-        if isinstance(item, str | os.PathLike) and key in PATH_KEYS:
-            text = os.fspath(item)
-            is_path = key in ("file", "folder", "baseline") or text.lower().endswith(".npz")
-            return str(sources.absolute(text, folder)) if is_path else sources.anchor(text, folder)
+        if isinstance(item, str | os.PathLike):
+            text = whole_characters(os.fspath(item))
+            if key in PATH_KEYS or (key == "dataset" and text.lower().endswith(".npz")):
+                return str(sources.absolute(text, folder))
+            return text if key == "description" else sources.anchor(text, folder)
         return item.tolist() if hasattr(item, "tolist") else item
 
     return visit(value, "", 0)

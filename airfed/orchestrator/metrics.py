@@ -1,6 +1,7 @@
 """A round's errors and costs."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -29,18 +30,25 @@ class Uplink:
     """Of all devices; unknown on real radios."""
     channels: Tensor | None
     sounding_bits: int
+    exact: Tensor | None = None
+    """For a scheme that is not over the air: the grid that the server gets."""
 
 
 def errors(scenario: Scenario, estimate: Tensor, truth: Tensor) -> dict[str, float]:
+    """A scheme that returns signs is scored against the true aggregate's signs, since it carries no scale."""
+    found = {}
+    if scenario.scheme.signs:
+        truth = truth.sign()
+        wrong_signs = ((estimate != truth) & (truth != 0)).sum().item()
+        found["sign_errors"] = wrong_signs / max(1, truth.count_nonzero().item())
     wrong, size = energy_of(estimate - truth), energy_of(truth)
     if not math.isfinite(wrong):
         raise RunError("the estimate of the task's function is not finite; the noise is too strong for it")
-    found = {"mse": wrong / len(truth), "nmse": wrong / size if size else math.nan}
-    if scenario.scheme.signs:
-        found["sign_errors"] = ((estimate != truth.sign()) & (truth != 0)).sum().item() / max(
-            1, truth.count_nonzero().item()
-        )
-    return found
+    return found | {
+        "mse": wrong / len(truth),
+        "mean_square": size / len(truth),
+        "nmse": wrong / size if size else math.nan,
+    }
 
 
 def costs(experiment: Experiment, air: Air, uplink: Uplink | None, model: Tensor | None) -> dict[str, float]:
@@ -55,7 +63,7 @@ def costs(experiment: Experiment, air: Air, uplink: Uplink | None, model: Tensor
     if uplink is None:
         return found | {"energy": 0.0, "channel_uses": 0, "control_bits": 0}
     window, senders = uplink.window, len(uplink.sent)
-    counts = [(name, senders) for name in uplink.roster.reports[0]]
+    counts = list(Counter(name for report in uplink.roster.reports for name in report).items())
     counts += [(name, senders if isinstance(value, list) else 1) for name, value in uplink.plan.items()]
     peaks = [sent.papr_db for sent in uplink.sent if not math.isnan(sent.papr_db)]
     return found | {
@@ -73,7 +81,7 @@ def against_truth(experiment: Experiment, uplink: Uplink, values: Tensor) -> dic
         return {}
     true = [uplink.true_powers[device] for device in roster.devices]
     stale = (
-        fmean(math.log10(a / b) ** 2 for a, b in zip(true, roster.link_powers, strict=True))
+        fmean(math.log10(a / b) ** 2 if a else math.nan for a, b in zip(true, roster.link_powers, strict=True))
         if true != roster.link_powers
         else 0.0
     )

@@ -1,6 +1,5 @@
 """Decoding a recording of the server again, offline."""
 
-import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from airfed.nodes.radios.recording import FORMAT, Player
+from airfed.nodes.radios.recording import FIRST_FORMAT, Player
 from airfed.nodes.receiver import Receiver
 from airfed.nodes.server import Roster, view_of
 from airfed.orchestrator import loading, running, storage
@@ -32,11 +31,9 @@ def replay(folder: str | os.PathLike[str], overrides: Mapping[str, Any] | None =
     with running.computing():
         for path in recordings:
             try:
-                meta = json.loads(path.read_bytes())
-                if meta["global"]["core:extensions"][0]["version"] != FORMAT:
-                    raise ValueError(f"this airfed reads version {FORMAT} of its extension")
-                player = Player(path, meta["global"]["core:num_channels"])
-                for player.annotation in (entry for entry in meta["annotations"] if "airfed:roster" in entry):
+                player = Player(path, scenario)
+                annotations = player.recording.get_annotations()
+                for player.annotation in (entry for entry in annotations if "airfed:roster" in entry):
                     entry = player.annotation
                     window = msgspec.convert(entry["airfed:window"], Window)
                     if window.csi != scenario.scheme.csi:
@@ -50,6 +47,8 @@ def replay(folder: str | os.PathLike[str], overrides: Mapping[str, Any] | None =
                     view.plan = {
                         name: float(v) if isinstance(v, str) else v for name, v in entry["airfed:plan"].items()
                     }
+                    if player.version == FIRST_FORMAT:
+                        scenario.scheme.migrate(view)
                     receiver = Receiver(scenario, player)
                     receiver.listen(window)
                     receiver.receive(window)

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -10,11 +11,11 @@ from typing import Any
 
 import numpy as np
 import safetensors.torch
-import yaml
 from torch import Tensor
 
 from airfed.orchestrator import storage, tables
 from airfed.orchestrator.expect import Verdict
+from airfed.orchestrator.loading import parse
 from airfed.phy.errors import InputError
 
 FORMAT = 1
@@ -37,8 +38,22 @@ class Result:
 
     @property
     def summary(self) -> dict[str, float]:
-        """The final accuracy and loss, and the mean over the rounds of every other metric."""
+        """The final accuracy and loss, and the mean over the rounds of every other metric.
+
+        ``nmse`` is the total error over the total signal.
+        """
         return self.described["summary"]
+
+    def shows(self, metric: str) -> bool:
+        """Whether a metric says something about this run. Errors of signs cannot stand beside errors of values."""
+        return metric in self.metrics and not (metric in ("mse", "nmse") and "sign_errors" in self.metrics)
+
+    @property
+    def own_columns(self) -> list[str]:
+        """The metrics that the scheme declares. They stand between the task's and the costs."""
+        names = list(self.metrics)
+        between = names[names.index("participants") + 1 : names.index("energy")] if names else []
+        return [name for name in between if name not in ("accuracy", "loss", "sign_errors")]
 
     @property
     def verdicts(self) -> list[Verdict]:
@@ -52,12 +67,12 @@ class Result:
     @cached_property
     def scenario(self) -> dict[str, Any]:
         """Every key as plain data. Reading it runs none of the code that it names."""
-        return yaml.safe_load((self.folder / "scenario.yaml").read_bytes())
+        return parse((self.folder / "scenario.yaml").read_bytes(), str(self.folder / "scenario.yaml"))
 
     @cached_property
     def metrics(self) -> dict[str, np.ndarray]:
         """Each column of ``metrics.csv``; a missing value is NaN."""
-        return tables.read_columns(self.folder / "metrics.csv")
+        return tables.read_metrics(self.folder / "metrics.csv")
 
     @cached_property
     def events(self) -> list[dict[str, str]]:
@@ -72,6 +87,11 @@ class Result:
     def devices(self) -> np.ndarray:
         """``[rounds, devices, 3]``: payload energy, true link power and calibrated link power."""
         return np.load(self.folder / "devices.npy")
+
+    @property
+    def spent_energy(self) -> np.ndarray:
+        """Each round's payload energy, averaged over all devices. ``energy`` counts only those that took part."""
+        return self.metrics["energy"] * self.metrics["participants"] / self.scenario["devices"]
 
     @property
     def model(self) -> dict[str, Tensor]:
@@ -113,6 +133,12 @@ class Sweep:
     def results(self, labels: Mapping[str, Any]) -> list[Result]:
         """The finished runs that have these labels, in the order of their seeds."""
         return [result for own, result in self.runs if all(own.get(key) == value for key, value in labels.items())]
+
+
+def events_of(results: list[Result]) -> str:
+    """What happened in some runs, and how often."""
+    counts = sum((Counter(result.described["events"]) for result in results), Counter[str]())
+    return ", ".join(f"{event} ({count})" for event, count in counts.items())
 
 
 def _described(path: Path) -> dict[str, Any]:

@@ -2,12 +2,15 @@
 
 import math
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from airfed.nodes.server import Roster
+from airfed.nodes.device import Grant
+from airfed.nodes.server import Planned, Roster
 from airfed.nodes.transport.wire import Call
 from airfed.orchestrator import metrics
 from airfed.orchestrator.air import Air, SpoiledError
@@ -17,6 +20,7 @@ from airfed.orchestrator.metrics import Uplink
 from airfed.orchestrator.sounding import Sounder
 from airfed.phy import keyed
 from airfed.phy.errors import RunError
+from airfed.phy.frame import Window
 from airfed.phy.schemes.base import Scheme, own_part
 from airfed.phy.setup import State
 
@@ -62,14 +66,16 @@ class Rounds:
         self.air.begin(round_)
         model = self.nodes["server"]["task"].get("model")
         vectors = self._compute(round_, model)
-        uplink = self._aggregate(vectors) if on_air else None
+        arrived = self._aggregate(vectors)
+        uplink = arrived if on_air else None
 
-        senders = uplink.roster.devices if uplink else [] if on_air else list(vectors)
+        senders = arrived.roster.devices if arrived else []
         values = self._weighted(vectors, senders)
-        exact = values.sum(0) if senders and not on_air else None
+        exact = arrived.exact if arrived else None
         last = round_ == scenario.rounds
         conclusion = self.cluster.ask("server", "conclude", round_, uplink is not None, exact, last)
         self.nodes["server"] = conclusion.state
+        self.cluster.events += [Event("server", event, detail) for event, detail in conclusion.events.items()]
         if not senders:
             self.cluster.events.append(Event("server", "heard no device"))
 
@@ -154,6 +160,8 @@ class Rounds:
             try:
                 # Without autograd's bookkeeping small rounds are a sixth faster, but a user's scheme may need it.
                 with torch.inference_mode(type(self.scenario.scheme) in Scheme.kinds.values()):
+                    if not self.scenario.scheme.over_the_air:
+                        return self._error_free(senders)
                     return self._uplink(ready) if (ready := self.sounder.sound(senders)) else None
             except SpoiledError as spoiled:
                 self._restore(["server", *(self.names[device] for device in senders)])
@@ -162,26 +170,47 @@ class Rounds:
         return None
 
     def _uplink(self, senders: list[int]) -> Uplink:
-        scheme, sounder, cluster = self.scenario.scheme, self.sounder, self.cluster
+        scheme, sounder = self.scenario.scheme, self.sounder
         window = self.air.window("payload", senders, *self.experiment.shape, scheme.turns, scheme.csi)
-        weights, links = self._weights(senders), [sounder.links[device] for device in senders]
         known, channels = [None] * len(senders), None
         if scheme.csi == "transmit" and self.scenario.csi == "oracle":
-            known, channels = cluster.ask(
+            known, channels = self.cluster.ask(
                 "emulator", "oracle", window, [(sounder.calibrated[d] or (0, 0))[1] for d in senders]
             )
-
-        names = [self.names[device] for device in senders]
-        reports = cluster.call(
-            [Call(name, "report", (window, *own)) for name, *own in zip(names, weights, links, known, strict=True)]
-        )
-        if len(reports) < len(names):
-            raise SpoiledError({device for device, name in zip(senders, names, strict=True) if name not in reports})
-        roster = Roster(
-            window.round, senders, weights, [link.power for link in links], sounder.noise, [reports[n] for n in names]
-        )
-        plan = cluster.ask("server", "plan", roster)
-        sent = self.air.uplink(window, "transmit", [own_part(plan, index) for index in range(len(senders))])[1]
-        self.nodes.update((name, own.state) for name, own in zip(names, sent, strict=True))
+        roster, planned = self._plan(window, known)
+        precoders = planned.precoders
+        grants = [
+            Grant(own_part(planned.plan, index), None if precoders is None else precoders[index])
+            for index in range(len(senders))
+        ]
+        sent = self.air.uplink(window, "transmit", grants, precoders)[1]
+        self.nodes.update((self.names[device], own.state) for device, own in zip(senders, sent, strict=True))
         true_powers = (self.air.carried and self.air.carried.link_powers) or sounder.true_powers
-        return Uplink(window, roster, plan, sent, true_powers, channels, sounder.bits)
+        return Uplink(window, roster, planned.plan, sent, true_powers, channels, sounder.bits)
+
+    def _error_free(self, senders: list[int]) -> Uplink:
+        """The uplink of a scheme that is not over the air: its grids take the control plane."""
+        window = self.air.window("payload", senders, *self.experiment.shape)
+        roster, planned = self._plan(window, [None] * len(senders))
+        encoded = self._ask_senders(senders, "encode", [(own_part(planned.plan, n),) for n in range(len(senders))])
+        self.nodes.update((self.names[device], own.state) for device, own in zip(senders, encoded, strict=True))
+        grids = torch.stack([own.grid for own in encoded])
+        exact = grids.flatten(0, 1) if self.scenario.scheme.turns else grids.sum(0)
+        return Uplink(window, roster, planned.plan, [], None, None, 0, exact[None])
+
+    def _plan(self, window: Window, channels: Sequence[Tensor | None]) -> tuple[Roster, Planned]:
+        """Collect the senders' reports, and have the server answer them."""
+        senders = list(window.devices)
+        weights = self._weights(senders)
+        links = [self.sounder.links[device] for device in senders]
+        arguments = [(window, *own) for own in zip(weights, links, channels, strict=True)]
+        reports = self._ask_senders(senders, "report", arguments)
+        roster = Roster(window.round, senders, weights, [link.power for link in links], self.sounder.noise, reports)
+        return roster, self.cluster.ask("server", "plan", roster)
+
+    def _ask_senders(self, senders: list[int], method: str, arguments: Sequence[tuple[Any, ...]]) -> list[Any]:
+        names = [self.names[device] for device in senders]
+        answers = self.cluster.call([Call(name, method, own) for name, own in zip(names, arguments, strict=True)])
+        if len(answers) < len(names):
+            raise SpoiledError({device for device, name in zip(senders, names, strict=True) if name not in answers})
+        return [answers[name] for name in names]

@@ -89,6 +89,7 @@ class Scenario(StationPart, EmulatorPart):
             "calibration_error_db",
             "time",
             "seconds",
+            "mean_square",
         )
 
     def part(self, role: str) -> dict[str, object]:

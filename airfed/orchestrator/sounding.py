@@ -28,7 +28,7 @@ class Sounder:
         self.measures_power = self.estimated or bool(scenario.drift.power_db or scenario.drift.chain_gain_db)
         self.coherent, self.bits = scenario.scheme.csi == "transmit", 0
         if not scenario.live:
-            survey = air.cluster.ask("emulator", "survey")
+            survey = air.cluster.ask("emulator", "survey", 0)
             self.true_powers, self.noise = survey.link_powers, survey.noise_power
             self.links = [Link(power) for power in survey.link_powers]
         self.saved: State | None = None
@@ -38,7 +38,7 @@ class Sounder:
         interval, round_, self.bits = self.scenario.calibration.interval, self.air.round, 0
         since = round_ - (round_ - 1) % interval if interval else 1
         due = [device for device in senders if (self.calibrated[device] or (0, 0))[0] < since]
-        done = self.calibrate(due) if due and self.measures_power else due
+        done = self.calibrate(due) if due and self.measures_power else self._ask_oracle(due)
         senders = [device for device in senders if self.calibrated[device] or device in done] if due else senders
         if self.estimated and senders:
             senders = list(self.air.beacon(senders, pilots=self.coherent))
@@ -48,6 +48,14 @@ class Sounder:
         for device in done:
             self.calibrated[device], self.saved = (round_, self.air.clock), None
         return senders
+
+    def _ask_oracle(self, devices: list[int]) -> list[int]:
+        """A channel's own mean powers may change with time, so they are looked up whenever a calibration is due."""
+        if devices:
+            powers = self.air.cluster.ask("emulator", "survey", self.air.clock).link_powers
+            for device in devices:
+                self.links[device] = Link(powers[device])
+        return devices
 
     def calibrate(self, devices: list[int]) -> list[int]:
         """Measure mean link powers, and with estimated CSI the noise and timing advances. Gives the links found."""

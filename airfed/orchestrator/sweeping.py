@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from airfed.orchestrator import journal, loading, running, storage, tables, workers
+from airfed.orchestrator import inputs, journal, loading, running, storage, tables, workers
 from airfed.orchestrator.experiment import Experiment
 from airfed.orchestrator.result import Point, Result, Sweep
 from airfed.orchestrator.scenario import Scenario
@@ -58,9 +58,10 @@ def sweep(
         labels = dict(zip(vary, combination, strict=True))
         first = loading.load(scenario, {**(overrides or {}), **labels}).seed
         wishes += [Wish(labels, scenario, {**(overrides or {}), **labels, "seed": first + n}) for n in range(seeds)]
-    # Another grid, scenario or version of the user's code gets another folder, and the same one resumes.
+    # Another grid, scenario or version of the code gets another folder, and the same one resumes.
     firsts = [loading.load(scenario, wish.overrides) for wish in wishes[::seeds]]
-    identity = [vary, firsts[0].model_dump(), *map(journal.inputs_of, firsts)]
+    identity = [vary, firsts[0].model_dump(), inputs.own_digests()]
+    identity += [inputs.digests(first, written=False) for first in firsts]
     default = f"{loading.name_of(scenario)}-sweep-{_digest(identity)}"
     done = run_wishes(wishes, Path(out or Path("results", default)), scheduler, workers, progress)
     if report:

@@ -36,3 +36,12 @@ def read_columns(path: Path) -> dict[str, np.ndarray]:
         return {name: np.array([float(row[name] or "nan") for row in rows]) for name in (rows[0] if rows else ())}
     except (ValueError, TypeError, csv.Error) as error:
         raise InputError(f"{path} is not a table of metrics as airfed writes them: {error}") from error
+
+
+def read_metrics(path: Path) -> dict[str, np.ndarray]:
+    """A run's columns. Release 0.1.0 wrote no ``mean_square``, which follows from the two errors."""
+    columns = read_columns(path)
+    if "nmse" in columns and "mean_square" not in columns:
+        mse, nmse = columns["mse"], columns["nmse"]
+        columns["mean_square"] = np.where(np.isnan(nmse), 0 * mse, mse / np.where(nmse > 0, nmse, np.nan))
+    return columns

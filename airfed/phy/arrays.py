@@ -24,12 +24,15 @@ def is_finite(values: Tensor) -> bool:
 
 
 def pack(values: Tensor) -> Tensor:
-    """Put two real values on each complex element: ``[..., n]`` to ``[..., ceil(n / 2)]``."""
-    if values.shape[-1] % 2:
-        values = torch.nn.functional.pad(values, (0, 1))
-    return values.contiguous().view(torch.complex64)
+    """Put two real values on each complex element: ``[..., n]`` of any real type to ``[..., ceil(n / 2)]``."""
+    if values.is_complex():
+        raise TypeError("pack takes real values, and these are complex already")
+    pairs = torch.nn.functional.pad(values.float(), (0, values.shape[-1] % 2))  # Also a fresh, aligned copy.
+    return torch.view_as_complex(pairs.contiguous().unflatten(-1, (-1, 2)))
 
 
 def unpack(elements: Tensor, length: int) -> Tensor:
     """The first ``length`` real values that `pack` put on ``elements``."""
-    return torch.view_as_real(elements).reshape(-1)[:length]
+    if 2 * elements.numel() < length:
+        raise ValueError(f"{elements.numel()} elements cannot hold {length} values")
+    return torch.view_as_real(elements.resolve_conj()).reshape(-1)[:length]

@@ -92,6 +92,10 @@ class Frame:
     def senders(self, turn: int) -> tuple[int, ...]:
         return self.window.devices[turn : turn + 1] if self.window.turns else self.window.devices
 
+    def of_senders(self, values: Tensor, turn: int) -> Tensor:
+        """From a row for each of the window's devices, those of one turn's senders."""
+        return values[turn : turn + 1] if self.window.turns else values
+
     def burst_start(self, device: int) -> int:
         return self.window.start + (self.window.devices.index(device) * self.burst_length if self.window.turns else 0)
 
@@ -151,8 +155,11 @@ class Frame:
             self._binned = {block: (self.ofdm.spread(index).flatten(), self.ofdm.spread(phase))}
         return self._binned[block]
 
-    def modulate(self, grid: Tensor, device: int) -> Iterator[Tensor]:
-        """A device's burst for its ``[slots, elements]`` grid, in chunks."""
+    def modulate(self, grid: Tensor, device: int, precoder: Tensor | None = None) -> Iterator[Tensor]:
+        """A device's burst for its ``[slots, elements]`` grid, in chunks.
+
+        A ``precoder`` of ``[subcarriers or 1]`` multiplies payload and pilots alike.
+        """
         flat = grid.reshape(-1)
         for block in self.blocks(self.chunk_symbols, only=0):
             index, phase = self._bins(block)
@@ -162,6 +169,8 @@ class Frame:
                 within = torch.arange(block.first, block.first + block.symbols) % self.slot_symbols
                 pilot = known_symbol(self.ofdm.subcarriers) * self.setup.power**0.5
                 bins[torch.isin(within, mine)] = self.ofdm.spread(pilot)
+            if precoder is not None:
+                bins.mul_(self.ofdm.spread(precoder.expand(self.ofdm.subcarriers)))
             yield self.ofdm.synthesize(bins)
 
     def demodulate(self, signal: Signal) -> Iterator[tuple[Block, Tensor]]:

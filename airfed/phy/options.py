@@ -1,6 +1,7 @@
 """Validated parameters, and families of parts that a scenario chooses by ``kind``."""
 
 import difflib
+import inspect
 from collections.abc import Iterable
 from importlib.metadata import entry_points
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar, get_args, get_origin
@@ -40,6 +41,14 @@ class Options(BaseModel):
         frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
     )
 
+    @classmethod
+    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        for name in cls.model_fields:
+            if isinstance(inspect.getattr_static(cls, name, None), property):
+                raise TypeError(
+                    f"the key {name} of {cls.__name__} is hidden by a property; override that, or rename it"
+                )
+
     @model_validator(mode="before")
     @classmethod
     def _tidy(cls, given: Any) -> Any:
@@ -75,6 +84,7 @@ class Part(Options):
 
     @classmethod
     def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        super().__pydantic_init_subclass__(**kwargs)
         if "family" in vars(cls):
             cls.kinds = {}
             Part.families[cls.family] = cls

@@ -5,17 +5,21 @@ import importlib
 import importlib.util
 import os
 import sys
-from functools import cache
+from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
+from airfed.phy import imports
 from airfed.phy.errors import InputError
 
 allowed: list[str] | None = None
 """The files, folders and modules that this process may load for a scenario; None allows all."""
+
+_imported: dict[str, dict[Path, str]] = {}
+"""Beside ``sys.modules``: the digests that the files of each user's module had when it was last asked for."""
 
 
 def absolute(path: str | Path, folder: Path = Path()) -> Path:
@@ -23,6 +27,8 @@ def absolute(path: str | Path, folder: Path = Path()) -> Path:
 
 
 File = Annotated[Path, AfterValidator(lambda path: absolute(path))]
+WRITTEN: dict[str, Any] = {"written": True}
+"""As a field's ``json_schema_extra``: the first run makes this file, and later ones read it."""
 
 
 def anchor(reference: str, folder: Path = Path()) -> str:
@@ -56,9 +62,12 @@ def load(reference: str) -> Any:
     try:
         if source.endswith(".py"):
             path = locate(absolute(source))
-            module = _run_file(path, path.stat().st_mtime_ns)
+            _forget_if_edited(str(path))
+            module = _import_file(path)
+            _forget_if_edited(str(path))  # It may have added to the search path, and so have more files now.
         else:
             permit(source)
+            _forget_if_edited(source)
             module = importlib.import_module(source)
     except InputError:
         raise
@@ -69,12 +78,36 @@ def load(reference: str) -> Any:
     return getattr(module, name)
 
 
-@cache
-def _run_file(path: Path, modified: int) -> ModuleType:
-    """Import a file under a name of its own. The time in the cache key lets a notebook see edits."""
-    name = f"airfed_plugin_{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
+def _forget_if_edited(source: str) -> None:
+    """Make the next import of some code a fresh one if any of its files has changed, as in a notebook it may have."""
+    files = imports.files_of(source)
+    digests = {path: imports.digest(path) for path in files.values()}
+    before = _imported.get(source, {})
+    _imported[source] = digests
+    if all(before.get(path, digest) == digest for path, digest in digests.items()):
+        return
+    for name, path in files.items():
+        sys.modules.pop(_module_name(path) if name == str(path) else name, None)
+        # Python takes its compiled copy to be current if the size and the second of the last edit are the same.
+        with suppress(OSError):
+            os.remove(importlib.util.cache_from_source(str(path)))
+
+
+def _module_name(path: Path) -> str:
+    return f"airfed_plugin_{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
+
+
+def _import_file(path: Path) -> ModuleType:
+    """Import a file under a name of its own."""
+    name = _module_name(path)
+    if name in sys.modules:
+        return sys.modules[name]
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec and spec.loader
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
+    try:
+        spec.loader.exec_module(module)
+    except BaseException:
+        del sys.modules[name]
+        raise
     return module

@@ -36,3 +36,31 @@ def test_replay_from_the_command_line_with_another_combiner(run):
     np.testing.assert_array_equal(np.load(result.folder / "replayed.npy"), other.estimates)
     sent = sigmf.fromfile(result.folder / "recordings/device-1-tx.sigmf-meta").read_samples().reshape(-1, 320)
     assert (abs(sent[:, 64:]) ** 2).sum() == pytest.approx(result.devices[:, 1, 0].sum(), rel=1e-4)
+
+
+def convert(folder, datatype, samples_to_bytes):
+    meta, data = (folder / f"recordings/server-rx.sigmf-{part}" for part in ("meta", "data"))
+    data.write_bytes(samples_to_bytes(np.fromfile(data, "<f4")).tobytes())
+    meta.write_text(meta.read_text().replace("cf32_le", datatype))
+
+
+@pytest.mark.parametrize(
+    ("datatype", "converted"),
+    [
+        ("cf64_le", lambda parts: parts.astype("<f8")),
+        ("cf32_be", lambda parts: parts.astype(">f4")),
+        ("ci16_le", lambda parts: np.round(parts * 2**15).astype("<i2")),
+    ],
+)
+def test_a_recording_is_read_in_the_type_that_it_declares(run, datatype, converted):
+    result = run(KEYS | {"scheme": "blind", "power": 0.01, "channel": {"snr_db": 40}})
+    convert(result.folder, datatype, converted)
+    np.testing.assert_allclose(np.stack(list(airfed.replay(result.folder).values())), result.estimates, atol=1e-3)
+
+
+@pytest.mark.parametrize("datatype", ["rf32_le", "cf33_le", "cf64_le"])
+def test_a_recording_whose_type_does_not_fit_is_refused(run, datatype):
+    result = run(KEYS)
+    convert(result.folder, datatype, lambda parts: parts)
+    with pytest.raises(airfed.InputError, match="cannot be replayed"):
+        airfed.replay(result.folder)

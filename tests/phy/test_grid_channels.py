@@ -94,3 +94,13 @@ def test_path_loss_and_shadowing():
     np.testing.assert_allclose(medium.link_powers, [1, 10**-3.5], rtol=1e-5)
     _, medium = medium_of(devices=2000, channel={"path_loss": {"shadowing_db": 8}})
     assert stats.kstest(10 * np.log10(medium.link_powers.numpy()), stats.norm(0, 8).cdf).pvalue > 1e-3
+
+
+def test_frequency_correlation_takes_memory_in_proportion_to_the_subcarriers():
+    """Its matrix alone would take 8 GB."""
+    ofdm = {"fft_size": 32768, "subcarriers": 32000, "cyclic_prefix": 0}
+    scenario, medium = medium_of(devices=1, channel={"frequency_correlation": 0.9}, ofdm=ofdm)
+    frame = payload(scenario, 32000, csi="each")
+    h = through(medium, frame, torch.zeros(1, frame.length, dtype=torch.complex64))[1].flatten().numpy()
+    assert_mean(abs(h[::100]) ** 2, 1)
+    assert_mean(h[::100] * h[7::100].conj(), 0.9**7)

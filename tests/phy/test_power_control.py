@@ -6,9 +6,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize
-from support import FLAT, decibels, vectors
+from support import FLAT, assert_mean, assert_same, decibels, vectors
 
 import airfed
+from airfed.nodes.tasks.vectors import Vectors
 from airfed.orchestrator import storage
 from airfed.phy.schemes import policies
 
@@ -103,3 +104,51 @@ def test_policy_is_saved_reused_and_refused(run, tmp_path):
     (tmp_path / "policy.safetensors").write_text("something else")
     with pytest.raises(airfed.InputError, match="not a saved policy"):
         run(PAPER, keys)
+
+
+def test_one_value_per_sensor_follows_the_literatures_error(run):
+    """A real value takes a whole element, and meets half its noise."""
+    magnitudes, etas = np.random.default_rng(0).rayleigh(0.5**0.5, (20_000, 20, 1)), np.geomspace(1e-2, 1e2, 200)
+    misalignment = ((np.minimum(1, magnitudes / etas**0.5) - 1) ** 2).sum(1)
+    best = (misalignment + 10 / etas).argmin(1)
+    formula = (misalignment[np.arange(20_000), best] + 5 / etas[best]).mean() / 400
+    result = run("sensors", {"task": {"length": 1, "mean": 20, "std": 3}, "channel.noise_power": 10, "rounds": 1500})
+    assert_mean(result.metrics["mse"], 9 * formula)
+
+
+def test_a_key_gives_the_mean_of_a_files_values(run, tmp_path):
+    values = np.random.default_rng(0).normal(1000, 1, (20, 32))
+    keys = {"task": vectors(tmp_path, values), "scheme.mean": 1000, "rounds": 50}
+    assert run("sensors", keys).summary["mse"] < 2e-3
+    assert run("sensors", keys | {"scheme.std": 1}).summary["control_bits"] == 20 * 64 + 32
+
+
+@pytest.mark.parametrize(
+    ("keys", "mean", "std"),
+    [
+        ({"function": "rms", "mean": 1, "std": 2}, 5, 48**0.5),
+        ({"function": "weighted-sum", "mean": 3, "std": 4, "weights": [1, -1]}, 0, 5),
+    ],
+)
+def test_the_prior_is_that_of_what_devices_send(keys, mean, std):
+    assert Vectors(**keys).prior() == pytest.approx((mean, std))
+
+
+@pytest.mark.parametrize("devices", [1, 3, 5])
+@pytest.mark.parametrize("policy", ["exact", "plug-in"])
+def test_a_static_channel_fills_only_the_cells_that_it_has(run, policy, devices):
+    keys = {"rounds": 3, "devices": devices, "task": "vectors", "scheme": {"kind": "power-control", "policy": policy}}
+    assert (
+        run(keys | {"channel": {"kind": "tdl", "speed": 0, "delay_spread": 1e-8, "snr_db": 50}}).summary["nmse"] < 0.03
+    )
+
+
+def test_a_cache_that_cannot_be_written_only_costs_the_training(run, tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    keys, labels = {"rounds": 2, "scheme.dqn.steps": 20}, set()
+    reference = run(PAPER, keys)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "file"))
+    assert_same(run(PAPER, keys, progress=lambda label, *_: labels.add(label)), reference)
+    assert any("cannot be kept" in label for label in labels)
+    with pytest.raises(airfed.InputError, match=r"scheme\.dqn\.file: cannot write"):
+        run(PAPER, keys | {"scheme.dqn.file": tmp_path / "file/policy.safetensors"})

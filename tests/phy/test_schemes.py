@@ -238,7 +238,7 @@ def test_cost_account(run):
     quantized = run(
         keys | {"scheme": {"kind": "power-control", "policy": "exact", "csi_bits": 3}, "channel": FLAT}
     ).summary
-    assert quantized["control_bits"] == 4 * (3 + 5) + 4 * 64 + 64  # Cell and level; each one's moments; the shared map.
+    assert quantized["control_bits"] == 4 * (3 + 5) + 32  # Each one's cell and level, and the shared scale.
     assert run(keys | {"scheme": "digital"}).summary["channel_uses"] == 4 * 8 * 1024
 
 
@@ -257,3 +257,52 @@ def test_cost_account(run):
 def test_a_misfit_is_refused_with_the_reason(run, keys, reason):
     with pytest.raises(airfed.InputError, match=reason):
         run(keys)
+
+
+def test_blind_follows_its_law_on_very_unequal_links_within_its_power(run, tmp_path):
+    values, gains_db = RANDOM(4).normal(1, 1, (3, 2000)), np.array([0, -40, 20])
+    keys = {"rounds": 20, "antennas": 4, "task": vectors(tmp_path, values), "scheme": {"kind": "blind", "alpha": 0.5}}
+    result = run(keys | {"channel": {"noise_power": 1e-4, "gains_db": gains_db.tolist()}})
+    law = (2 * (values**2).sum(0).mean() + 1e-4 / (0.25 * 1e-4)) / (2 * 4 * 3)
+    assert result.summary["mse"] == pytest.approx(law, rel=0.03)
+    assert result.summary["theory_mse"] == pytest.approx(law, rel=1e-4)
+    energies = 0.25 * (values**2).sum(1) * 10 ** ((-40 - gains_db) / 10)
+    np.testing.assert_allclose(result.devices[0, :, 0], energies, rtol=1e-4)
+
+
+@pytest.mark.parametrize("csi", ["oracle", "estimated"])
+def test_blind_is_as_good_on_an_urban_drop_as_on_equal_links(run, csi):
+    keys = {"rounds": 5, "devices": 6, "antennas": 16, "task": "vectors", "scheme": "blind", "csi": csi}
+    channel = {"kind": "umi", "snr_db": 70}
+    unequal, equal = (run(keys | {"channel": channel | {"equal_links": equal}}) for equal in (False, True))
+    assert decibels(np.nanmax(unequal.devices[..., 1]) / np.nanmin(unequal.devices[..., 1])) > 20
+    assert abs(decibels(unequal.summary["nmse"] / equal.summary["nmse"])) < 3
+
+
+@pytest.mark.parametrize(
+    ("combiner", "csi", "channel"),
+    [
+        ("paper", "oracle", {"kind": "awgn"}),
+        ("paper", "estimated", {"kind": "awgn"}),
+        ("paper", "oracle", {"kind": "rician", "k_factor_db": 20}),
+        ("paper", "oracle", {"kind": "tdl", "speed": 0}),
+        ("paper", "oracle", {"kind": "rayleigh", "time_correlation": 1, "frequency_correlation": 1}),
+        ("normalized", "oracle", {"kind": "awgn"}),
+        ("normalized", "oracle", {"kind": "rician", "k_factor_db": 20}),
+        ("lmmse", "oracle", {"kind": "awgn"}),
+    ],
+    ids=str,
+)
+def test_blind_is_unbiased_where_the_devices_channels_are_correlated(run, tmp_path, combiner, csi, channel):
+    values = np.array([[1.0], [8], [-3]]).repeat(384, 1)
+    keys = {"rounds": 60, "antennas": 32, "task": vectors(tmp_path, values), "csi": csi}
+    result = run(keys | {"scheme": {"kind": "blind", "combiner": combiner}, "channel": channel | {"snr_db": 50}})
+    # A Rayleigh fade that never changes has its own power, which differs from the link's by 1/√32.
+    assert result.estimates.mean() == pytest.approx(2, abs=1 if "time_correlation" in channel else 0.06)
+
+
+def test_digital_decodes_a_weak_device_beside_a_strong_one(run):
+    keys = {"rounds": 2, "devices": 2, "task": "vectors", "scheme": "digital"}
+    result = run(keys | {"channel": {"snr_db": 90, "gains_db": [0, -60]}})
+    assert result.summary["failed_blocks"] == 0
+    assert result.summary["nmse"] < 1e-4

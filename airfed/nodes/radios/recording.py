@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import math
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -15,8 +16,10 @@ from airfed.nodes.radios.base import Radio, Status
 from airfed.phy.frame import Window
 from airfed.phy.setup import Setup
 
-FORMAT = "1.0.0"
+FORMAT = "2.0.0"
 """The version of the ``airfed`` extension to SigMF."""
+FIRST_FORMAT = "1.0.0"
+"""It has the same fields, but a scheme may have to restate its rounds."""
 
 
 class Track:
@@ -118,15 +121,30 @@ class Recorder(Radio):
 
 
 class Player(Radio):
-    """Receives one annotated window of a recording."""
+    """Receives one annotated window of a recording, in whatever sample type that declares.
 
-    def __init__(self, meta: Path, channels: int) -> None:
+    Raises `ValueError` for a recording that is not one of this scenario's server.
+    """
+
+    def __init__(self, meta: Path, setup: Setup) -> None:
+        import sigmf
+
         super().__init__()
-        self.meta, self.channels, self.annotation = meta, channels, dict[str, Any]()
-
-    def _read(self, suffix: str, offset: int, shape: list[int]) -> Tensor:
-        values = np.fromfile(self.meta.with_suffix(suffix), np.complex64, int(np.prod(shape)), offset=offset)
-        return torch.from_numpy(values.reshape(shape))
+        self.meta, self.antennas, self.annotation = meta, setup.antennas, dict[str, Any]()
+        try:
+            self.recording = sigmf.fromfile(meta)
+        except sigmf.error.SigMFError as error:
+            raise ValueError(error) from error
+        described = self.recording.get_global_info()
+        extensions = {entry["name"]: entry["version"] for entry in described.get("core:extensions", ())}
+        self.version = extensions.get("airfed")
+        if self.version not in (FIRST_FORMAT, FORMAT):
+            raise ValueError(f"its airfed extension has the version {self.version}, and this airfed reads {FORMAT}")
+        if not described["core:datatype"].startswith("c"):
+            raise ValueError(f"its core:datatype, {described['core:datatype']}, is not complex")
+        for key, wanted in (("core:num_channels", setup.antennas), ("core:sample_rate", setup.ofdm.sample_rate)):
+            if described.get(key, wanted) != wanted:
+                raise ValueError(f"its {key} is {described[key]}, and the scenario has {wanted}")
 
     def now(self) -> int:
         return self.annotation["airfed:time"]
@@ -136,13 +154,14 @@ class Player(Radio):
 
     def listen(self, window: Window, start: int, count: int) -> None:
         if "airfed:csi_shape" in self.annotation:
-            self.oracle.append(
-                self._read(".csi", self.annotation["airfed:csi_offset"], self.annotation["airfed:csi_shape"])
-            )
+            shape, offset = self.annotation["airfed:csi_shape"], self.annotation["airfed:csi_offset"]
+            gains = np.fromfile(self.meta.with_suffix(".csi"), np.complex64, math.prod(shape), offset=offset)
+            self.oracle.append(torch.from_numpy(gains.reshape(shape)))
 
     def receive(self) -> Iterator[Tensor]:
         first, count = self.annotation["core:sample_start"], self.annotation["core:sample_count"]
-        yield self._read(".sigmf-data", 8 * first * self.channels, [count, self.channels]).T
+        samples = self.recording.read_samples(first, count)
+        yield torch.from_numpy(samples.reshape(count, self.antennas)).T
 
     def flush(self) -> Status:
         return Status()

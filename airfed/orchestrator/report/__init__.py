@@ -9,26 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from airfed.orchestrator import journal
+from airfed.orchestrator import journal, summary
 from airfed.orchestrator.report import page, signals
 from airfed.orchestrator.report.charts import LABELS, Chart, against_rounds, line
 from airfed.orchestrator.report.page import Section, Table
-from airfed.orchestrator.result import Result, Sweep
+from airfed.orchestrator.result import Result, Sweep, events_of
 from airfed.phy.errors import InputError
 
-SUMMARY = (
-    "accuracy",
-    "loss",
-    "mse",
-    "theory_mse",
-    "nmse",
-    "sign_errors",
-    "participants",
-    "energy",
-    "airtime",
-    "papr_db",
-    "control_bits",
-    "seconds",
+ERRORS = ("accuracy", "loss", "mse", "theory_mse", "nmse", "sign_errors")
+COSTS = ("participants", "energy", "airtime", "papr_db", "control_bits", "seconds")
+MEANING = (
+    "Accuracy and loss are final, nmse is the total error over the total signal, and all else is a mean per round. "
+    "The energy is that of a device that takes part."
 )
 Groups = Mapping[str, list[Result]]
 
@@ -53,7 +45,9 @@ def report(*folders: str | os.PathLike[str], out: str | os.PathLike[str] | None 
         groups |= (
             {name: [entry]} if isinstance(entry, Result) else {f"{name}: {k}": v for k, v in _grouped(entry).items()}
         )
-    sections = iter([Section("Summary", tables=[_summary(groups)]), Section("Progress", drawings=[*_curves(groups)])])
+    sections = iter(
+        [Section("Summary", MEANING, tables=[_summary(groups)]), Section("Progress", drawings=[*_curves(groups)])]
+    )
     return page.write(Path(out or journal.new_folder("comparison")), "Comparison", list(sections))
 
 
@@ -62,9 +56,8 @@ def _of_run(result: Result) -> Iterator[Section]:
     air = keys["channel"]["kind"] if keys["radio"]["kind"] == "emulator" else f"{keys['radio']['kind']} radios"
     rounds = len(result.metrics.get("round", ()))
     text = f"{keys['scheme']['kind']} over {air}, {keys['devices']} devices, {rounds} rounds: {result.status}"
-    yield Section(
-        "Summary", f"{keys['description']} ({text})" if keys["description"] else text, tables=[_summary(groups)]
-    )
+    text = f"{keys['description']} ({text})" if keys["description"] else text
+    yield Section("Summary", f"{text}. {MEANING}", tables=[_summary(groups)])
     if result.verdicts:
         yield Section("Expectations", tables=[page.verdict_table(result.verdicts)])
     if events := Counter((event["node"], event["event"]) for event in result.events):
@@ -79,7 +72,7 @@ def _of_sweep(sweep: Sweep) -> Iterator[Section]:
     groups = _grouped(sweep)
     yield Section(
         "Summary",
-        "Means over the seeds. Accuracy and loss are final; all else is a mean per round.",
+        f"Over all seeds. {MEANING}",
         tables=[_summary(groups)],
     )
     if sweep.failed:
@@ -95,8 +88,8 @@ def _against_key(sweep: Sweep, key: str) -> Iterator[Chart]:
     numeric = all(isinstance(value, int | float) and not isinstance(value, bool) for value in values)
     values = sorted(values) if numeric else values
     rests = {_label(rest): rest for labels, _ in sweep.runs for rest in [{k: v for k, v in labels.items() if k != key}]}
-    for metric in ("mse", "accuracy") if len(values) > 1 else ():
-        if any(metric in result.summary for _, result in sweep.runs):
+    for metric in ("mse", "sign_errors", "accuracy") if len(values) > 1 else ():
+        if any(_has(result, metric) for _, result in sweep.runs):
             x = values if numeric else [_text(value) for value in values]
             runs = {name: [sweep.results(rest | {key: value}) for value in values] for name, rest in rests.items()}
             lines = [line(name or "measured", x, own, metric, theory=metric == "mse") for name, own in runs.items()]
@@ -121,17 +114,28 @@ def _curves(groups: Groups) -> Iterator[Chart]:
 
 
 def _summary(groups: Groups) -> Table:
-    names = [
-        name for name in SUMMARY if any(name in result.summary for results in groups.values() for result in results)
-    ]
+    everyone = [result for results in groups.values() for result in results]
+    own = dict.fromkeys(name for result in everyone for name in result.own_columns)
+    names = [name for name in (*ERRORS, *own, *COSTS) if any(_has(result, name) for result in everyone)]
 
     def cell(results: list[Result], name: str) -> str:
-        values = [result.summary[name] for result in results if name in result.summary]
-        return f"{np.mean(values):.4g}" if values else ""
+        if not (results := [result for result in results if _has(result, name)]):
+            return ""
+        if name == "nmse":
+            return f"{summary.mean(name, [result.metrics for result in results]):.4g}"
+        return f"{np.mean([result.summary[name] for result in results]):.4g}"
 
-    return Table(
-        ["Run", *names], [[label, *(cell(results, name) for name in names)] for label, results in groups.items()]
-    )
+    header = ["Run", *names]
+    rows = [[label, *(cell(results, name) for name in names)] for label, results in groups.items()]
+    if any(result.described["events"] for result in everyone):
+        header.append("events")
+        for row, results in zip(rows, groups.values(), strict=True):
+            row.append(events_of(results))
+    return Table(header, rows)
+
+
+def _has(result: Result, name: str) -> bool:
+    return name in result.summary and result.shows(name)
 
 
 def _grouped(sweep: Sweep) -> Groups:

@@ -70,15 +70,13 @@ class Chart:
             )
             labels.append(plain(entry.label))
             if entry.band is not None:
-                low = np.maximum(entry.y - entry.band, entry.y / 10) if self.log_y else entry.y - entry.band
+                # Two seeds can give a band so wide that it would flatten the lines, so it does not set the limits.
+                # On a log axis, one that reaches zero runs off the chart's lower edge.
+                low, high, limits = entry.y - entry.band, entry.y + entry.band, axes.dataLim.frozen()
                 if named:
-                    axes.vlines(x, low, entry.y + entry.band, colour)
+                    axes.vlines(x, low, high, colour)
                 else:
-                    # Two seeds can give a band so wide that it would flatten the lines, so it does not set the limits.
-                    limits = axes.dataLim.frozen()
-                    axes.fill_between(
-                        x, low, entry.y + entry.band, color=colour, alpha=min(0.15, 0.5 / len(self.lines)), linewidth=0
-                    )
+                    axes.fill_between(x, low, high, color=colour, alpha=min(0.15, 0.5 / len(self.lines)), linewidth=0)
                     axes.dataLim = limits
             if entry.theory is not None and np.isfinite(entry.theory).any():
                 (theory,) = axes.plot(x, entry.theory, "k_" if named else "k--", linewidth=0.9, markersize=14)
@@ -117,6 +115,7 @@ def line(label: str, x: Sequence[Any], runs: Sequence[list[Result]], metric: str
     """A metric's summary at each x. The band comes from the seeds, or for an error with one seed from its rounds."""
 
     def summary(results: list[Result], name: str) -> tuple[np.ndarray, np.ndarray]:
+        results = [result for result in results if result.shows(name)]
         if len(results) == 1 and name not in ("accuracy", "loss"):
             return _mean(results[0].metrics.get(name, np.array([math.nan])))
         return _mean(np.array([result.summary.get(name, math.nan) for result in results] or [math.nan]))
@@ -132,21 +131,40 @@ def against_rounds(
     """A metric as the run goes on, against the round or the airtime or energy spent so far."""
     lines = []
     for label, results in groups.items():
+        results = [result for result in results if result.shows(metric)]
         if not (rounds := min((len(result.metrics.get(metric, ())) for result in results), default=0)):
             continue
-        columns = {key: np.array([r.metrics[key][:rounds] for r in results]) for key in (metric, axis, "theory_mse")}
-        x = columns[axis].mean(0) if axis == "round" else columns[axis].cumsum(1).mean(0)
+        x = _progress(results, axis, rounds)
         if not x.any():
             continue  # The ideal link costs nothing, and has no place on a cost axis.
-        (y, band), theory = _mean(columns[metric]), _mean(columns["theory_mse"])[0]
+        measured = _stacked(results, "mse" if metric == "nmse" else metric, rounds)
+        y, band = _mean(measured)
         shown = np.flatnonzero(np.isfinite(y))
         pieces = np.array_split(shown, max(1, min(MOST_POINTS, len(shown))))
-        x, y, band, theory = (
-            np.array([values[piece].mean() for piece in pieces if len(piece)]) for values in (x, y, band, theory)
-        )
-        lines.append(Line(label, x, y, band, theory if metric == "mse" else None, marked=False))
+        x, y, band = (_thinned(values, pieces) for values in (x, y, band))
+        if metric == "nmse":  # The mean error over the mean signal, and never a mean of ratios.
+            signal = _thinned(_mean(_stacked(results, "mean_square", rounds))[0], pieces)
+            y, band = (values / np.where(signal > 0, signal, np.nan) for values in (y, band))
+        theory = _thinned(_mean(_stacked(results, "theory_mse", rounds))[0], pieces) if metric == "mse" else None
+        lines.append(Line(label, x, y, band, theory, marked=False))
     ends = [entry.x[-1] for entry in lines if len(entry.x)]
     wide = axis != "round" and bool(ends) and max(ends) > 10 * min(ends)
     return Chart(
         name, title, LABELS[axis], LABELS.get(metric, metric), lines, log_x=wide, log_y=metric in ("mse", "nmse")
     )
+
+
+def _stacked(results: list[Result], metric: str, rounds: int) -> np.ndarray:
+    return np.array([result.metrics[metric][:rounds] for result in results])
+
+
+def _progress(results: list[Result], axis: str, rounds: int) -> np.ndarray:
+    """Each round's number, or the airtime or energy that has been spent by its end."""
+    if axis == "energy":
+        return np.mean([result.spent_energy[:rounds].cumsum() for result in results], 0)
+    values = _stacked(results, axis, rounds)
+    return values.mean(0) if axis == "round" else values.cumsum(1).mean(0)
+
+
+def _thinned(values: np.ndarray, pieces: list[np.ndarray]) -> np.ndarray:
+    return np.array([values[piece].mean() for piece in pieces if len(piece)])

@@ -62,5 +62,7 @@ def write(folder: Path, title: str, sections: list[Section]) -> Path:
         return {"name": name, "png": base64.b64encode(png.read_bytes()).decode()}
 
     template = jinja2.Template(Path(__file__).with_name("page.html").read_text("utf-8"), autoescape=True)
-    storage.replace(folder / "report.html", template.render(title=title, sections=sections, render=render).encode())
+    storage.replace(
+        folder / "report.html", template.render(title=title, sections=sections, render=render).encode(errors="replace")
+    )
     return folder / "report.html"

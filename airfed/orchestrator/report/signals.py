@@ -71,7 +71,7 @@ def _grid(axes: Axes, samples: Tensor, ofdm: Ofdm) -> None:
 
 
 def _energies(axes: Axes, energies: np.ndarray) -> None:
-    means = np.nansum(energies, 0, np.float64) / np.maximum(1, np.isfinite(energies).sum(0))
+    means = np.nan_to_num(energies).mean(0, np.float64)  # A round that a device sits out costs it nothing.
     axes.stairs(means, np.arange(len(means) + 1) - 0.5, fill=True, color=COLOURS[0])
     axes.set(xlabel="Device", ylabel="Payload energy per round")
     axes.locator_params("x", integer=True)

@@ -106,7 +106,7 @@ def findings(sweep: Sweep, quick: bool) -> Iterator[Section | Verdict]:
 def _within(result: Result, airtime: float, energy: float) -> tuple[int, float]:
     """The rounds that fit both budgets, and the accuracy in percent over the last fifth of them."""
     spent = result.metrics
-    rounds = int(((spent["airtime"].cumsum() <= airtime) & (spent["energy"].cumsum() <= energy)).sum())
+    rounds = int(((spent["airtime"].cumsum() <= airtime) & (result.spent_energy.cumsum() <= energy)).sum())
     return rounds, 100 * spent["accuracy"][rounds - max(1, rounds // 5) : rounds].mean() if rounds else np.nan
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from airfed.orchestrator import summary
 from airfed.orchestrator.expect import Verdict
 from airfed.orchestrator.report.page import Section
 from airfed.orchestrator.result import Result, Sweep
@@ -21,7 +22,7 @@ class Study:
 
 
 def decibels(results: list[Result], metric: str = "mse") -> float:
-    return float(10 * np.log10(np.mean([result.summary[metric] for result in results])))
+    return float(10 * np.log10(summary.mean(metric, [result.metrics for result in results])))
 
 
 def accuracies(results: list[Result], last: int = 1) -> np.ndarray:

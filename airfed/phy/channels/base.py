@@ -86,7 +86,7 @@ class Channel(Part):
 
     def memory(self, setup: Setup) -> int:
         """About how many bytes applying the channel takes."""
-        return 64 * setup.devices * setup.antennas * setup.ofdm.subcarriers
+        return 64 * setup.devices * max(2**11, setup.antennas * setup.ofdm.subcarriers)
 
     @abstractmethod
     def open(self, setup: Setup) -> "Medium": ...
@@ -96,14 +96,25 @@ class Medium(ABC):
     """A channel while it runs. ``gains`` is always each device's extra complex gain from drift, ``[devices]``."""
 
     link_powers: Tensor
-    """Mean power per resource element, ``[devices]``."""
+    """Mean power per resource element at the start, ``[devices]``."""
     state: State
+
+    def mean_powers(self, time: int) -> Tensor:
+        """What the oracle gives at a time in samples: `true_powers`, or where that is unknown the long-run mean."""
+        return self.link_powers
+
+    def true_powers(self, time: int) -> Tensor:
+        """Each link's mean power at a time in samples, ``[devices]``; NaN if it cannot be told from its fading."""
+        return self.link_powers
 
     @abstractmethod
     def uplink(
-        self, frame: Frame, bursts: Mapping[int, Signal], gains: Tensor
+        self, frame: Frame, bursts: Mapping[int, Signal], gains: Tensor, precoders: Tensor | None = None
     ) -> Iterator[tuple[Tensor, Tensor | None]]:
         """Fade and sum the devices' bursts and add noise.
+
+        The bursts hold any ``precoders`` already, ``[senders, subcarriers or 1]``. The oracle's CSI includes them,
+        as CSI from pilots would.
 
         Yields:
             The next samples, ``[antennas, samples]``, and if the frame asks for oracle CSI, that of the next symbols
@@ -128,8 +139,17 @@ def oracle_csi(setup: Setup, frame: Frame) -> Csi:
     return frame.window.csi if setup.csi == "oracle" and frame.window.csi != "transmit" else "none"
 
 
-def correlation_root(correlation: float, size: int) -> Tensor:
-    """The symmetric root of the matrix ``correlation^|i - j|``. Unlike Cholesky's, it exists also at 1."""
-    lags = torch.arange(size, dtype=torch.float64)
-    values, vectors = torch.linalg.eigh(correlation ** (lags[:, None] - lags).abs())
-    return (vectors * values.clamp(min=0).sqrt() @ vectors.T).to(torch.complex64)
+def correlate(draws: Tensor, axis: int, correlation: float, previous: Tensor | None = None) -> Tensor:
+    """Give independent unit draws w the correlation ``r^|lag|`` along an axis: ``h[n] = r·h[n - 1] + √(1 - r²)·w[n]``.
+
+    The recursion goes on from ``previous``, which lacks that axis; without it h[0] is w[0]. It is unrolled by doubling
+    the lag, so n draws take log n passes at most.
+    """
+    fresh = draws.movedim(axis, 0)
+    sums = fresh * math.sqrt(1 - correlation**2)
+    sums[0] = fresh[0] if previous is None else sums[0] + correlation * previous
+    lag = 1
+    while lag < len(sums) and correlation**lag > 1e-8:
+        sums[lag:] += sums[:-lag] * correlation**lag
+        lag *= 2
+    return sums.movedim(0, axis)

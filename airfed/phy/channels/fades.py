@@ -1,6 +1,5 @@
 """Drawing a grid channel's gains, apart from applying them."""
 
-import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -8,7 +7,7 @@ import torch
 from torch import Tensor
 
 from airfed.phy import keyed
-from airfed.phy.channels.base import correlation_root
+from airfed.phy.channels.base import correlate
 from airfed.phy.frame import Block, Frame
 from airfed.phy.library import seeded, sionna
 from airfed.phy.setup import Setup, State
@@ -28,9 +27,6 @@ class Fades:
         self.channel, self.setup, self.everyone = channel, setup, tuple(range(setup.devices))
         self.width = 1 if channel.frequency_correlation == 1 else setup.ofdm.subcarriers
         self.page = max(1, min(1024, 2**13 // (setup.antennas * self.width)))
-        frequency, antenna = channel.frequency_correlation % 1, channel.antenna_correlation
-        self.across_band = correlation_root(frequency, self.width) if frequency else None
-        self.across_antennas = correlation_root(antenna, setup.antennas) if antenna else None
         self.held: tuple[object, Tensor] = None, torch.empty(0)
 
     def of_window(self, frame: Frame, state: State) -> Iterator[tuple[Block, Tensor]]:
@@ -90,7 +86,7 @@ class Fades:
             return kept[0]
         fresh = self.take(row, devices, numbers[len(kept)], len(numbers) - len(kept))
         if correlation:
-            fresh = _autoregress(fresh, None if last is None else last[:, :, -1], correlation)
+            fresh = correlate(fresh, 2, correlation, None if last is None else last[:, :, -1])
         return torch.cat([*kept, fresh], 2) if kept else fresh
 
     def take(self, row: str, devices: tuple[int, ...], first: int, count: int) -> Tensor:
@@ -109,17 +105,9 @@ class Fades:
             for own, device in zip(draws, devices, strict=True):
                 with seeded(keyed.key(self.setup.seed, row, device, page)):
                     own.copy_(model(own.numel(), 1)[0].view_as(own))
-                if self.across_band is not None:
-                    own.copy_(own @ self.across_band)
-                if self.across_antennas is not None:
-                    own.copy_((self.across_antennas @ own.flatten(1)).view_as(own))
+                if 0 < self.channel.frequency_correlation < 1:
+                    own.copy_(correlate(own, 2, self.channel.frequency_correlation))
+                if self.channel.antenna_correlation:
+                    own.copy_(correlate(own, 0, self.channel.antenna_correlation))
             self.held = (row, devices, page), draws
         return self.held[1]
-
-
-def _autoregress(fresh: Tensor, previous: Tensor | None, correlation: float) -> Tensor:
-    """Correlate draws along their third axis: ``h[n] = r·h[n - 1] + √(1 - r²)·w[n]``."""
-    draws = (fresh * math.sqrt(1 - correlation**2)).permute(2, 0, 1, 3).contiguous()
-    for draw in draws:
-        previous = draw.copy_(fresh[:, :, 0]) if previous is None else draw.add_(previous, alpha=correlation)
-    return draws.permute(1, 2, 0, 3)

@@ -1,5 +1,6 @@
 """Channels that fade each resource element, as the papers' models do."""
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Literal
 
@@ -38,6 +39,20 @@ class GridChannel(Channel):
         """Turn unit Rayleigh draws ``[devices, antennas, draws, subcarriers or 1]`` into this model's gains."""
         return scatter
 
+    def mean_powers(self, setup: Setup) -> Tensor:
+        """The mean power of `shape` for each device, ``[devices]``, integrated over evenly spread Rayleigh draws."""
+        width = 1 if self.frequency_correlation == 1 else setup.ofdm.subcarriers
+        draws = -(-(2**14) // (setup.antennas * width))
+        count = setup.antennas * draws * width
+        magnitudes = (-torch.log((torch.arange(count) + 0.5) / count)).sqrt()
+        golden_angle = math.pi * (3 - math.sqrt(5))
+        points = torch.polar(magnitudes, golden_angle * torch.arange(count))
+        order = torch.randperm(count, generator=keyed.generator(0, "mean power"))
+        scatter = points[order].view(1, setup.antennas, draws, width)
+        return torch.stack(
+            [self.shape(scatter.clone(), (device,), setup).abs().square().mean() for device in range(setup.devices)]
+        )
+
     def check(self, setup: Setup, csi: Csi) -> None:
         super().check(setup, csi)
         enough = ("round",) if csi == "transmit" else ("slot", "round")
@@ -57,20 +72,22 @@ class GridMedium(Medium):
     def __init__(self, channel: GridChannel, setup: Setup) -> None:
         self.channel, self.setup = channel, setup
         self.amplitudes = channel.amplitudes(setup)
-        self.link_powers = self.amplitudes**2
+        self.link_powers = self.amplitudes**2 * channel.mean_powers(setup)
         self.fades = Fades(channel, setup)
         self.state = {}
 
     def uplink(
-        self, frame: Frame, bursts: Mapping[int, Signal], gains: Tensor
+        self, frame: Frame, bursts: Mapping[int, Signal], gains: Tensor, precoders: Tensor | None = None
     ) -> Iterator[tuple[Tensor, Tensor | None]]:
         setup, window, csi = self.setup, frame.window, oracle_csi(self.setup, frame)
         random = keyed.generator(setup.seed, "noise", window.round, window.index, compute=setup.compute)
         gains = (gains * self.amplitudes).to(setup.compute)
-        if self.channel.independent and window.csi in ("none", "sum"):
-            results = self._shortcut(frame, bursts, gains, random)
+        flat_precoders = precoders is None or precoders.shape[1] == 1
+        precoders = None if precoders is None else precoders.to(setup.compute)
+        if self.channel.independent and window.csi in ("none", "sum") and flat_precoders:
+            results = self._shortcut(frame, bursts, gains, random, precoders)
         else:
-            results = self._superpose(frame, bursts, gains, random, csi)
+            results = self._superpose(frame, bursts, gains, random, csi, precoders)
         for received, known in results:
             yield setup.ofdm.modulate(received), known
 
@@ -83,7 +100,13 @@ class GridMedium(Medium):
             yield slice(start, start + size), frame.ofdm.demodulate(torch.stack(samples).to(self.setup.compute))
 
     def _superpose(
-        self, frame: Frame, bursts: Mapping[int, Signal], gains: Tensor, random: torch.Generator, csi: Csi
+        self,
+        frame: Frame,
+        bursts: Mapping[int, Signal],
+        gains: Tensor,
+        random: torch.Generator,
+        csi: Csi,
+        precoders: Tensor | None,
     ) -> Iterator[tuple[Tensor, Tensor | None]]:
         for block, fades in self.fades.of_window(frame, self.state):
             shape = (self.setup.antennas, block.symbols, frame.ofdm.subcarriers)
@@ -94,16 +117,24 @@ class GridMedium(Medium):
                     received.view(shape[0], -1).addmm_(fades[group, :, 0, 0].T, sent.flatten(1))
                 else:
                     received += (fades[group] * sent[:, None]).sum(0)
+            if precoders is not None:
+                fades = fades * frame.of_senders(precoders, block.turn)[:, None, None]
             known = fades.sum(0, keepdim=True) if csi == "sum" else fades
             yield received, None if csi == "none" else known.expand(-1, -1, block.symbols, -1)
 
     def _shortcut(
-        self, frame: Frame, bursts: Mapping[int, Signal], gains: Tensor, random: torch.Generator
+        self,
+        frame: Frame,
+        bursts: Mapping[int, Signal],
+        gains: Tensor,
+        random: torch.Generator,
+        precoders: Tensor | None,
     ) -> Iterator[tuple[Tensor, Tensor | None]]:
         """Under independent Rayleigh fading the sum is Gaussian, so it is drawn whole: exact in distribution.
 
         Given the summed channel H, it is x̄·H plus noise of the power Σ Ω_k·|x_k - x̄|² + σ², where x̄ is the mean
-        of the x_k weighted by Ω_k. If nobody needs H, x̄ can be taken as zero.
+        of the x_k weighted by Ω_k. If nobody needs H, x̄ can be taken as zero. Where H is to include the precoders,
+        they count as part of the links and not of the x_k.
         """
         powers, antennas = power_of(gains), self.setup.antennas
         for block in frame.blocks(min(frame.chunk_symbols, frame.block_symbols(antennas))):
@@ -117,8 +148,11 @@ class GridMedium(Medium):
                 yield received.mul_(spread.add_(self.channel.noise).sqrt_().to(torch.complex64)), None
                 continue
             # Measuring from the first sender's symbols keeps the spread exact when all send the same.
+            factors = None if precoders is None else frame.of_senders(precoders, block.turn)
+            own = own if factors is None else own * power_of(factors[:, 0])
             total, origin, moment = own.sum().item(), torch.empty(0), torch.zeros_like(received[0])
             for group, sent in self._sent(frame, block, bursts):
+                sent = sent if factors is None else sent / factors[group, None]
                 origin = origin if group.start else sent[0]
                 spread += (power_of(sent - origin) * own[group, None, None]).sum(0)
                 moment += ((sent - origin) * own[group, None, None]).sum(0) / total
@@ -141,4 +175,5 @@ class GridMedium(Medium):
 
     def sample(self, count: int) -> Tensor:
         fades = Fades(self.channel, self.setup.model_copy(update={"seed": 0, "antennas": 1}))
-        return self.channel.shape(fades.take("sample", (0,), 0, count), (0,), self.setup)[0, 0]
+        gains = self.channel.shape(fades.take("sample", (0,), 0, count), (0,), self.setup)[0, 0]
+        return gains * (self.amplitudes[0] / self.link_powers[0].sqrt())

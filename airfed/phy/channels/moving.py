@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from pydantic import Field
@@ -23,6 +23,8 @@ MAX_TAPS = 4096
 
 class MovingChannel(TapChannel):
     """A tap channel whose devices move."""
+
+    stationary: ClassVar[bool] = True
 
     speed: float = Field(3.0, ge=0)
     """Metres per second; 0 gives a channel that never changes."""

@@ -1,6 +1,10 @@
 """Rayleigh fading."""
 
+import torch
+from torch import Tensor
+
 from airfed.phy.channels.grid import GridChannel
+from airfed.phy.setup import Setup
 
 
 class Rayleigh(GridChannel):
@@ -12,3 +16,6 @@ class Rayleigh(GridChannel):
     def independent(self) -> bool:
         correlated = self.time_correlation or self.frequency_correlation or self.antenna_correlation
         return self.coherence == "symbol" and not correlated
+
+    def mean_powers(self, setup: Setup) -> Tensor:
+        return torch.ones(setup.devices)

@@ -26,3 +26,6 @@ class Rician(GridChannel):
         half_turns = phase.view(-1, 1) + angle.sin().view(-1, 1) * torch.arange(scatter.shape[1])
         direct = math.sqrt(ratio) * torch.exp(1j * math.pi * half_turns)
         return (scatter + direct[..., None, None]) / math.sqrt(ratio + 1)
+
+    def mean_powers(self, setup: Setup) -> Tensor:
+        return torch.ones(setup.devices)

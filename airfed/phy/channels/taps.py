@@ -5,6 +5,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -12,8 +13,9 @@ from torch import Tensor
 from airfed.phy import keyed
 from airfed.phy.arrays import power_of
 from airfed.phy.channels.base import Channel, Medium, oracle_csi
+from airfed.phy.errors import InputError
 from airfed.phy.filtering import convolve
-from airfed.phy.frame import Block, Frame
+from airfed.phy.frame import Block, Csi, Frame
 from airfed.phy.setup import Setup
 from airfed.phy.stream import Signal
 
@@ -23,6 +25,8 @@ KNOT_RADIANS = 0.15
 """The most that a path turns between two knots of the filter. Linear interpolation then errs by -54 dB at worst."""
 STEP_RADIANS = 1.0
 """The same between two samples of the paths, which a polynomial through eight of them joins to -62 dB."""
+FADING_DB = 0.5
+"""A link fades if its power typically bends by more than this from one coherence time to the next."""
 
 
 @dataclass(frozen=True)
@@ -35,15 +39,30 @@ class Paths:
     """Seconds, ``[devices, paths]``."""
     doppler: float = 0.0
     """The largest Doppler shift in hertz; 0 for paths that never change."""
-    powers: Tensor | None = None
-    """Each link's mean power, ``[devices]``; measured from the gains if not given."""
+    powers: Tensor | Callable[[float], Tensor] | None = None
+    """Each link's mean power, ``[devices]``, or a function that gives it at a time in seconds. If it is not given, it
+    is measured from the gains, as far as it can be told from their fading."""
 
 
 class TapChannel(Channel):
     """A channel that is given by its paths."""
 
+    stationary: ClassVar[bool] = False
+    """Whether the links' mean powers are known never to change, so that any change in the gains is fading."""
+
     @abstractmethod
     def paths(self, setup: Setup) -> Paths: ...
+
+    def check(self, setup: Setup, csi: Csi) -> None:
+        super().check(setup, csi)
+        if self.stationary or (paths := self.paths(setup)).doppler:
+            return
+        gains = paths.gains(torch.tensor([0, 0.0137, 1.37, 137], dtype=torch.float64))
+        if not (gains == gains[0]).all():
+            raise InputError(
+                f"channel: the gains of {self.kind} change with time, and its doppler is 0, which would freeze them; "
+                "give its Paths the fastest rate of change in hertz as doppler"
+            )
 
     def memory(self, setup: Setup) -> int:
         return 2**16 * setup.devices * setup.antennas
@@ -62,7 +81,8 @@ class TapMedium(Medium):
         tail = 0 if torch.allclose(delays, delays.round(), rtol=0, atol=1e-6) else SINC_TAIL
         self.lags = range(math.floor(delays.min() + 1e-6) - tail, math.ceil(delays.max() - 1e-6) + tail + 1)
         lags = torch.arange(self.lags.start, self.lags.stop)
-        pulses = torch.sinc(lags - delays[..., None]) * channel.amplitudes(setup)[:, None, None]
+        self.amplitudes = channel.amplitudes(setup)
+        pulses = torch.sinc(lags - delays[..., None]) * self.amplitudes[:, None, None]
         self.pulses, self.to_subcarriers = pulses.to(torch.complex64), setup.ofdm.delay(lags)
         radians_per_sample = 2 * math.pi * self.paths.doppler / setup.ofdm.sample_rate
         self.knot_spacing = KNOT_RADIANS / radians_per_sample if radians_per_sample else math.inf
@@ -107,12 +127,52 @@ class TapMedium(Medium):
 
     @cached_property
     def link_powers(self) -> Tensor:  # type: ignore[override]
+        return self.mean_powers(0)
+
+    def mean_powers(self, time: int) -> Tensor:
+        powers = self.true_powers(time)
+        return powers.where(~self._unknown, self._long_run_powers) if self._unknown.any() else powers
+
+    def true_powers(self, time: int) -> Tensor:
+        stated, seconds = self.paths.powers, time / self.setup.ofdm.sample_rate
         # A link that never moves keeps the fade it has, and so that is its mean power.
-        if self.paths.powers is not None and self.paths.doppler:
-            return self.paths.powers.float() * self.channel.amplitudes(self.setup) ** 2
-        return torch.cat(
-            [power_of(gains).mean((1, 3)) for gains in self._typical(max(16, 512 // self.setup.antennas))]
-        ).mean(0)
+        if not self.paths.doppler:
+            return self._long_run_powers
+        if stated is not None:
+            return torch.as_tensor(stated(seconds) if callable(stated) else stated).float() * self.amplitudes**2
+        if self.channel.stationary:
+            return self._long_run_powers
+        powers = self._path_powers(torch.tensor([seconds], dtype=torch.float64))[0] * self._response_per_path_power
+        return powers.float().where(~self._unknown, math.nan)
+
+    @cached_property
+    def _long_run_powers(self) -> Tensor:
+        pieces = self._typical(max(16, 512 // self.setup.antennas))
+        return torch.cat([power_of(gains).mean((1, 3)) for gains in pieces]).mean(0)
+
+    def _path_powers(self, seconds: Tensor) -> Tensor:
+        """The paths' total power, averaged over the antennas: ``[times, devices]``."""
+        return self.paths.gains(seconds).abs().double().square().sum(3).mean(2)
+
+    @cached_property
+    def _probes(self) -> Tensor:
+        """Times in seconds, about a coherence time apart."""
+        return torch.arange(64, dtype=torch.float64) * (0.37 / self.paths.doppler)
+
+    @cached_property
+    def _response_per_path_power(self) -> Tensor:
+        """What link gains and the paths' interference across the band make of their total power, ``[devices]``."""
+        responses = [power_of(self._exact(times) @ self.to_subcarriers).mean((1, 3)) for times in self._probes.split(8)]
+        ratios = torch.cat(responses) / self._path_powers(self._probes)
+        return ratios.where(ratios.isfinite() & (ratios > 0), math.nan).nanmean(0)
+
+    @cached_property
+    def _unknown(self) -> Tensor:
+        """The links that fade about a mean power that the channel does not state, ``[devices]``."""
+        if self.paths.powers is not None or self.channel.stationary or not self.paths.doppler:
+            return torch.zeros(self.setup.devices, dtype=torch.bool)
+        levels_db = 10 * self._path_powers(self._probes).log10()
+        return levels_db.diff(n=2, dim=0).abs().nanmedian(0).values > FADING_DB
 
     def sample(self, count: int) -> Tensor:
         gains = torch.cat([piece[:, 0] for piece in self._typical(-(-count // self.setup.devices))])
@@ -126,7 +186,7 @@ class TapMedium(Medium):
         return taps[:, :, list(frame.senders(block.turn))].permute(2, 1, 0, 3)
 
     def uplink(
-        self, frame: Frame, bursts: Mapping[int, Signal], gains: Tensor
+        self, frame: Frame, bursts: Mapping[int, Signal], gains: Tensor, precoders: Tensor | None = None
     ) -> Iterator[tuple[Tensor, Tensor | None]]:
         setup, window, csi = self.setup, frame.window, oracle_csi(self.setup, frame)
         random = keyed.generator(setup.seed, "noise", window.round, window.index, compute=setup.compute)
@@ -142,7 +202,12 @@ class TapMedium(Medium):
         if csi != "none":
             for block in frame.blocks(frame.block_symbols(len(devices) * setup.antennas, 2**21)):
                 own = self._response(frame, block) * gains[list(frame.senders(block.turn))].view(-1, 1, 1, 1)
-                known = (own.sum(0, keepdim=True) if csi == "sum" else own) @ self.to_subcarriers
+                if precoders is None:
+                    known = (own.sum(0, keepdim=True) if csi == "sum" else own) @ self.to_subcarriers
+                else:
+                    precoded = self.to_subcarriers * frame.of_senders(precoders, block.turn)[:, None]
+                    known = torch.einsum("kasl,klf->asf" if csi == "sum" else "kasl,klf->kasf", own, precoded)
+                    known = known[None] if csi == "sum" else known
                 yield torch.empty(setup.antennas, 0, dtype=torch.complex64), known
 
     def downlink(self, frame: Frame, burst: Signal) -> tuple[int, Tensor]:

@@ -6,7 +6,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from airfed.phy.channels.base import correlation_root
+from airfed.phy.channels.base import correlate
 from airfed.phy.channels.moving import DOUBLE, SpreadChannel, replay
 from airfed.phy.channels.taps import Paths
 from airfed.phy.errors import InputError
@@ -36,7 +36,7 @@ class Tdl(SpreadChannel):
         independent = replay([model] * setup.devices, setup.seed)
 
         def correlated(seconds: Tensor) -> Tensor:
-            return correlation_root(self.antenna_correlation, setup.antennas) @ independent(seconds)
+            return correlate(independent(seconds), 2, self.antenna_correlation)
 
         delays = model.delays.expand(setup.devices, -1)
         gains = correlated if self.antenna_correlation else independent

@@ -4,7 +4,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, get_args
 
 import torch
 from torch import Tensor
@@ -12,10 +12,10 @@ from torch import Tensor
 from airfed.phy import keyed
 from airfed.phy.arrays import energy_of
 from airfed.phy.channels import Channel
-from airfed.phy.errors import InputError
+from airfed.phy.errors import InputError, RunError
 from airfed.phy.frame import Csi
-from airfed.phy.options import Part
-from airfed.phy.setup import Setup, State
+from airfed.phy.options import Part, suggest
+from airfed.phy.setup import Prior, Setup, State
 
 Report = dict[str, float]
 """The scalars that a device sends to the server before its burst."""
@@ -28,8 +28,6 @@ Tables = dict[str, Tensor]
 
 Progress = Callable[[str, int, int], None]
 """Is told what is being done, and how much of how much is finished."""
-
-_UNKNOWN = torch.ones(1, 1, dtype=torch.complex64)
 
 
 @dataclass(slots=True)
@@ -46,9 +44,20 @@ class DeviceView:
     """As calibrated, which may be stale."""
     tables: Tables = field(default_factory=dict)
     state: State = field(default_factory=dict)
-    channel: Tensor = field(default_factory=lambda: _UNKNOWN)
-    """With ``csi = "transmit"``: its own gains, which broadcast against its grid."""
     plan: dict[str, float] = field(default_factory=dict)
+    prior: Prior | None = None
+    _channel: Tensor | None = None
+
+    @property
+    def channel(self) -> Tensor:
+        """With ``csi = "transmit"``: its own gains, which broadcast against its grid."""
+        if self._channel is None:
+            raise RunError('view.channel: a device knows its channel only if the scheme has csi = "transmit"')
+        return self._channel
+
+    @channel.setter
+    def channel(self, gains: Tensor) -> None:
+        self._channel = gains
 
     def generator(self, purpose: str) -> torch.Generator:
         """Randomness of this device and round."""
@@ -70,10 +79,25 @@ class ServerView:
     state: State = field(default_factory=dict)
     reports: list[Report] = field(default_factory=list)
     plan: Plan = field(default_factory=dict)
-    channel: Tensor = field(default_factory=lambda: _UNKNOWN)
-    """In `decode`: shaped like the grid for ``csi = "sum"``, and with the senders in front for ``"each"``."""
     metrics: dict[str, float] = field(default_factory=dict)
     """Where `decode` puts the columns that the scheme declares."""
+    events: dict[str, str] = field(default_factory=dict)
+    """Where `decode` puts what went wrong, with a detail. Each is shown, and kept in ``events.csv``."""
+    prior: Prior | None = None
+    _channel: Tensor | None = None
+
+    @property
+    def channel(self) -> Tensor:
+        """In `decode`: shaped like the grid for ``csi = "sum"``, and with the senders in front for ``"each"``."""
+        if self._channel is None:
+            raise RunError(
+                'view.channel: the server knows the channel only in decode, and if the scheme has csi = "sum" or "each"'
+            )
+        return self._channel
+
+    @channel.setter
+    def channel(self, gains: Tensor) -> None:
+        self._channel = gains
 
     def generator(self, purpose: str) -> torch.Generator:
         """Randomness of this round."""
@@ -103,17 +127,16 @@ class Scheme(Part):
     family: ClassVar[str] = "scheme"
     default_kind: ClassVar[str] = "reed"
 
+    csi: ClassVar[Csi] = "none"
+    """The fast fading that it must know. Make it a property if it depends on the scheme's keys."""
     over_the_air: ClassVar[bool] = True
+    """If false, `decode` gets the grids' exact sum at one antenna, and no airtime is spent."""
     signs: ClassVar[bool] = False
     """Whether `decode` returns only the sum's signs."""
     turns: ClassVar[bool] = False
     """Whether devices send one after another. The server's grid then has each sender's slots in turn."""
     columns: ClassVar[tuple[str, ...]] = ()
     """Extra columns of ``metrics.csv``."""
-
-    @property
-    def csi(self) -> Csi:
-        return "none"
 
     def check(self, setup: Setup, channel: Channel | None) -> None:
         """Raise `InputError` if the scenario does not suit the scheme. There is no channel model on real radios."""
@@ -140,6 +163,14 @@ class Scheme(Part):
         """By default the one ``scale`` by which all can divide their values to have an RMS of at most 1."""
         return {"scale": max(report["rms"] for report in view.reports) or 1.0}
 
+    def precoders(self, view: ServerView) -> Tensor | None:
+        """Factors that the senders put on payload and pilots alike, so that the server's CSI includes them.
+
+        They are complex ``[senders, subcarriers or 1]``, with one magnitude in (0, 1] for each sender. They cost no
+        bits, so they must follow from what a device knows: the plan, its link's power and the seed.
+        """
+        return None
+
     def bits(self, name: str) -> int:
         """What an entry of a report or plan costs on the control plane."""
         return 32
@@ -156,13 +187,29 @@ class Scheme(Part):
         """The expected squared error per real value, where a closed form applies."""
         return None
 
+    def migrate(self, view: ServerView) -> None:
+        """Restate a round from a recording of format 1, so that `decode` reads it as it was sent."""
 
-def trial_shape(scheme: Scheme, setup: Setup, length: int, tables: Tables) -> tuple[int, int]:
-    values, device = torch.ones(length), DeviceView(setup, 1, 0, 1, 1.0, 1.0, tables)
-    server = ServerView(
-        setup, 1, length, [0], [1.0], [1.0], 1.0, tables, reports=[plain(scheme.report(values, device))]
-    )
-    device.plan = own_part(plain(scheme.plan(server)), 0)
+
+def check_declarations(scheme: Scheme) -> None:
+    """Refuse a scheme whose class says something that could not take effect."""
+    if scheme.csi not in get_args(Csi):
+        raise InputError(f"scheme: {scheme.kind} has csi = {scheme.csi!r}; {suggest(str(scheme.csi), get_args(Csi))}")
+    if scheme.csi != "none" and not scheme.over_the_air:
+        raise InputError(f'scheme: {scheme.kind} is not over the air, so it has no channel; give it csi = "none"')
+    if isinstance(scheme.columns, str):
+        raise InputError(f'scheme: the columns of {scheme.kind} must be a tuple, as in ("{scheme.columns}",)')
+
+
+def trial_shape(scheme: Scheme, setup: Setup, length: int, tables: Tables, prior: Prior | None) -> tuple[int, int]:
+    values = torch.ones(length)
+    device = DeviceView(setup, 1, 0, 1, 1.0, 1.0, tables, prior=prior)
+    if scheme.csi == "transmit":
+        device.channel = torch.ones(1, 1, dtype=torch.complex64)
+    report = plain(scheme.report(values, device))
+    server = ServerView(setup, 1, length, [0], [1.0], [1.0], 1.0, tables, reports=[report], prior=prior)
+    plan = plain(scheme.plan(server))
+    device.plan = own_part(plan, 0)
     slots, elements = torch.atleast_2d(scheme.encode(values, device)).shape
     return slots, elements
 

@@ -1,7 +1,7 @@
 """Blind transmitters and a server with many antennas (Amiri, Duman and Gündüz, arXiv 1907.03909)."""
 
 import math
-from statistics import fmean
+from functools import cached_property
 from typing import Literal, Self
 
 import torch
@@ -11,11 +11,12 @@ from torch import Tensor
 from airfed.phy import keyed
 from airfed.phy.arrays import energy_of, pack, power_of, unpack
 from airfed.phy.channels import Channel
+from airfed.phy.channels.awgn import Awgn
 from airfed.phy.channels.rayleigh import Rayleigh
 from airfed.phy.errors import InputError
 from airfed.phy.frame import Csi
 from airfed.phy.options import BadKeyError
-from airfed.phy.schemes.base import DeviceView, Plan, Report, Scheme, ServerView, Truth
+from airfed.phy.schemes.base import DeviceView, Plan, Progress, Report, Scheme, ServerView, Tables, Truth
 from airfed.phy.setup import Setup
 
 
@@ -26,20 +27,25 @@ class Blind(Scheme):
     combiner: Literal["paper", "normalized", "lmmse"] = "paper"
     """Matched filter on the summed channel; the same over its measured power; or LMMSE on each device's channel."""
     alpha: float | None = Field(None, gt=0)
-    """A fixed transmit gain. By default the device that needs most sends at `power`."""
+    """A fixed transmit gain, that of the weakest link. By default the device that needs most sends at `power`."""
     alpha_slope: float = Field(0.0, ge=0)
     """Added to `alpha` for each round."""
     csi_error: float = Field(0.0, ge=0)
     """Variance of an error added to the server's CSI, to study imperfect CSI apart from any pilots."""
+    dither: bool | None = None
+    """Give each device fresh random phases in each round, so that the devices' channels are uncorrelated. By default
+    it is on unless the channel or the combiner makes it needless."""
 
     @model_validator(mode="after")
-    def _slope_needs_alpha(self) -> Self:
+    def _consistent(self) -> Self:
         if self.alpha_slope and self.alpha is None:
             raise BadKeyError("alpha_slope", "it adds to a fixed alpha; give scheme.alpha too")
+        if self.dither and self.combiner == "lmmse":
+            raise BadKeyError("dither", "lmmse knows each device's channel, so phases change nothing; leave it out")
         return self
 
-    @property
-    def csi(self) -> Csi:
+    @cached_property
+    def csi(self) -> Csi:  # type: ignore[override]
         return "each" if self.combiner == "lmmse" else "sum"
 
     def check(self, setup: Setup, channel: Channel | None) -> None:
@@ -47,6 +53,18 @@ class Blind(Scheme):
             raise InputError(
                 "scheme.combiner: normalized has an unbounded error with one antenna; raise antennas or use lmmse"
             )
+
+    def prepare(self, setup: Setup, channel: Channel | None, progress: Progress) -> Tables:
+        dither = self._needs_dither(channel) if self.dither is None else self.dither
+        return {"dither": torch.tensor(True)} if dither else {}
+
+    def _needs_dither(self, channel: Channel | None) -> bool:
+        if self.combiner == "lmmse":
+            return False  # It knows each device's channel, whatever that is.
+        if self.combiner == "normalized" and isinstance(channel, Awgn):
+            return False  # The channels are all alike, so dividing by their sum is exact.
+        phases_are_fresh = isinstance(channel, Rayleigh) and not channel.time_correlation
+        return not phases_are_fresh
 
     def shape(self, setup: Setup, length: int) -> tuple[int, int]:
         return 1, (length + 1) // 2
@@ -57,18 +75,31 @@ class Blind(Scheme):
         return {"rms": view.senders * math.sqrt(energy_of(values) / ((len(values) + 1) // 2))}
 
     def plan(self, view: ServerView) -> Plan:
-        mean_power = fmean(view.link_powers)
+        """The mean power that all links are brought down to, which is the weakest one's, and the gain α."""
+        mean_power = min(view.link_powers)
         if self.alpha:
             return {"mean_power": mean_power, "alpha": self.alpha + self.alpha_slope * view.round}
-        need = max(report["rms"] / power for report, power in zip(view.reports, view.link_powers, strict=True))
-        return {
-            "mean_power": mean_power,
-            "alpha": math.sqrt(view.setup.power) / (need * mean_power) if need else math.inf,
-        }
+        need = max(
+            report["rms"] * math.sqrt(mean_power / power)
+            for report, power in zip(view.reports, view.link_powers, strict=True)
+        )
+        return {"mean_power": mean_power, "alpha": math.sqrt(view.setup.power) / need if need else math.inf}
+
+    def precoders(self, view: ServerView) -> Tensor | None:
+        """√(Ω/Ω_k) and the dither. On the pilots too, they make the links look equal and uncorrelated."""
+        if self.combiner == "lmmse":
+            return None  # Each device has a pilot of its own, which is best sent at full power.
+        amplitudes = _levelling(view).to(torch.complex64)[:, None]
+        if "dither" not in view.tables:
+            return amplitudes if (amplitudes != 1).any() else None
+        senders, subcarriers = len(view.devices), view.setup.ofdm.subcarriers
+        return amplitudes * keyed.phasors(senders * subcarriers, view.generator("dither")).view(senders, subcarriers)
 
     def encode(self, values: Tensor, view: DeviceView) -> Tensor:
-        alpha = view.plan["alpha"] if view.plan["alpha"] < math.inf else 0.0
-        return pack(values * (alpha * view.senders * view.plan["mean_power"] / view.link_power))
+        gain = view.plan["alpha"] * view.senders if view.plan["alpha"] < math.inf else 0.0
+        if self.combiner == "lmmse":
+            gain *= math.sqrt(view.plan["mean_power"] / view.link_power)
+        return pack(values * gain)
 
     def decode(self, grid: Tensor, view: ServerView) -> Tensor:
         alpha, channel = view.plan["alpha"], view.channel
@@ -83,12 +114,12 @@ class Blind(Scheme):
         matched = torch.cat([(h.conj_physical().mul_(y)).sum((0, 1)) for h, y in pieces])
         if self.combiner == "normalized":
             return unpack(matched / torch.cat([power_of(h).sum((0, 1)) for h, _ in pieces]), view.length) / alpha
-        return unpack(matched, view.length) / (len(grid) * alpha * sum(view.link_powers))
+        return unpack(matched, view.length) / (len(grid) * alpha * len(view.devices) * view.plan["mean_power"])
 
     def _lmmse(self, received: Tensor, channels: Tensor, view: ServerView) -> Tensor:
         """The mean of the devices' LMMSE estimates, each with the power that it reported as its prior."""
         sizes = torch.tensor([view.plan["alpha"] * report["rms"] for report in view.reports], dtype=torch.float64)
-        scales = sizes * view.plan["mean_power"] / torch.tensor(view.link_powers, dtype=torch.float64)
+        scales = sizes * _levelling(view)
         noise = view.noise_power + self.csi_error * energy_of(scales)
         devices, antennas, _ = channels.shape
         size, estimates = max(1, 2**18 // (devices * antennas)), []
@@ -102,9 +133,12 @@ class Blind(Scheme):
         return torch.cat(estimates).to(torch.complex64)
 
     def theory(self, view: ServerView, truth: Truth) -> float | None:
-        model, power = truth.model, view.link_powers[0]
-        equal = all(math.isclose(other, power, rel_tol=1e-5) for other in [*truth.link_powers, *view.link_powers])
-        if not isinstance(model, Rayleigh) or model.antenna_correlation or not equal or self.combiner == "lmmse":
+        model, power = truth.model, view.plan["mean_power"]
+        calibrated = all(
+            math.isclose(true, believed, rel_tol=1e-5)
+            for true, believed in zip(truth.link_powers, view.link_powers, strict=True)
+        )
+        if not isinstance(model, Rayleigh) or model.antenna_correlation or not calibrated or self.combiner == "lmmse":
             return None
         devices, antennas = len(view.devices), view.setup.antennas
         noise = model.noise / (view.plan["alpha"] ** 2 * power)
@@ -113,3 +147,12 @@ class Blind(Scheme):
             return (signal + noise) / (2 * antennas * devices) * (1 + self.csi_error / (devices * power))
         mean = energy_of(truth.values.sum(0)) / ((view.length + 1) // 2)
         return None if self.csi_error else (signal - devices * mean + noise) / (2 * (antennas - 1) * devices)
+
+    def migrate(self, view: ServerView) -> None:
+        """Format 1 has payloads scaled by Ω/Ω_k, which is the levelling of links with the power Ω_k²/Ω."""
+        view.link_powers = [power**2 / view.plan["mean_power"] for power in view.link_powers]
+
+
+def _levelling(view: ServerView) -> Tensor:
+    """The amplitudes that give all links the planned mean power, ``[senders]``."""
+    return (view.plan["mean_power"] / torch.tensor(view.link_powers, dtype=torch.float64)).sqrt()

@@ -9,7 +9,7 @@ from pydantic import Field
 from torch import Tensor
 
 from airfed.phy import keyed
-from airfed.phy.arrays import energy_of, power_of
+from airfed.phy.arrays import power_of
 from airfed.phy.frame import Csi
 from airfed.phy.library import sionna
 from airfed.phy.parallel import in_order
@@ -49,6 +49,7 @@ class Digital(Scheme):
     """Each device in turn sends its quantized values with the 5G LDPC code and QAM. A failed block is dropped."""
 
     kind: str = "digital"
+    csi: ClassVar[Csi] = "sum"  # In a device's own turn, the sum is its channel.
     turns: ClassVar[bool] = True
     columns: ClassVar[tuple[str, ...]] = ("blocks", "failed_blocks")
 
@@ -60,10 +61,6 @@ class Digital(Scheme):
     """Of the LDPC code."""
     block_bits: int = Field(1024, ge=64, le=8448)
     """The most bits in a block before coding, its 24-bit CRC included."""
-
-    @property
-    def csi(self) -> Csi:
-        return "sum"  # In a device's own turn, the sum is its channel.
 
     def preload(self) -> None:
         sionna()
@@ -106,12 +103,13 @@ class Digital(Scheme):
         equalized = (channel.conj() * grid).sum(0) / strength
         # An estimate from pilots of the payload's power has about as much noise as the payload itself.
         noise = view.noise_power * (2 if view.setup.csi == "estimated" else 1)
-        noise = max(noise, 1e-4 * energy_of(channel) / channel.numel())
+        # Beyond 40 dB a device's own distortion outweighs the noise, and the demapper must not be surer than that.
+        noises = (1e-4 * power_of(channel).mean((0, 2))).clamp(min=noise)
         top, total, heard = 2 ** (self.quantizer_bits - 1) - 1, torch.zeros(blocks, size), torch.zeros(blocks, 1)
         failed = 0
         jobs = [
-            partial(_receive, code, y.view(blocks, -1), (noise / gain).view(blocks, -1))
-            for y, gain in zip(equalized, strength, strict=True)
+            partial(_receive, code, y.view(blocks, -1), (own_noise / gain).view(blocks, -1))
+            for y, gain, own_noise in zip(equalized, strength, noises, strict=True)
         ]
         decoded = in_order(jobs, parallel=blocks > 8)
         for (bits, good), report, weight in zip(decoded, view.reports, view.weights, strict=True):
@@ -119,7 +117,10 @@ class Digital(Scheme):
             total += (levels - top) * good * (report["peak"] / top)
             heard += good * weight
             failed += int((~good).sum())
-        view.metrics.update(blocks=blocks * len(view.devices), failed_blocks=failed)
+        sent = blocks * len(view.devices)
+        view.metrics.update(blocks=sent, failed_blocks=failed)
+        if failed:
+            view.events["failed blocks"] = f"{failed} of {sent}"
         return torch.where(heard > 0, total / heard, 0).flatten()[: view.length]
 
 

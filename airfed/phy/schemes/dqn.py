@@ -12,7 +12,7 @@ from airfed.phy import keyed
 from airfed.phy.options import Options
 from airfed.phy.schemes import policies
 from airfed.phy.schemes.base import Progress, Tables
-from airfed.phy.sources import File
+from airfed.phy.sources import WRITTEN, File
 
 HIDDEN = 96
 EPISODE = 4
@@ -40,7 +40,7 @@ class Dqn(Options):
     """Of future rewards."""
     seed: int = Field(0, ge=0)
     """Of the training, which does not depend on the run's seed."""
-    file: File | None = None
+    file: File | None = Field(None, json_schema_extra=WRITTEN)
     """The policy is read from here if it exists, and else trained and saved here. By default in the user's cache."""
 
 

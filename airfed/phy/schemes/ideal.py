@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from torch import Tensor
 
-from airfed.phy.schemes.base import DeviceView, Scheme, ServerView
+from airfed.phy.schemes.base import DeviceView, Plan, Report, Scheme, ServerView
 
 
 class Ideal(Scheme):
@@ -12,6 +12,12 @@ class Ideal(Scheme):
 
     kind: str = "ideal"
     over_the_air: ClassVar[bool] = False
+
+    def report(self, values: Tensor, view: DeviceView) -> Report:
+        return {}
+
+    def plan(self, view: ServerView) -> Plan:
+        return {}
 
     def encode(self, values: Tensor, view: DeviceView) -> Tensor:
         return values

@@ -1,6 +1,7 @@
 """Truncated channel inversion (Zhu, Wang and Huang)."""
 
 import math
+from typing import ClassVar
 
 import torch
 from pydantic import Field
@@ -16,12 +17,9 @@ class Inversion(Scheme):
     """Each device inverts its channel on the elements where it is strong enough, and is silent on the rest."""
 
     kind: str = "inversion"
+    csi: ClassVar[Csi] = "transmit"
     threshold: float = Field(0.1, ge=0)
     """The least channel power that is inverted, relative to the link's mean."""
-
-    @property
-    def csi(self) -> Csi:
-        return "transmit"
 
     def shape(self, setup: Setup, length: int) -> tuple[int, int]:
         return 1, (length + 1) // 2

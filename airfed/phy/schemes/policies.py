@@ -48,15 +48,21 @@ class Codebook:
     @classmethod
     def fit(cls, magnitudes: Tensor, cells: int) -> "Codebook":
         """K-means, started from equal shares. A channel with fewer distinct magnitudes than cells fills only those."""
-        from sklearn.cluster import KMeans
+        magnitudes = magnitudes.double()
+        distinct, labels = magnitudes.round(decimals=5).unique(return_inverse=True)
+        if len(distinct) > cells:
+            from sklearn.cluster import KMeans
 
-        start = magnitudes.double().quantile((torch.arange(cells, dtype=torch.float64) + 0.5) / cells)
-        start = start.round(decimals=5).unique()[:, None].numpy()
-        found = KMeans(len(start), init=start, n_init=1, max_iter=1000, tol=1e-7).fit(
-            magnitudes.double()[:, None].numpy()
+            start = magnitudes.quantile((torch.arange(cells, dtype=torch.float64) + 0.5) / cells)
+            start = start.round(decimals=5).unique()[:, None].numpy()
+            found = KMeans(len(start), init=start, n_init=1, max_iter=1000, tol=1e-7).fit(magnitudes[:, None].numpy())
+            labels = torch.from_numpy(found.labels_)
+        members = sorted(
+            (magnitudes[labels == label] for label in labels.unique()), key=lambda cell: cell.mean().item()
         )
-        members = [magnitudes.double()[found.labels_ == cell] for cell in found.cluster_centers_[:, 0].argsort()]
-        return cls(torch.stack([m.mean() for m in members]), torch.stack([m.square().mean() for m in members]))
+        means = torch.stack([cell.mean() for cell in members])
+        squares = torch.stack([cell.square().mean() for cell in members])
+        return cls(means, squares)
 
     def cell(self, magnitude: float) -> int:
         """The index of the nearest mean."""

@@ -1,9 +1,9 @@
 """Over-the-air computation with power control from quantized CSI (doi 10.1155/2023/8559701)."""
 
 import math
-from functools import cached_property
+from functools import cached_property, partial
 from statistics import fmean
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import torch
 from pydantic import Field, model_validator
@@ -19,7 +19,7 @@ from airfed.phy.options import BadKeyError
 from airfed.phy.schemes import policies, policy_file
 from airfed.phy.schemes.base import DeviceView, Plan, Progress, Report, Scheme, ServerView, Tables, Truth
 from airfed.phy.schemes.dqn import Dqn, Network, Problem, build, train
-from airfed.phy.setup import Setup
+from airfed.phy.setup import Prior, Setup
 
 Levels = Annotated[list[Annotated[float, Field(gt=0)]], Field(min_length=1, max_length=1024)]
 DEFAULT_LEVELS = 20
@@ -32,14 +32,20 @@ class PowerControl(Scheme):
     """Coherent, for flat fading: devices cancel their channel's phase, and the server picks their powers."""
 
     kind: str = "power-control"
+    csi: ClassVar[Csi] = "transmit"
     policy: Literal["optimal", "plug-in", "exact", "dqn"] = "optimal"
     """`optimal` knows each magnitude exactly; the others know only its cell."""
     csi_bits: int = Field(2, ge=1, le=8)
     """Feedback per device; there are 2^bits cells."""
     power_levels: Levels | None = None
-    """The powers that a device can send. Default: none for `plug-in`, else 20 from 0.003 to 1 times `power`."""
+    """The powers that a device can send. Default: none for `plug-in`, else 20 from 0.003 to 1 times `power`, and
+    from lower on unequal links."""
     eta_levels: Levels | None = None
     """The server's factors η. Default: none for `plug-in`, else 20 that suit the links."""
+    mean: float | None = Field(None, ge=-1e30, le=1e30)
+    """What devices take off their values, and the server adds again. Default: the task's stated mean, else 0."""
+    std: float | None = Field(None, gt=0, le=1e30)
+    """The values' RMS about that mean. Default: as the task states it, else each device reports its own."""
     dqn: Dqn = Dqn()
 
     @model_validator(mode="after")
@@ -48,10 +54,6 @@ class PowerControl(Scheme):
             if levels and len(set(levels)) < len(levels):
                 raise BadKeyError(name, "a level is given twice; remove one")
         return self
-
-    @property
-    def csi(self) -> Csi:
-        return "transmit"
 
     def check(self, setup: Setup, channel: Channel | None) -> None:
         super().check(setup, channel)
@@ -82,15 +84,7 @@ class PowerControl(Scheme):
         links = channel.open(setup).link_powers.double()
         codebook = policies.Codebook.fit(magnitudes, 2**self.csi_bits)
         tables = {"means": codebook.means, "squares": codebook.squares}
-        useful = max(3 * links.median().item(), channel.noise / setup.power) * setup.power
-        for name, given, low, high in (
-            ("powers", self.power_levels, 0.003 * setup.power, setup.power),
-            ("etas", self.eta_levels, 0.01 * links.min().item() * setup.power, useful),
-        ):
-            if given:
-                tables[name] = torch.tensor(sorted(given), dtype=torch.float64)
-            elif self.policy != "plug-in":
-                tables[name] = low * (high / low) ** torch.linspace(0, 1, DEFAULT_LEVELS, dtype=torch.float64)
+        tables |= self._levels(setup, links, channel.noise)
         if self.policy != "dqn":
             return tables
         problem = Problem(codebook, tables["powers"], tables["etas"], links.sqrt(), channel.noise)
@@ -99,30 +93,68 @@ class PowerControl(Scheme):
         purpose |= {"link_powers": _rounded(links), "codebook": _rounded(codebook.means, 2)}
         recipe = self.dqn.model_dump(exclude={"file"})
         learned = policy_file.load_or_train(
-            self.dqn.file, purpose, recipe, lambda: train(self.dqn, problem, magnitudes, progress)
+            self.dqn.file, purpose, recipe, partial(train, self.dqn, problem, magnitudes), progress
         )
         return tables | learned | {"amplitudes": problem.amplitudes}
+
+    def _levels(self, setup: Setup, links: Tensor, noise: float) -> Tables:
+        """The powers and the factors η to choose from: those given, or log-spaced ones that suit the links."""
+        weakest, strongest = links.min().item(), links.max().item()
+        # The strongest device must be able to come down to the weakest, unless that one is lost in the noise.
+        spread = min(1.0, max(weakest, noise / setup.power) / strongest)
+        least_power = 0.003 * spread * setup.power
+        if self.policy == "dqn" and self.dqn.file and (trained := policy_file.least_power(self.dqn.file)):
+            least_power = trained
+        useful = max(3 * links.median().item(), noise / setup.power) * setup.power
+        levels = {}
+        for name, given, low, high in (
+            ("powers", self.power_levels, least_power, setup.power),
+            ("etas", self.eta_levels, 0.01 * weakest * setup.power, useful),
+        ):
+            if given:
+                levels[name] = torch.tensor(sorted(given), dtype=torch.float64)
+            elif self.policy != "plug-in":
+                levels[name] = low * (high / low) ** torch.linspace(0, 1, DEFAULT_LEVELS, dtype=torch.float64)
+        return levels
 
     def shape(self, setup: Setup, length: int) -> tuple[int, int]:
         return 1, (length + 1) // 2
 
     def bits(self, name: str) -> int:
         levels = len(self.power_levels) if self.power_levels else DEFAULT_LEVELS
-        # Only the server needs η.
-        return {"cell": self.csi_bits, "level": math.ceil(math.log2(levels)), "eta": 0}.get(name, 32)
+        # Only the server needs η, and all know the mean beforehand.
+        return {"cell": self.csi_bits, "level": math.ceil(math.log2(levels)), "eta": 0, "mean": 0}.get(name, 32)
+
+    def _mean(self, prior: Prior | None) -> float:
+        """It must be known beforehand: means that the devices reported would hand the server the answer."""
+        if self.mean is not None:
+            return self.mean
+        return prior.mean if prior else 0.0
+
+    def _std(self, prior: Prior | None) -> float | None:
+        if self.std is not None or prior is None:
+            return self.std
+        return math.hypot(prior.std, prior.mean - self._mean(prior))
 
     def report(self, values: Tensor, view: DeviceView) -> Report:
         magnitude = policies.magnitudes_of(view.channel).item()
-        spread, mean = torch.std_mean(values.double(), correction=0)
-        moments = {"mean": mean.item() * view.senders, "spread": spread.item() * view.senders}
         if self.policy == "optimal":
-            return moments | {"magnitude": magnitude}
-        return moments | {"cell": _codebook(view.tables).cell(magnitude / math.sqrt(view.link_power))}
+            report = {"magnitude": magnitude}
+        else:
+            report = {"cell": _codebook(view.tables).cell(magnitude / math.sqrt(view.link_power))}
+        if self._std(view.prior) is None:
+            centred = values - view.weight * self._mean(view.prior)
+            report["rms"] = view.senders * math.sqrt(energy_of(centred) / len(values))
+        return report
 
     def plan(self, view: ServerView) -> Plan:
         choice = self._choose(view)
         powers = view.tables["powers"][choice["level"]].tolist() if "level" in choice else choice["power"]
-        return choice | _shared_map(view, powers)
+        if (std := self._std(view.prior)) is None:
+            sizes = [report["rms"] for report in view.reports]
+        else:
+            sizes = [len(view.devices) * weight * std for weight in view.weights]
+        return choice | {"mean": self._mean(view.prior), "scale": _shared_scale(view, sizes, powers)}
 
     def _choose(self, view: ServerView) -> Plan:
         tables, budget, noise = view.tables, view.setup.power, view.noise_power
@@ -166,9 +198,8 @@ class PowerControl(Scheme):
         plan = view.plan
         power = view.tables["powers"].tolist()[int(plan["level"])] if "level" in plan else plan["power"]
         scale = math.sqrt(power) / plan["scale"] if plan["scale"] else 0.0
-        return (
-            pack((values - plan["mean"] / view.senders) * (view.senders * scale)) * view.channel.sgn().conj_physical()
-        )
+        centred = values - view.weight * plan["mean"]
+        return pack(centred * (view.senders * scale)) * view.channel.sgn().conj_physical()
 
     def decode(self, grid: Tensor, view: ServerView) -> Tensor:
         plan = view.plan
@@ -184,25 +215,27 @@ class PowerControl(Scheme):
         plan, devices = view.plan, len(view.devices)
         powers = view.tables["powers"][plan["level"]] if "level" in plan else torch.tensor(plan["power"])
         misalignment = truth.channels.abs()[:, 0] * (powers.float()[:, None] / plan["eta"]).sqrt() - 1
-        wrong = (pack(truth.values - plan["mean"] / devices) * misalignment).sum(0)
+        centred = truth.values - torch.tensor(view.weights)[:, None] * plan["mean"]
+        wrong = (pack(centred) * misalignment).sum(0)
         return energy_of(wrong) / view.length + truth.model.noise / (2 * plan["eta"]) * (plan["scale"] / devices) ** 2
 
 
-def _shared_map(view: ServerView, powers: list[float]) -> Plan:
-    """The mean and scale that give the senders' values, taken together, zero mean and unit energy per element.
+def _shared_scale(view: ServerView, sizes: list[float], powers: list[float]) -> float:
+    """The scale that gives values of these RMS sizes, taken together, unit energy per element.
 
     A device whose values are larger than the rest would then exceed its power. It may, but only by the energy that it
     has saved in earlier rounds; beyond that the scale is raised.
     """
-    mean, per_element = fmean(report["mean"] for report in view.reports), view.length / ((view.length + 1) // 2)
-    sizes = [(report["spread"] ** 2 + (report["mean"] - mean) ** 2) * per_element for report in view.reports]
-    needs = [size * power / view.setup.power for size, power in zip(sizes, powers, strict=True)]
+    values_per_element = view.length / ((view.length + 1) // 2)
+    energies = [size**2 * values_per_element for size in sizes]
+    needs = [energy * power / view.setup.power for energy, power in zip(energies, powers, strict=True)]
     saved = list(view.state.get("saved", [0.0] * view.setup.devices))
-    square = max(fmean(sizes), *(need / (1 + saved[device]) for need, device in zip(needs, view.devices, strict=True)))
+    least = max(need / (1 + saved[device]) for need, device in zip(needs, view.devices, strict=True))
+    square = max(fmean(energies), least)
     for need, device in zip(needs, view.devices, strict=True):
         saved[device] += 1 - need / (square or 1)
     view.state["saved"] = saved
-    return {"mean": mean, "scale": math.sqrt(square)}
+    return math.sqrt(square)
 
 
 def _codebook(tables: Tables) -> policies.Codebook:

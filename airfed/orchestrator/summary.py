@@ -1,0 +1,32 @@
+"""How a metric is taken over many rounds, or over several runs."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+Columns = Mapping[str, np.ndarray]
+
+
+def mean(name: str, runs: Sequence[Columns]) -> float:
+    """A metric's mean over all rounds that have it.
+
+    For ``nmse`` it is the total error over the total signal. A mean of each round's ratio would be ruled by the rounds
+    whose aggregate happens to be near zero.
+    """
+    if name == "nmse":
+        signal = mean("mean_square", runs)
+        return mean("mse", runs) / signal if signal else math.nan
+    values = np.concatenate([columns.get(name, []) for columns in runs] or [[]])
+    values = values[np.isfinite(values)]
+    return float(values.mean()) if len(values) else math.nan
+
+
+def summarise(columns: Columns, final: Sequence[str]) -> dict[str, float]:
+    """The count of rounds, the last value of each ``final`` metric, and the `mean` of every other."""
+    summary: dict[str, float] = {"rounds": len(columns.get("round", ()))}
+    for name, values in columns.items():
+        values = values[np.isfinite(values)]
+        if len(values) and name not in ("round", "time"):
+            summary[name] = float(values[-1]) if name in final else mean(name, [columns])
+    return summary
