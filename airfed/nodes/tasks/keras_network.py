@@ -1,6 +1,8 @@
 """A Keras model on TensorFlow, behind the interface that the learning task trains."""
 
+import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import keras
@@ -9,7 +11,23 @@ import tensorflow as tf
 import torch
 from torch import Tensor
 
+from airfed.nodes.tasks.layout import SMALLEST_VARIANCE, Layout, Segment, Weight
 from airfed.nodes.tasks.network import Network
+
+
+@dataclass(eq=False)
+class KerasWeight(Weight):
+    variable: Any
+
+    def read(self) -> Tensor:
+        return torch.from_numpy(np.asarray(self.variable.numpy()))
+
+    def write(self, value: Tensor) -> None:
+        self.variable.assign(value.numpy())
+
+    def logarithm(self) -> Tensor:
+        """NumPy's, whose last bit differs from PyTorch's and is the one that stored runs have."""
+        return torch.from_numpy(np.asarray(np.log(self.variable.numpy().clip(SMALLEST_VARIANCE))))
 
 
 class KerasNetwork(Network):
@@ -19,21 +37,18 @@ class KerasNetwork(Network):
         keras.utils.set_random_seed(key)
         self.model = build()
         self.model(_arrange(sample))
-        self.trained = self.model.trainable_variables
-        self.parameters = sum(int(np.prod(variable.shape)) for variable in self.trained)
-        self.buffers = [variable for variable in self.model.non_trainable_weights if "float" in variable.dtype]
+        names = {id(variable): _name(index, variable) for index, variable in enumerate(self.model.weights)}
+        self.trained = {names[id(variable)]: variable for variable in self.model.trainable_weights}
+        others = {names[id(v)]: v for v in self.model.non_trainable_weights if "float" in v.dtype}
+        weights: list[Weight] = [
+            KerasWeight(name, name in self.trained, variable.name == "moving_variance", variable)
+            for name, variable in (self.trained | others).items()
+        ]
+        former = [Segment(weight.name, weight.read().shape, weight.trainable) for weight in weights]
+        super().__init__(weights, Layout(tuple(former)))
         self.seeds = [variable for variable in self.model.variables if "seed_generator" in variable.path]
         self._gradients = tf.function(self._trace_gradients, reduce_retracing=True)
         self._step = tf.function(self._trace_step, reduce_retracing=True)
-
-    def vector(self) -> Tensor:
-        parts = [(np.log(v.numpy().clip(1e-30)) if _is_variance(v) else v.numpy()) for v in self.trained + self.buffers]
-        return _flat(parts)
-
-    def load(self, vector: Tensor) -> None:
-        variables = self.trained + self.buffers
-        for variable, part in zip(variables, vector.split([int(np.prod(v.shape)) for v in variables]), strict=True):
-            variable.assign((part.exp() if _is_variance(variable) else part).numpy().reshape(variable.shape))
 
     def reseed(self, key: int) -> None:
         for index, state in enumerate(self.seeds):
@@ -43,14 +58,18 @@ class KerasNetwork(Network):
         with tf.GradientTape() as tape:
             logits = self.model(inputs, training=True)
             loss = tf.reduce_mean(keras.losses.sparse_categorical_crossentropy(labels, logits, from_logits=True))
-        return tape.gradient(loss, self.trained, unconnected_gradients="zero")
+        parts = zip(self.trained, tape.gradient(loss, list(self.trained.values())), strict=True)
+        gradients = {name: tf.convert_to_tensor(part) for name, part in parts if part is not None}
+        self.reached.update(gradients)  # Once for each trace is enough: a graph holds all its branches.
+        return gradients
 
     def _trace_step(self, inputs: Any, labels: Any, lr: Any) -> None:
-        for variable, gradient in zip(self.trained, self._trace_gradients(inputs, labels), strict=True):
-            variable.assign_sub(lr * gradient)
+        for name, gradient in self._trace_gradients(inputs, labels).items():
+            self.trained[name].assign_sub(lr * gradient)
 
-    def gradient(self, inputs: Tensor, labels: Tensor) -> Tensor:
-        return _flat([part.numpy() for part in self._gradients(_arrange(inputs), labels.cpu().numpy())])
+    def gradients(self, inputs: Tensor, labels: Tensor) -> dict[str, Tensor]:
+        gradients = self._gradients(_arrange(inputs), labels.cpu().numpy())
+        return {name: torch.from_numpy(np.asarray(part.numpy())) for name, part in gradients.items()}
 
     def step(self, inputs: Tensor, labels: Tensor, lr: float) -> None:
         self._step(_arrange(inputs), labels.cpu().numpy(), np.array(lr, np.float32))
@@ -60,19 +79,14 @@ class KerasNetwork(Network):
         return torch.from_numpy(np.concatenate(batches)).to(inputs.device)
 
     def named(self) -> dict[str, Tensor]:
-        """Numbered in the order of ``model.weights``, since Keras's own names change from process to process."""
-        return {
-            f"{index}.{weight.name}": torch.tensor(weight.numpy()) for index, weight in enumerate(self.model.weights)
-        }
+        return {_name(index, weight): torch.tensor(weight.numpy()) for index, weight in enumerate(self.model.weights)}
 
 
-def _is_variance(variable: Any) -> bool:
-    return variable.name == "moving_variance"
+def _name(index: int, variable: Any) -> str:
+    """Numbered in the order of ``model.weights``, since Keras's own numbers change with every model that is built."""
+    name = re.sub(r"^variable_\d+$", "variable", variable.name)
+    return f"{index}.{name}"
 
 
 def _arrange(inputs: Tensor) -> np.ndarray:
     return (inputs.permute(0, 2, 3, 1) if inputs.ndim == 4 else inputs).cpu().numpy()
-
-
-def _flat(parts: list[np.ndarray]) -> Tensor:
-    return torch.from_numpy(np.concatenate([part.ravel() for part in parts], dtype=np.float32))

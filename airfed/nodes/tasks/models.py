@@ -50,11 +50,16 @@ def cnn(shape: tuple[int, ...], classes: int) -> nn.Module:
 BUILT_IN: dict[str, Callable[..., Any]] = {"linear": linear, "mlp": mlp, "cnn": cnn}
 
 
-def build(name: str, shape: tuple[int, ...], classes: int) -> Any:
-    """A built-in model, or what the user's function returns for ``(shape, classes)`` or for no arguments."""
+def find(name: str) -> Callable[..., Any]:
+    """The function that builds a model."""
     if ":" not in name and name not in BUILT_IN:
         raise InputError(f"task.model: unknown model {name!r}; {suggest(name, BUILT_IN)} Your own is file.py:function")
-    function = BUILT_IN.get(name) or sources.load(name)
+    return BUILT_IN.get(name) or sources.load(name)
+
+
+def build(name: str, shape: tuple[int, ...], classes: int) -> Any:
+    """A built-in model, or what the user's function returns for ``(shape, classes)`` or for no arguments."""
+    function = find(name)
     try:
         required = [p for p in inspect.signature(function).parameters.values() if p.default is p.empty]
         return function(*(shape, classes)[: len(required)])
