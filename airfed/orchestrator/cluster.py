@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from airfed.nodes import roles
+from airfed.nodes.transport.deadline import DeadlineTimer
 from airfed.nodes.transport.ports import MemoryPort
 from airfed.nodes.transport.wire import Call
 from airfed.orchestrator.experiment import Experiment
@@ -16,6 +17,10 @@ class Event(NamedTuple):
     node: str
     event: str
     detail: str = ""
+
+
+def late(node: str, deadline: float) -> Event:
+    return Event(node, "late", f"no update within {deadline:g} s")
 
 
 class Cluster(ABC):
@@ -30,8 +35,9 @@ class Cluster(ABC):
     ) -> dict[str, Any]:
         """Make calls, in order within each process, and give each node's last result.
 
-        A device that is lost, or later than the ``deadline``, has no result. If the calls only work ``together``,
-        a loss ends the wait for all of them. ``heavy`` calls keep a core busy for long, and are started in order.
+        A device that is lost, or whose call takes longer than the ``deadline``, has no result. If the calls only work
+        ``together``, a loss ends the wait for all of them. ``heavy`` calls keep a core busy for long, and are started
+        in order.
         """
 
     def ask(self, node: str, method: str, *arguments: Any) -> Any:
@@ -58,7 +64,10 @@ class InProcess(Cluster):
     """All nodes as objects of this process."""
 
     def __init__(self, experiment: Experiment, folder: Path) -> None:
-        scenario, self.logs, self.events = experiment.scenario, folder / "logs", []
+        scenario = experiment.scenario
+        self.logs = folder / "logs"
+        self.events = []
+        self.timer = DeadlineTimer()
         self.nodes: dict[str, Any] = {}
         up, down = dict[str, Any](), dict[str, Any]()
         for names, port in ((["emulator"], MemoryPort(down, up)), (scenario.stations, MemoryPort(up, down))):
@@ -66,6 +75,7 @@ class InProcess(Cluster):
             try:
                 self.nodes |= roles.create(names, experiment.briefing(names[0]), port, folder / "recordings")
             except Exception as error:
+                self.timer.close()
                 raise self._failure(names[0], error) from error
         self.new = list(self.nodes)
 
@@ -74,11 +84,22 @@ class InProcess(Cluster):
     ) -> dict[str, Any]:
         results = {}
         for call in calls:
-            try:
-                results[call.node] = getattr(self.nodes[call.node], call.method)(*call.arguments)
-            except Exception as error:
-                raise self._failure(call.node, error) from error
+            if deadline is None:
+                results[call.node] = self._make(call)
+                continue
+            with self.timer.limit(deadline) as timing:
+                result = self._make(call)
+            if timing.late:
+                self.events.append(late(call.node, deadline))
+            else:
+                results[call.node] = result
         return results
+
+    def _make(self, call: Call) -> Any:
+        try:
+            return getattr(self.nodes[call.node], call.method)(*call.arguments)
+        except Exception as error:
+            raise self._failure(call.node, error) from error
 
     def _failure(self, node: str, error: Exception) -> Exception:
         with (self.logs / f"{node}.log").open("a") as log:
@@ -93,5 +114,6 @@ class InProcess(Cluster):
         return True
 
     def close(self) -> None:
+        self.timer.close()
         for node in self.nodes.values():
             node.close()

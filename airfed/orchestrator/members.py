@@ -1,10 +1,24 @@
-"""Which process is which node, and whether it is alive."""
+"""Which process is which node."""
 
-import time
+import enum
 from dataclasses import dataclass, field
-from typing import Any
 
-from airfed.nodes.transport.wire import Call, Hello
+from airfed.nodes.transport.wire import Hello
+
+
+class MemberState(enum.Enum):
+    """A process goes through these in order. One that was lost and shows life again is `SEATED` anew."""
+
+    WAITING = enum.auto()
+    """It has asked for a seat."""
+    SEATED = enum.auto()
+    OPENING = enum.auto()
+    """It connects to the emulator and builds its nodes."""
+    OPENED = enum.auto()
+    """Its nodes need their state."""
+    ACTIVE = enum.auto()
+    LOST = enum.auto()
+    """It keeps its seat until another process asks for it."""
 
 
 @dataclass(eq=False)
@@ -15,16 +29,26 @@ class Member:
     hello: Hello
     key: bytes
     address: str
+    local: bool = False
+    """Whether the orchestrator started it."""
     names: list[str] = field(default_factory=list)
-    seen: float = field(default_factory=time.monotonic)
-    active: float = field(default_factory=time.monotonic)
-    """When it last was asked something, or said that it was working."""
-    silent: bool = False
-    opened: bool = False
-    fresh: bool = True
-    """Whether it still needs its state."""
-    pending: tuple[int, list[Call]] | None = None
-    results: dict[str, Any] = field(default_factory=dict)
+    state: MemberState = MemberState.WAITING
+    arrived: int = 0
+    """The number of the last ping before its hello."""
+    echoed: int = 0
+    """The number of the last ping that it sent back."""
+    heard_at: float = 0.0
+    """When it last showed life, on the running clock."""
+    closed_at: float | None = None
+    """Since when it has had no connection. A partition leaves the connection open, and a death does not."""
+
+    @property
+    def is_device(self) -> bool:
+        return self.hello.role == "device"
+
+    @property
+    def lost(self) -> bool:
+        return self.state is MemberState.LOST
 
 
 class RefusalError(Exception):
@@ -33,49 +57,77 @@ class RefusalError(Exception):
 
 class Members:
     def __init__(self, wanted: list[str]) -> None:
-        self.wanted = wanted
+        self.wanted = dict.fromkeys(wanted)
         self.by_name: dict[str, Member] = {}
         self.by_token: dict[bytes, Member] = {}
 
     @property
-    def missing(self) -> list[str]:
-        return [name for name in self.wanted if name not in self.by_name]
+    def seated(self) -> int:
+        """How many nodes have a process that is not lost."""
+        return sum(len(member.names) for member in self.by_token.values() if not member.lost)
 
-    def seat(self, member: Member) -> bool:
-        """Give a process the names that it asks for.
+    def in_state(self, state: MemberState) -> list[Member]:
+        return [member for member in self.by_token.values() if member.state is state]
+
+    def choose(self, member: Member) -> list[str] | None:
+        """The names that a process may take, which are free or held by lost ones.
 
         A node that was restarted may ask before its old self is known to be dead. So a name that is taken is refused
-        only once its holder has shown life again, and until then the answer is False.
+        only once its holder has shown life again, and until then the answer is None.
         """
         hello = member.hello
-        exact = [hello.role] if hello.role != "device" else [f"device-{index}" for index in hello.devices if index >= 0]
-        if unknown := [name for name in exact if name not in self.wanted] or (len(set(exact)) < len(exact) and exact):
-            raise RefusalError(f"this run has no {unknown[0]} to offer")
-        count = len(hello.devices) - len(exact) if hello.role == "device" else 0
-        spare = [name for name in self.wanted if name.startswith("device-") and name not in exact]
-        free = [name for name in spare if name not in self.by_name] + [
-            n for n in spare if n in self.by_name and self.by_name[n].silent
-        ]
-        holders = {name: self.by_name[name] for name in exact if name in self.by_name and not self.by_name[name].silent}
-        for name, holder in holders.items():
-            if holder.seen > member.seen:
-                raise RefusalError(f"{name} is already running, as process {holder.hello.pid} on {holder.hello.host}")
-        if len(free) < count and all(self.by_name[name].seen > member.seen for name in spare if name not in free):
-            raise RefusalError(f"it offers {count} devices, and this run has {len(free)} left to fill")
-        if holders or len(free) < count:
-            return False
-        if not (exact or count):
+        if member.is_device:
+            named = [f"device-{index}" for index in hello.devices if index >= 0]
+            unnamed = len(hello.devices) - len(named)
+        else:
+            named = [hello.role]
+            unnamed = 0
+        if not (named or unnamed):
             raise RefusalError("it offers no device")
-        member.names = exact + free[:count]
-        for name in member.names:
-            if name in self.by_name:
-                self.remove(self.by_name[name])
-        self.by_name |= dict.fromkeys(member.names, member)
-        self.by_token[member.token], member.seen = member, time.monotonic()
-        return True
+        available = self._are_available(named, member)
+        others = self._any_devices(unnamed, set(named), member) if unnamed else []
+        return named + others if available and others is not None else None
+
+    def _are_available(self, names: list[str], member: Member) -> bool:
+        available = True
+        seen = set()
+        for name in names:
+            if name not in self.wanted or name in seen:
+                raise RefusalError(f"this run has no {name} to offer")
+            seen.add(name)
+            holder = self.by_name.get(name)
+            if holder is None or holder.lost:
+                continue
+            if holder.echoed > member.arrived:
+                raise RefusalError(f"{name} is already running, as process {holder.hello.pid} on {holder.hello.host}")
+            available = False
+        return available
+
+    def _any_devices(self, count: int, excluded: set[str], member: Member) -> list[str] | None:
+        devices = [name for name in self.wanted if name.startswith("device-") and name not in excluded]
+        holders = {name: self.by_name[name] for name in devices if name in self.by_name}
+        free = [name for name in devices if name not in holders]
+        free += [name for name, holder in holders.items() if holder.lost]
+        if len(free) >= count:
+            return free[:count]
+        if all(holder.lost or holder.echoed > member.arrived for holder in holders.values()):
+            raise RefusalError(f"it offers {count} devices, and this run has {len(free)} left to fill")
+        return None
+
+    def seat(self, member: Member, names: list[str]) -> list[Member]:
+        """Give a process its names, and give the lost ones that it displaces."""
+        displaced = []
+        for name in names:
+            if holder := self.by_name.get(name):
+                self.remove(holder)
+                displaced.append(holder)
+        member.names = names
+        member.state = MemberState.SEATED
+        self.by_name |= dict.fromkeys(names, member)
+        self.by_token[member.token] = member
+        return displaced
 
     def remove(self, member: Member) -> None:
-        member.silent = True
         del self.by_token[member.token]
         for name in member.names:
             del self.by_name[name]

@@ -30,9 +30,10 @@ class Worker:
         """Run or resume a job, and give its error, if any."""
         assert self.process.stdin and self.process.stdout
         with suppress(BrokenPipeError, ValueError):
-            self.process.stdin.write(
-                json.dumps([*job, [os.path.abspath(entry) for entry in sys.path]]).encode() + b"\n"
-            )
+            path = [os.path.abspath(entry) for entry in sys.path]
+            unsent = json.dumps([*job, path]).encode() + b"\n"
+            while unsent:  # A pause cuts short a write that is larger than the pipe.
+                unsent = unsent[self.process.stdin.write(unsent) :]
             return json.loads(self.process.stdout.readline())
         return f"its process died with status {self.process.wait()}"
 

@@ -1,6 +1,7 @@
 """The protocol on real sockets."""
 
 import tempfile
+import threading
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from support import gaussian
 
 from airfed.nodes.transport import ports, wire
 from airfed.nodes.transport.ports import BrokenStreamError, Chunk, InterruptError, SocketPort
+from airfed.phy.frame import Window
 
 
 def chunk(number=0, last=False, window=(2, 0), samples=None, station="device-0"):
@@ -105,18 +107,29 @@ def test_a_frame_that_is_not_finite_breaks_only_its_stream(sockets, position, va
     assert len(list(port.receive("device-0", (2, 1)))) == port.rejected == 1
 
 
-def test_a_sender_waits_for_credit_until_the_orchestrator_moves_on(sockets, monkeypatch):
+def test_a_sender_waits_for_credit_until_the_orchestrator_moves_on(sockets):
     fresh_port(sockets)
     _, dealer, control, orchestrator = sockets
     sender, made = SocketPort(dealer, control), []
-    monkeypatch.setattr(ports, "STALL", 0.1)
     sender.send("device-0", (made.append(number) or chunk(number) for number in range(100)))
-    with pytest.raises(BrokenStreamError):
+    threading.Timer(0.5, orchestrator.send, [b""]).start()
+    with pytest.raises(InterruptError):
         sender.flush()
     assert len(made) == ports.CREDIT
-    orchestrator.send(b"")
     with pytest.raises(InterruptError):
         list(sender.receive("device-0", (3, 0)))
+
+
+def test_an_argument_that_many_calls_share_is_sent_and_built_once():
+    window = Window(1, 0, "payload", 0, tuple(range(1000)), 1, 1)
+    calls = [wire.Call(f"device-{device}", "transmit", (window, device / 2)) for device in window.devices]
+    frames = wire.encode(wire.Request.of(0, calls))
+    assert sum(map(len, frames)) < 50 * len(calls)
+    request = wire.decode(frames, wire.Request)
+    arguments = wire.Arguments(request)
+    first, last = (arguments.of(request.calls[index], (Window, float)) for index in (0, -1))
+    assert last == [window, 499.5]
+    assert first[0] is last[0]
 
 
 FAULTY_RADIO = """
@@ -130,7 +143,7 @@ class Faulty(airfed.Emulated):
 class Radio(airfed.EmulatedRadio):
     def transmit(self, window, start, count, chunks):
         if window.round == 2:
-            self.port.socket.send_multipart([b"airfed\\x01", b"\\x98"])
+            self.port.socket.send_multipart([wire.MAGIC + bytes([wire.VERSION]), b"\\x98"])
             wire.send(self.port.socket, ports.Chunk(self.name, (1, 0), 0, True, 0, 0))
         if window.round == 3:
             chunks = [piece * torch.nan for piece in chunks]

@@ -14,6 +14,7 @@ import yaml
 from support import AIRFED, alive, assert_same, command, need, pids, rounds_in, started, vectors, wait_for
 
 import airfed
+from airfed.orchestrator import calls
 
 SCRIPTED = """
 import os, signal, time, airfed, torch
@@ -46,6 +47,13 @@ class Radio(airfed.EmulatedRadio):
                     os.kill(os.getpid(), signal.SIGKILL)
                 yield chunk
         super().transmit(window, start, count, some())
+
+class Mute(airfed.Emulated):
+    def open(self, name, setup, port):
+        radio = super().open(name, setup, port)
+        if name == "device-1":
+            radio.transmit = lambda *burst: None
+        return radio
 
 class Model(torch.nn.Linear):
     def __init__(self):
@@ -113,12 +121,29 @@ def test_heartbeats_tell_a_slow_device_from_a_frozen_one(run, tmp_path, scripted
     assert result.metrics["participants"][[1, 3, -1]].tolist() == [3, 2, 3]
 
 
-def test_a_late_device_is_dropped_from_the_round(run, scripted, monkeypatch):
+def test_a_burst_that_never_comes_costs_only_its_device(run, scripted, monkeypatch):
+    monkeypatch.setattr(calls, "STALL", 1)
+    result = run({"rounds": 1, "devices": 3, "task": "vectors", "radio": f"{scripted}:Mute"}, in_process=False)
+    assert events_of(result) == [(1, "device-1", "spoiled the payload window"), (1, "server", "discarded an uplink")]
+    assert result.metrics["participants"].tolist() == [2]
+
+
+@pytest.mark.parametrize("in_process", [False, True])
+def test_a_late_device_is_dropped_from_the_round(run, scripted, monkeypatch, in_process):
     monkeypatch.setenv("DELAY", "1.5")
     keys = {"rounds": 2, "devices": 4, "task": {"model": f"{scripted}:Model", "algorithm": "fedsgd"}}
-    result = run(keys | {"participation": {"deadline": 0.7}}, in_process=False)
+    result = run(keys | {"participation": {"deadline": 0.7}}, in_process=in_process)
     assert events_of(result)[0] == (1, "device-0", "late")
     assert result.metrics["participants"].tolist() == [3, 3]
+
+
+def test_a_late_device_does_not_take_those_of_its_process_with_it(run, scripted, monkeypatch):
+    monkeypatch.setenv("DELAY", "1.5")
+    keys = {"rounds": 2, "devices": 4, "task": {"model": f"{scripted}:Model", "algorithm": "fedsgd"}}
+    keys |= {"processes": 1, "participation": {"deadline": 1}}
+    result = run(keys, in_process=False)
+    assert events_of(result) == [(1, "device-0", "late"), (2, "device-0", "late")]
+    assert_same(result, run(keys))
 
 
 def test_an_update_that_is_not_finite_is_reported_and_left_out(run, scripted, monkeypatch):

@@ -17,7 +17,8 @@ from support import AIRFED, ROOT, assert_same, command, free_port, need, rounds_
 
 import airfed
 from airfed.nodes.transport import security, wire
-from airfed.orchestrator.members import Member, Members, RefusalError
+from airfed.orchestrator import calls
+from airfed.orchestrator.members import Member, Members, MemberState, RefusalError
 from airfed.phy import sources
 
 LONG = ("rayleigh", "--set", "devices=2", "--no-report", "--set")
@@ -42,9 +43,30 @@ def test_keys_are_private_and_each_role_holds_only_its_own_secret(keys):
         security.create_keys(keys)
 
 
-def test_an_address_beyond_loopback_needs_keys():
+@pytest.mark.parametrize("host", ["lab.invalid", "0.0.0.0", "[::]", "[2001:db8::1]", "[::ffff:192.0.2.1]"])
+def test_an_address_beyond_loopback_needs_keys(host):
     with pytest.raises(airfed.InputError, match="needs --keys"):
-        security.check_address("tcp://lab.invalid:5555", keyed=False)
+        security.check_address(f"tcp://{host}:5555", keyed=False)
+
+
+def test_an_ipv6_address_without_brackets_is_shown_how_to_write_it():
+    with pytest.raises(airfed.InputError, match=r"tcp://\[::1\]:PORT"):
+        security.check_address("tcp://::1:5555", keyed=False)
+
+
+@pytest.mark.parametrize("keyed", [False, True])
+def test_a_run_on_ipv6_loopback(run, keys, start, keyed):
+    try:
+        socket.create_server(("::1", 0), family=socket.AF_INET6).close()
+    except OSError:
+        need(False, "IPv6 on loopback")
+    address = f"tcp://[::1]:{free_port()}"
+    options = ["--keys", keys, "--listen", f"tcp://[::1]:{free_port()}"] if keyed else []
+    emulator = start(AIRFED, "node", "emulator", "--connect", address, *options)
+    listen = airfed.Listen(address, keys if keyed else None, ("emulator",))
+    changes = {"devices": 2, "rounds": 3}
+    assert_same(run("rayleigh", changes, in_process=False, listen=listen), run("rayleigh", changes))
+    assert emulator.wait(10) == 0
 
 
 def test_a_node_loads_only_what_its_operator_allows(tmp_path, monkeypatch):
@@ -71,14 +93,24 @@ def test_a_restarted_node_takes_its_seat_once_its_old_self_is_silent():
     old, new, stranger = (
         Member(bytes([n]), wire.Hello("device", [index], "host", n), b"", "") for n, index in enumerate([0, 0, 7])
     )
-    assert members.seat(old)
-    new.seen = time.monotonic()
-    assert not members.seat(new)
-    old.silent = True
-    assert members.seat(new)
+    members.seat(old, members.choose(old))
+    assert members.choose(new) is None
+    old.state = MemberState.LOST
+    assert members.seat(new, members.choose(new)) == [old]
     assert members.by_name == {"device-0": new}
     with pytest.raises(RefusalError, match="no device-7"):
-        members.seat(stranger)
+        members.choose(stranger)
+
+
+@pytest.mark.parametrize("asked", [range(50_000), [-1] * 50_000], ids=["by index", "any"])
+def test_seating_many_devices_takes_linear_time(asked):
+    names = [f"device-{device}" for device in range(50_000)]
+    members = Members(names)
+    member = Member(b"token", wire.Hello("device", list(asked), "host", 1), b"", "")
+    before = time.process_time()
+    members.seat(member, members.choose(member))
+    assert time.process_time() - before < 1  # A scan for each name takes half a minute.
+    assert member.names == names
 
 
 def test_strangers_are_refused_clearly_and_the_run_is_not_disturbed(run, keys, start, tmp_path):
@@ -119,8 +151,8 @@ def test_strangers_are_refused_clearly_and_the_run_is_not_disturbed(run, keys, s
     assert_same(airfed.Result(out), run("rayleigh", {"devices": 2, "rounds": 20}))
 
 
-def test_a_node_exits_within_10_s_of_losing_its_orchestrator(start, tmp_path):
-    """A frozen orchestrator is the hard case, since its connections stay open."""
+@pytest.mark.parametrize("paused", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_a_node_exits_within_10_s_of_its_orchestrators_death(start, tmp_path, paused):
     address, out = f"tcp://127.0.0.1:{free_port()}", tmp_path / "out"
     np.save(tmp_path / "values.npy", np.ones((2, 5)))
     orchestrator = start(
@@ -138,9 +170,37 @@ def test_a_node_exits_within_10_s_of_losing_its_orchestrator(start, tmp_path):
     )
     node = start(AIRFED, "node", "device", "--connect", address, "--count", 2, "--allow", tmp_path / "values.npy")
     wait_for(lambda: rounds_in(out) > 2)
-    orchestrator.send_signal(signal.SIGSTOP)
+    if paused:
+        orchestrator.send_signal(signal.SIGSTOP)
+        with pytest.raises(subprocess.TimeoutExpired):
+            node.wait(10)
+    orchestrator.kill()
     assert node.wait(10) == 1
     assert "lost the orchestrator" in node.stdout.read()
+
+
+def test_the_death_of_a_remote_server_ends_the_run(run, start):
+    address = f"tcp://127.0.0.1:{free_port()}"
+    server = start(AIRFED, "node", "server", "--connect", address)
+    killed_at = []
+
+    def kill(outcome):
+        server.kill()
+        killed_at.append(time.monotonic())
+
+    listen = airfed.Listen(address, remote=("server",))
+    with pytest.raises(airfed.RunError, match="server was lost"):
+        run("rayleigh", {"devices": 2}, in_process=False, listen=listen, on_round=kill)
+    assert time.monotonic() - killed_at[0] < 10
+
+
+def test_a_station_that_cannot_reach_the_emulator_says_so(run, start, tmp_path, monkeypatch):
+    monkeypatch.setattr(calls, "REACH", 1)
+    address = f"ipc://{tmp_path}/c"
+    # A relative path leads nowhere from another folder.
+    start(AIRFED, "node", "emulator", "--connect", address, "--listen", "ipc://samples", cwd=tmp_path)
+    with pytest.raises(airfed.InputError, match="cannot reach the emulator"):
+        run("rayleigh", {"devices": 2}, in_process=False, listen=airfed.Listen(address, remote=("emulator",)))
 
 
 @pytest.fixture
@@ -163,6 +223,7 @@ def lab():
                 ip("-n", names[0], "link", "add", f"port{number}", "type", "veth", "peer", "lan", "netns", name)
                 ip("-n", names[0], "link", "set", f"port{number}", "master", "lan", "up")
             ip("-n", name, "address", "add", f"10.77.0.{number + 1}/24", "dev", "lan")
+            ip("-n", name, "address", "add", f"fd77::{number + 1}/64", "dev", "lan", "nodad")
             for link in ("lo", "lan"):
                 ip("-n", name, "link", "set", link, "up")
         yield [("ip", "netns", "exec", name) for name in names]
@@ -187,9 +248,8 @@ def test_a_run_across_three_hosts_survives_a_partition(run, lab, keys, start, tm
     ):
         start(*lab[host], AIRFED, "node", role, "--connect", address, "--keys", keys / role, *options)
     wait_for(lambda: rounds_in(out) > 20)
-    subprocess.run([*lab[0], "ip", "link", "set", "port2", "nomaster"], check=True)
-    time.sleep(outage)
-    subprocess.run([*lab[0], "ip", "link", "set", "port2", "master", "lan"], check=True)
+    with cut_off(lab, 2):
+        time.sleep(outage)
     assert orchestrator.wait(120) == 0, orchestrator.stdout.read()
     result = airfed.Result(out)
     if dropped:
@@ -197,6 +257,107 @@ def test_a_run_across_three_hosts_survives_a_partition(run, lab, keys, start, tm
         assert result.metrics["participants"][-1] == 2
     else:
         assert_same(result, run("rayleigh", {"devices": 2, "rounds": rounds}))
+
+
+@pytest.mark.slow
+def test_a_run_across_hosts_on_ipv6(run, lab, keys, start, tmp_path):
+    """The orchestrator's wildcard also takes IPv4."""
+    out = tmp_path / "out"
+    listen = "--listen", "tcp://[::]:5555", "--keys", keys, "--remote", "device"
+    orchestrator = start(*lab[0], AIRFED, "run", *LONG, "rounds=3", "--out", out, *listen)
+    for host, address in ((1, "tcp://[fd77::1]:5555"), (2, "tcp://10.77.0.1:5555")):
+        start(*lab[host], AIRFED, "node", "device", "--connect", address, "--keys", keys)
+    assert orchestrator.wait(120) == 0, orchestrator.stdout.read()
+    assert_same(airfed.Result(out), run("rayleigh", {"devices": 2, "rounds": 3}))
+
+
+@contextlib.contextmanager
+def cut_off(lab, host):
+    subprocess.run([*lab[0], "ip", "link", "set", f"port{host}", "nomaster"], check=True)
+    yield
+    subprocess.run([*lab[0], "ip", "link", "set", f"port{host}", "master", "lan"], check=True)
+
+
+HELD_RADIO = """
+import pathlib, time, airfed
+
+class Held(airfed.Emulated):
+    def open(self, name, setup, port):
+        return (Radio if name == "device-0" else airfed.EmulatedRadio)(name, port, 1)
+
+class Radio(airfed.EmulatedRadio):
+    # Stops in the middle of its first burst of round 3, until the test has done its damage.
+    def transmit(self, window, start, count, chunks):
+        def held():
+            for number, chunk in enumerate(chunks):
+                if (window.round, window.index, number) == (3, 0, 2):
+                    pathlib.Path(__file__).with_name("held").touch()
+                    while not pathlib.Path(__file__).with_name("go").exists():
+                        time.sleep(0.01)
+                yield chunk
+        super().transmit(window, start, count, held())
+"""
+
+
+@pytest.fixture
+def held_run(lab, keys, start, tmp_path):
+    """Start a run of long bursts with some roles on the last host. It is held in mid-stream when it is given."""
+
+    def held_run(name, remote):
+        folder = tmp_path / name
+        folder.mkdir()
+        (folder / "radio.py").write_text(HELD_RADIO)
+        address = f"tcp://10.77.0.1:{free_port()}"
+        settings = "rounds=30", "--set=task.length=100000", f"--set=radio={folder}/radio.py:Held"
+        listen = "--listen", address, "--keys", keys, "--remote", ",".join(remote)
+        processes = [start(*lab[0], AIRFED, "run", *LONG, *settings, "--out", folder / "out", *listen)]
+        for role in remote:
+            options = "--connect", address, "--keys", keys, "--count", 2, "--allow", folder
+            processes.append(start(*lab[2], AIRFED, "node", role, *options))
+        wait_for((folder / "held").exists)
+        return folder, processes
+
+    return held_run
+
+
+def finished(folder, processes):
+    for process in processes:
+        assert process.wait(90) == 0, process.stdout.read()
+    return airfed.Result(folder / "out")
+
+
+@pytest.mark.slow
+def test_every_role_outlasts_a_minutes_partition_in_mid_stream(lab, held_run):
+    """Three runs share the minute."""
+    runs = {role: held_run(role, [role]) for role in security.ROLES}
+    with cut_off(lab, 2):
+        for folder, _ in runs.values():
+            (folder / "go").touch()
+        time.sleep(70)  # The devices are all lost after 5 s, and a run with no device left ends after a minute.
+    wait_for(lambda: all(rounds_in(folder / "out") > 3 for folder, _ in runs.values()), seconds=25)
+    for role, (folder, processes) in runs.items():
+        result = finished(folder, processes)
+        changes = [event["event"] for event in result.events if event["node"] == "device-0"]
+        if role == "device":
+            assert changes == ["lost", "rejoined"]
+            assert result.metrics["participants"].tolist() == [2, 2, 0] + [2] * 27
+        else:
+            assert changes == []
+            assert result.metrics["participants"].tolist() == [2] * 30
+
+
+@pytest.mark.slow
+def test_a_window_whose_frames_are_lost_is_repeated(lab, held_run):
+    """Resetting the connections of a host that is cut off discards the samples and messages that they hold."""
+    folder, processes = held_run("run", ["device"])
+    with cut_off(lab, 2):
+        (folder / "go").touch()
+        time.sleep(1)
+        reset = subprocess.run([*lab[2], "ss", "--kill", "--tcp", "--no-header"], capture_output=True, text=True)
+    need(reset.stdout, "a kernel that lets ss reset connections")
+    result = finished(folder, processes)
+    assert "discarded an uplink" in [event["event"] for event in result.events]
+    assert result.metrics["participants"].tolist() == [2] * 30
 
 
 @pytest.mark.slow

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 import msgspec
@@ -14,8 +14,9 @@ from airfed.phy.arrays import is_finite
 
 CREDIT = 6
 """Chunks that a sender may be ahead of its receiver."""
-STALL = 120.0
-"""Seconds without a frame after which a stream counts as broken."""
+GLANCE_MS = 200
+"""How often a waiting node looks at the state of its connections."""
+RECONNECTING_MS = 5
 LARGEST_FRAME = 2**30
 
 Tag = tuple[int, int]
@@ -98,42 +99,70 @@ class _Incoming:
 
 
 class SocketPort(Port):
-    """Streams over one ZeroMQ socket: a ROUTER at the emulator, and a DEALER at each other process."""
+    """Streams over one ZeroMQ socket: a ROUTER at the emulator, and a DEALER at each other process.
 
-    def __init__(self, socket: zmq.Socket, control: zmq.Socket) -> None:
-        self.socket, self.control, self.routed = socket, control, socket.type == zmq.ROUTER
+    It waits without limit, because only the orchestrator can tell a broken stream from a pause.
+    """
+
+    def __init__(self, socket: zmq.Socket, control: zmq.Socket, attend: Callable[[int], None] | None = None) -> None:
+        """``attend`` takes the messages of ``control`` during a wait, given the frames so far, and may raise to end it.
+
+        Without it, any message there interrupts.
+        """
+        self.socket = socket
+        self.control = control
+        self.attend = attend or self._interrupt_on_message
+        self.routed = socket.type == zmq.ROUTER
         self.routes: dict[str, bytes] = {}
         """The stations that may be heard, and at the emulator the process of each."""
         self.outgoing: dict[str, _Outgoing] = {}
+        self.ready: deque[str] = deque()
+        """The stations whose outgoing streams have credit, in turn."""
         self.incoming: dict[str, _Incoming] = {}
+        self.frames = 0
         self.poller = zmq.Poller()
         self.poller.register(socket, zmq.POLLIN)
         self.poller.register(control, zmq.POLLIN)
 
     def send(self, station: str, chunks: Iterable[Chunk]) -> None:
+        replaced = self.outgoing.get(station)
         self.outgoing[station] = _Outgoing(iter(chunks))
+        if not (replaced and replaced.credit):
+            self.ready.append(station)
 
     def flush(self) -> None:
         try:
             while self.outgoing:
-                ready = [(station, stream) for station, stream in self.outgoing.items() if stream.credit]
-                for station, stream in ready:
-                    chunk = next(stream.chunks)
-                    stream.window, stream.credit = chunk.window, stream.credit - 1
-                    self._transmit(station, chunk)
-                    if chunk.last:
-                        next(self.outgoing.pop(station).chunks, None)  # Lets the generator finish its work.
-                if not ready and not self._wait():
-                    raise BrokenStreamError(f"nobody took samples for {STALL:g} s")
+                if self.ready:
+                    self._send_chunk(self.ready.popleft())
+                else:
+                    self._wait()
         finally:
-            self.outgoing.clear()
+            self._drop_outgoing()
+
+    def _send_chunk(self, station: str) -> None:
+        stream = self.outgoing[station]
+        chunk = next(stream.chunks)
+        stream.window = chunk.window
+        self._transmit(station, chunk)
+        stream.credit -= 1
+        if chunk.last:
+            del self.outgoing[station]
+            next(stream.chunks, None)  # Lets the generator finish its work.
+        elif stream.credit:
+            self.ready.append(station)
+
+    def _drop_outgoing(self) -> None:
+        self.outgoing.clear()
+        self.ready.clear()
 
     def receive(self, station: str, window: Tag) -> Iterator[Chunk]:
         stream = self._stream(station, window)
         while True:
             while not stream.chunks:
-                if stream.fault or not self._wait():
-                    raise BrokenStreamError(stream.fault or f"no samples came for {STALL:g} s")
+                if stream.fault:
+                    raise BrokenStreamError(stream.fault)
+                self._wait()
             chunk = stream.chunks.popleft()
             if not stream.closed:
                 self._transmit(station, Credit(station, window))
@@ -147,30 +176,38 @@ class SocketPort(Port):
         return self.incoming[station]
 
     def _transmit(self, station: str, message: Chunk | Credit) -> None:
-        for _ in range(int(STALL * 200)):
+        while True:
             try:
                 return wire.send(self.socket, message, self.routes[station] if self.routed else None)
             except zmq.ZMQError as error:
                 if error.errno != zmq.EHOSTUNREACH:
                     raise
-                # The station is reconnecting, or has died and the orchestrator is about to say so.
-                if self.control.poll(5):
-                    raise self._interruption() from None
-        raise BrokenStreamError(f"{station} could not be reached for {STALL:g} s")
+            # The station is reconnecting, or has died and the orchestrator is about to say so.
+            self.control.poll(RECONNECTING_MS)
+            self._attend()
 
-    def _interruption(self) -> InterruptError:
-        self.outgoing.clear()  # What was queued belongs to the window that has been given up.
-        return InterruptError()
+    def _attend(self) -> None:
+        try:
+            self.attend(self.frames)
+        except InterruptError:
+            self._drop_outgoing()  # What was queued belongs to the window that has been given up.
+            raise
 
-    def _wait(self) -> bool:
-        """Take in one frame. False if none comes in time."""
-        ready = dict(self.poller.poll(int(STALL * 1000)))
-        if self.control in ready:
-            raise self._interruption()
-        if ready:
+    def _interrupt_on_message(self, frames: int) -> None:
+        if self.control.poll(0):
+            raise InterruptError
+
+    def _wait(self) -> None:
+        """Take in one frame, if one comes soon."""
+        ready = dict(self.poller.poll(GLANCE_MS))
+        if self.control in ready or not ready:
+            self._attend()
+        if self.socket in ready:
             frames = wire.receive(self.socket)
-            self.rejected += not self._accept(frames.pop(0).bytes if self.routed else b"", frames)
-        return bool(ready)
+            peer = frames.pop(0).bytes if self.routed else b""
+            self.frames += 1
+            if not self._accept(peer, frames):
+                self.rejected += 1
 
     def _accept(self, peer: bytes, frames: list[zmq.Frame]) -> bool:
         try:
@@ -181,6 +218,8 @@ class SocketPort(Port):
             return False
         if isinstance(message, Credit):
             if (waiting := self.outgoing.get(message.station)) and waiting.window == message.window:
+                if not waiting.credit:
+                    self.ready.append(message.station)
                 waiting.credit += 1
             return True
         if message.station in self.incoming and message.window < self.incoming[message.station].window:

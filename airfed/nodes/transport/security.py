@@ -1,6 +1,5 @@
 """Who may connect: ZeroMQ's CURVE with an allow-list on every endpoint that is not private to this machine."""
 
-import ipaddress
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +11,7 @@ import zmq
 import zmq.auth
 from zmq.auth.thread import ThreadAuthenticator
 
+from airfed.nodes.transport.addresses import is_loopback
 from airfed.phy.errors import InputError
 
 ROLES = ("emulator", "server", "device")
@@ -70,16 +70,9 @@ def check_address(address: str, keyed: bool) -> None:
     except ValueError:
         host = port = None
     if not address.startswith("tcp://") or not host or port is None:
-        raise InputError(f"{address} is not an address; write tcp://HOST:PORT")
+        raise InputError(f"{address} is not an address; write tcp://HOST:PORT, or for IPv6 tcp://[::1]:PORT")
     if not keyed and not is_loopback(host):
         raise InputError(f"{address} is beyond loopback, so it needs --keys; make them with airfed keys")
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 class AllowList(set[bytes]):

@@ -13,6 +13,7 @@ import signal
 import sys
 import time
 import traceback
+from collections import deque
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -23,14 +24,38 @@ from airfed.phy.errors import InputError, RunError
 
 GRACE = 2.0
 """Seconds that nodes get to close their radios before they are killed."""
+TICK = 0.005
+
+
+class Commands:
+    """The lines of a pipe. A line may be larger than the pipe, and its writer may be paused half way."""
+
+    def __init__(self, descriptor: int) -> None:
+        self.descriptor = descriptor
+        self.lines: deque[bytes] = deque()
+        self.partial = b""
+
+    def take(self, timeout: float) -> dict[str, Any] | None:
+        """The next command, if it is complete. Raises `EOFError` once the pipe is closed."""
+        if select.select([self.descriptor], [], [], 0 if self.lines else timeout)[0]:
+            fresh = os.read(self.descriptor, 2**16)
+            if not fresh:
+                raise EOFError
+            *complete, self.partial = (self.partial + fresh).split(b"\n")
+            self.lines += complete
+        return json.loads(self.lines.popleft()) if self.lines else None
 
 
 def main() -> None:
-    commands, notices = os.fdopen(os.dup(0), "rb", 0), os.fdopen(os.dup(1), "wb", 0)
+    commands = Commands(os.dup(0))
+    notices = os.dup(1)
     os.dup2(2, 1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    settings = json.loads(commands.readline())
-    children: set[int] = set()
+    settings = None
+    while settings is None:
+        settings = commands.take(timeout=1)
+    children: dict[int, str] = {}
+    """The first node of each process."""
     try:
         sys.path += [entry for entry in settings["path"] if entry not in sys.path]
         roles.tune_process()
@@ -40,18 +65,16 @@ def main() -> None:
             part.scheme.preload()
         gc.freeze()  # Otherwise each child's collector would write to, and so copy, every shared page.
         while True:
-            if select.select([commands], [], [], 0.02)[0]:
-                if not (line := commands.readline()):
-                    break
+            if command := commands.take(timeout=0.02):
                 if not (pid := os.fork()):
-                    commands.close()
-                    notices.close()
-                    _become(**json.loads(line))
-                children.add(pid)
-                notices.write(json.dumps({"pid": pid, "names": json.loads(line)["names"]}).encode() + b"\n")
-            for pid, status in _ended(children):
-                notices.write(json.dumps({"pid": pid, "status": status}).encode() + b"\n")
-    except BrokenPipeError:
+                    os.close(commands.descriptor)
+                    os.close(notices)
+                    _become(**command)
+                children[pid] = command["names"][0]
+            for name, status in _ended(children).items():
+                # A notice is short, and so is written whole or not at all.
+                os.write(notices, json.dumps({"name": name, "status": status}).encode() + b"\n")
+    except (EOFError, BrokenPipeError):
         pass
     finally:
         _end(children)
@@ -59,22 +82,27 @@ def main() -> None:
     os._exit(0)
 
 
-def _ended(children: set[int]) -> list[tuple[int, int]]:
-    ended = []
-    while children and (found := os.waitpid(-1, os.WNOHANG))[0]:
-        children.discard(found[0])
-        ended.append((found[0], os.waitstatus_to_exitcode(found[1])))
+def _ended(children: dict[int, str]) -> dict[str, int]:
+    """Take out the processes that have ended, and give the exit status of each."""
+    ended = {}
+    while children:
+        pid, status = os.waitpid(-1, os.WNOHANG)
+        if not pid:
+            break
+        if pid in children:
+            ended[children.pop(pid)] = os.waitstatus_to_exitcode(status)
     return ended
 
 
-def _end(children: set[int]) -> None:
+def _end(children: dict[int, str]) -> None:
     for stop in (signal.SIGTERM, signal.SIGKILL):
         for pid in children:
             os.kill(pid, stop)
-        deadline = time.monotonic() + GRACE
-        while children and time.monotonic() < deadline:
+        for _ in range(round(GRACE / TICK)):  # Counted in ticks, so that a pause does not use it up.
             _ended(children)
-            time.sleep(0.005)
+            if not children:
+                return
+            time.sleep(TICK)
 
 
 def _become(names: list[str], logs: str, keys: str | None, **host: Any) -> NoReturn:

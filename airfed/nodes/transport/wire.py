@@ -1,5 +1,6 @@
 """The wire protocol: a version, a MessagePack header, and each array as a frame of its own."""
 
+import enum
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -9,8 +10,10 @@ import torch
 import zmq
 from torch import Tensor
 
-VERSION = 1
+VERSION = 2
 MAGIC = b"airfed"
+ECHO = b"echo"
+"""Before a process's token, it names the connection on which the process sends pings back."""
 _DTYPES = {
     "f4": torch.float32,
     "f8": torch.float64,
@@ -42,13 +45,46 @@ class Hello(msgspec.Struct, tag=True):
     pid: int
     data: str = ""
     """Where an emulator takes samples."""
+    joined: bool = False
+    """Whether it has a seat already, and only its connection is new."""
 
 
-class Beat(msgspec.Struct, tag=True):
-    """A sign of life, sent also while the process computes."""
+class Ping(msgspec.Struct, tag=True):
+    """It comes back as it is while the process runs, whatever that is doing."""
 
-    joined: bool
-    working: bool
+    number: int
+
+
+class Probe(msgspec.Struct, tag=True):
+    """Asks for a `Standing`, which a process gives only when it waits."""
+
+    number: int
+
+
+class Activity(enum.Enum):
+    """What a process waits for."""
+
+    IDLE = "a request"
+    CONNECTING = "a connection to the emulator"
+    STREAMING = "samples or credit"
+
+
+class Standing(msgspec.Struct, tag=True):
+    probe: int
+    serial: int
+    """Of the latest request that has arrived."""
+    activity: Activity
+    frames: int
+    """How many the data plane has brought. While it stays the same, the process is stuck."""
+    disturbed: bool
+    """Whether one of its connections has broken, so that samples may have been lost."""
+
+
+class GiveUp(msgspec.Struct, tag=True):
+    """Fails the wait for the data plane that a request is in."""
+
+    serial: int
+    reason: str
 
 
 class Call(msgspec.Struct, array_like=True):
@@ -57,11 +93,50 @@ class Call(msgspec.Struct, array_like=True):
     arguments: tuple[Any, ...] = ()
 
 
+class PackedCall(msgspec.Struct, array_like=True):
+    node: str
+    method: str
+    arguments: list[int]
+    """Indices into the request's values."""
+
+
 class Request(msgspec.Struct, tag=True):
     """Calls to make in order. A new request ends any wait for samples that the one before it is in."""
 
     serial: int
-    calls: list[Call]
+    calls: list[PackedCall]
+    values: list[Any]
+    """Each argument once. A window names all its devices, so a copy for each of them would be quadratic."""
+    deadline: float | None = None
+    """Seconds that each call may take."""
+
+    @classmethod
+    def of(cls, serial: int, calls: list[Call], deadline: float | None = None) -> "Request":
+        request = cls(serial, [], [], deadline)
+        indices: dict[int, int] = {}
+        for call in calls:
+            for value in call.arguments:
+                if id(value) not in indices:
+                    indices[id(value)] = len(request.values)
+                    request.values.append(value)
+            request.calls.append(PackedCall(call.node, call.method, [indices[id(value)] for value in call.arguments]))
+        return request
+
+
+class Arguments:
+    """A request's values, each checked and built once for each type that it is taken as."""
+
+    def __init__(self, request: Request) -> None:
+        self.values = request.values
+        self.built: dict[tuple[int, Any], Any] = {}
+
+    def of(self, call: PackedCall, hints: Sequence[Any]) -> list[Any]:
+        return [self._build(index, hint) for index, hint in zip(call.arguments, hints, strict=False)]
+
+    def _build(self, index: int, hint: Any) -> Any:
+        if (index, hint) not in self.built:
+            self.built[index, hint] = convert(self.values[index], hint)
+        return self.built[index, hint]
 
 
 class Reply(msgspec.Struct, tag=True):
@@ -69,6 +144,8 @@ class Reply(msgspec.Struct, tag=True):
     results: list[Any]
     error: str = ""
     bad_input: bool = False
+    late: list[str] = []
+    """The nodes whose calls took longer than the deadline."""
 
 
 class Dismissal(msgspec.Struct, tag=True):
