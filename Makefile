@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN = .venv/bin
 
-.PHONY: demo test test-slow lint bench docs extras
+.PHONY: demo test test-slow test-minimum test-newest lint bench docs extras
 
 demo: .venv/installed
 	$(BIN)/airfed run quickstart
@@ -11,6 +11,13 @@ test: .venv/installed
 
 test-slow: extras
 	$(BIN)/pytest -m slow
+
+# These two need micromamba, and leave .venv alone.
+test-minimum:
+	PYTHON=$(PYTHON) .ci/versions minimum
+
+test-newest:
+	.ci/versions newest
 
 lint: .venv/installed
 	$(BIN)/ruff check .

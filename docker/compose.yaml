@@ -4,11 +4,20 @@ name: airfed
 
 x-node: &node
   image: airfed
-  build: {context: .., dockerfile: docker/Dockerfile}
+  pull_policy: never  # A registry's image of this name would be a stranger's.
+  depends_on: {image: {condition: service_completed_successfully}}
   init: true
   cap_drop: [ALL]
 
 services:
+  # The one service that builds, since several builds of one tag collide. It exits at once.
+  image:
+    image: airfed
+    pull_policy: never
+    build: {context: .., dockerfile: docker/Dockerfile}
+    entrypoint: ["true"]
+    network_mode: none
+    cap_drop: [ALL]
   keys:
     <<: *node
     profiles: [setup]

@@ -32,9 +32,9 @@ class Participation(Options):
     stragglers: float = Field(0.0, ge=0, lt=1)
     """The chance that a drawn device misses the round."""
     deadline: float | None = Field(None, gt=0)
-    """Seconds of real time that a device process gets to compute. By default a slow one is waited for."""
+    """Seconds of real time that each device gets to compute; a pause does not count. By default it is waited for."""
     silence: float = Field(5.0, ge=2)
-    """Seconds without a heartbeat after which a device counts as dead."""
+    """Seconds for which a device may be frozen or cut off before the run goes on without it."""
 
 
 class Scenario(StationPart, EmulatorPart):

@@ -1,11 +1,10 @@
 """Data sets: where they are found, and how they are read."""
 
-import gzip
 import hashlib
+import math
 import os
 import tarfile
 import urllib.request
-import zipfile
 import zlib
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -16,12 +15,17 @@ import platformdirs
 import torch
 from torch import Tensor
 
-from airfed.phy import sources
+from airfed.phy import array_files, sources
+from airfed.phy.array_files import Header
 from airfed.phy.errors import InputError
 from airfed.phy.options import suggest
 
 _IDX = ("train-images-idx3-ubyte", "train-labels-idx1-ubyte", "t10k-images-idx3-ubyte", "t10k-labels-idx1-ubyte")
 _ARRAYS = ("x_train", "y_train", "x_test", "y_test")
+INPUT_BYTES = 4
+"""Inputs are kept as stored, and again as float32."""
+LABEL_BYTES = 32
+"""A label as int64, and the indices with which a partition shares the samples out."""
 
 
 @dataclass(frozen=True)
@@ -106,54 +110,61 @@ def load(name: str) -> Dataset:
 
 @lru_cache(maxsize=1)
 def _load(name: str, origin: object) -> Dataset:
+    is_npz = name.lower().endswith(".npz")
+    if not (is_npz or callable(origin) or name in NAMES):
+        raise InputError(f"task.dataset: unknown data set {name!r}; {suggest(name, NAMES)} Or name an .npz file")
     try:
-        if name.lower().endswith(".npz"):
-            with np.load(name) as stored:
-                if missing := [array for array in _ARRAYS if array not in stored]:
-                    raise InputError(f"task.dataset: {name} lacks {', '.join(missing)}; it has {', '.join(stored)}")
-                arrays = [stored[array] for array in _ARRAYS]
+        if is_npz:
+            _check_headers(array_files.npz_headers(Path(name), _ARRAYS))
+            arrays = array_files.read_npz(Path(name), _ARRAYS)
         elif callable(origin):
             arrays = [np.asarray(array) for array in origin()]
         elif name == "digits":
             arrays = _digits()
-        elif name in PUBLISHED:
-            paths = [_find(name, file) for file in PUBLISHED[name].files]
-            arrays = _cifar(paths[0]) if name == "cifar10" else [_idx(path) for path in paths]
         else:
-            raise InputError(f"task.dataset: unknown data set {name!r}; {suggest(name, NAMES)} Or name an .npz file")
-        return _checked(name, *arrays)
-    except InputError:
-        raise
-    except (
-        OSError,
-        EOFError,
-        ValueError,
-        TypeError,
-        KeyError,
-        zlib.error,
-        tarfile.TarError,
-        zipfile.BadZipFile,
-    ) as error:
+            paths = [_find(name, file) for file in PUBLISHED[name].files]
+            arrays = _cifar(paths[0]) if name == "cifar10" else _idx(paths)
+        return _checked(*arrays)
+    except InputError as error:
+        raise InputError(f"task.dataset: {name}: {error}") from error
+    except (*array_files.READ_ERRORS, KeyError, tarfile.TarError) as error:
         raise InputError(f"task.dataset: {name} cannot be read: {error}") from error
 
 
-def _checked(name: str, *arrays: np.ndarray) -> Dataset:
+def _check_headers(headers: list[Header]) -> None:
+    """Refuse, before they are read, arrays that do not go together or would not fit in memory."""
+    _check_shapes([header.shape for header in headers])
+    stored = sum(header.nbytes for header in headers)
+    inputs = sum(header.size for header in headers[::2])
+    labels = sum(header.size for header in headers[1::2])
+    largest = max(headers, key=lambda header: header.nbytes)
+    needed = stored + INPUT_BYTES * inputs + LABEL_BYTES * labels
+    array_files.require_memory(needed, f"{largest} and the other arrays", "use fewer or smaller samples")
+
+
+def _check_shapes(shapes: list[tuple[int, ...]]) -> None:
+    for part, x, y in zip(("train", "test"), shapes[::2], shapes[1::2], strict=True):
+        if len(x) < 2 or y not in ((x[0],), (x[0], 1)) or not x[0]:
+            raise InputError(f"x_{part} {list(x)} needs one label per sample, not {list(y)}")
+    train = shapes[0]
+    test = shapes[2]
+    if math.prod(train[1:]) != math.prod(test[1:]):
+        raise InputError(f"x_train {list(train)} and x_test {list(test)} differ in shape; give samples of one size")
+
+
+def _checked(*arrays: np.ndarray) -> Dataset:
+    _check_shapes([array.shape for array in arrays])
     tidy = []
     for part, x, y in zip(("train", "test"), arrays[::2], arrays[1::2], strict=True):
-        y = y[:, 0] if y.shape[1:] == (1,) else y
-        if x.ndim < 2 or y.shape != x.shape[:1] or not len(y):
-            raise InputError(
-                f"task.dataset: {name}: x_{part} {list(x.shape)} needs one label per sample, not {list(y.shape)}"
-            )
         if x.dtype.kind not in "fiub" or (x.dtype.kind == "f" and not np.isfinite(x).all()):
-            raise InputError(f"task.dataset: {name}: x_{part} holds a value that is not a finite number")
+            raise InputError(f"x_{part} holds a value that is not a finite number")
         if y.dtype.kind not in "fiub" or not ((y >= 0) & (y < 100_000) & (y % 1 == 0)).all():
-            raise InputError(f"task.dataset: {name}: y_{part} must be class numbers from 0")
+            raise InputError(f"y_{part} must be class numbers from 0")
         if x.ndim == 4 and x.shape[3] <= 4 < x.shape[1]:
             x = x.transpose(0, 3, 1, 2)
-        tidy += [x[:, None] if x.ndim == 3 else x, y.astype(np.int64)]
+        tidy += [x[:, None] if x.ndim == 3 else x, y.ravel().astype(np.int64)]
     if tidy[0].shape[1:] != tidy[2].shape[1:] or (tidy[0].dtype == np.uint8) != (tidy[2].dtype == np.uint8):
-        raise InputError(f"task.dataset: {name}: x_train and x_test differ in shape or type")
+        raise InputError("x_train and x_test differ in shape or type")
     return Dataset(*tidy)
 
 
@@ -165,17 +176,22 @@ def _digits() -> list[np.ndarray]:
     return [images[~test], digits.target[~test], images[test], digits.target[test]]
 
 
-def _idx(path: Path) -> np.ndarray:
-    content = _contents(path)
-    shape = np.frombuffer(content, ">u4", content[3], 4)
-    return np.frombuffer(content, np.uint8, offset=4 + 4 * len(shape)).reshape(shape)
+def _idx(paths: list[Path]) -> list[np.ndarray]:
+    _check_headers([array_files.idx_header(path) for path in paths])
+    return [array_files.read_idx(path) for path in paths]
 
 
 def _cifar(path: Path) -> list[np.ndarray]:
     """The binary edition, which unlike the Python one needs no pickle."""
+    batches = {}
+    unpacked = 0
     with tarfile.open(path) as archive:
-        files = ((Path(member.name).name, archive.extractfile(member)) for member in archive)
-        batches = {name: file.read() for name, file in files if file and name.endswith(".bin")}
+        for member in archive:
+            unpacked += member.size
+            needed = (2 + INPUT_BYTES) * unpacked  # The bytes are held as batches, and again when joined.
+            array_files.require_memory(needed, f"{path} up to {member.name}", "get a new copy")
+            if member.name.endswith(".bin") and (file := archive.extractfile(member)):
+                batches[Path(member.name).name] = file.read()
     arrays = []
     for names in ([f"data_batch_{n}.bin" for n in range(1, 6)], ["test_batch.bin"]):
         records = np.frombuffer(b"".join(batches[name] for name in names), np.uint8).reshape(-1, 3073)
@@ -183,8 +199,12 @@ def _cifar(path: Path) -> list[np.ndarray]:
     return arrays
 
 
-def _contents(path: Path) -> bytes:
-    return gzip.decompress(path.read_bytes()) if path.name.endswith("ubyte.gz") else path.read_bytes()
+def _checksum(path: Path) -> str:
+    digest = hashlib.md5(usedforsecurity=False)
+    with array_files.open_unpacked(path) as file:
+        while piece := file.read(2**20):
+            digest.update(piece)
+    return digest.hexdigest()
 
 
 def _find(name: str, file: str) -> Path:
@@ -200,12 +220,12 @@ def _find(name: str, file: str) -> Path:
         draft.parent.mkdir(parents=True, exist_ok=True)
         with urllib.request.urlopen(published.url + file, timeout=30) as response:
             draft.write_bytes(response.read())
-        if hashlib.md5(_contents(draft), usedforsecurity=False).hexdigest() != published.files[file]:
+        if _checksum(draft) != published.files[file]:
             raise OSError("its checksum is wrong")
         return draft.replace(cache / name / file)
     except (OSError, EOFError, zlib.error) as error:
         draft.unlink(missing_ok=True)
         raise InputError(
-            f"task.dataset: {name} is not on this machine, and downloading {published.url}{file} failed: {error}. "
+            f"it is not on this machine, and downloading {published.url}{file} failed: {error}. "
             f"Put {', '.join(published.files)} in {roots[0] / name}, or in $AIRFED_DATA/{name}"
         ) from error

@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
+from airfed.phy.array_files import require_memory
 from airfed.phy.errors import InputError
 from airfed.phy.options import Part
 
@@ -56,6 +57,13 @@ class Shards(Partition):
     """Shards for each device."""
 
     def split(self, labels: np.ndarray, devices: int, random: np.random.Generator) -> list[np.ndarray]:
+        if devices > len(labels):
+            raise InputError(f"devices: {devices} are too many for the {len(labels)} training samples; lower it")
+        if devices * self.per_device > len(labels):
+            raise InputError(
+                f"task.partition.per_device: {self.per_device} shards for each of {devices} devices are more than the "
+                f"{len(labels)} training samples; lower it to {len(labels) // devices} or less"
+            )
         shards = np.array_split(np.argsort(labels, stable=True), devices * self.per_device)
         drawn = random.permutation(len(shards)).reshape(devices, -1)
         return [np.concatenate([shards[index] for index in own]) for own in drawn]
@@ -73,4 +81,9 @@ class Sample(Partition):
             raise InputError(
                 f"task.partition.size: {self.size} is more than the {len(labels)} training samples; lower it"
             )
+        require_memory(
+            8 * devices * self.size,
+            f"task.partition.size: {self.size} samples for each of {devices} devices",
+            "lower it, or use fewer devices",
+        )
         return [random.choice(len(labels), self.size, replace=False) for _ in range(devices)]

@@ -1,23 +1,25 @@
 """Aggregating given numbers: sensor readings, or any vectors."""
 
 import math
+from dataclasses import fields
 from functools import lru_cache
 from pathlib import Path
 from typing import ClassVar, Literal, Self
 
 import numpy as np
 import torch
-from pydantic import Field, model_validator
+from pydantic import Field, PositiveInt, model_validator
 from torch import Tensor
 
 from airfed.nodes.tasks.base import Task, Worker
-from airfed.nodes.tasks.table import read_table
-from airfed.phy import keyed
+from airfed.nodes.tasks.table import NO_KEYS, CsvKeys, read_table
+from airfed.phy import array_files, keyed
 from airfed.phy.errors import InputError
 from airfed.phy.options import BadKeyError, per_device
 from airfed.phy.setup import Prior, Setup
 from airfed.phy.sources import File, locate
 
+CSV_SUFFIXES = (".csv", ".tsv", ".txt")
 LARGEST = 1e30
 QUADRATURE_POINTS = 16
 """They lie within the ±7 standard deviations for which the function is checked."""
@@ -31,6 +33,18 @@ class Vectors(Task):
 
     file: File | None = None
     """An `.npy` of `[devices, d]` or `[rounds, devices, d]`, or a CSV file with one row per device."""
+    delimiter: Literal["auto", "comma", "semicolon", "tab"] = "auto"
+    """What parts a CSV file's values."""
+    decimal: Literal["auto", "point", "comma"] = "auto"
+    """A CSV file's decimal mark. Stating it also allows thousands separators."""
+    skip_lines: list[PositiveInt] = []
+    """Lines of a CSV file that are no device's, such as numeric headings or totals. The first line is 1."""
+    keep_lines: list[PositiveInt] = []
+    """Lines that are devices', though they look like headings or totals."""
+    skip_columns: list[PositiveInt] = []
+    """Columns of a CSV file that hold no values, such as row numbers, notes or totals. The first column is 1."""
+    keep_columns: list[PositiveInt] = []
+    """Columns that hold values, though they look like row numbers or totals."""
     length: int = Field(1000, ge=1)
     """Without a file: how many Gaussian readings each device takes in a round."""
     mean: float = Field(0.0, ge=-LARGEST, le=LARGEST)
@@ -54,6 +68,30 @@ class Vectors(Task):
             raise BadKeyError("weights", f"a mean has no negative weight like {min(self.weights):g}; use weighted-sum")
         return self
 
+    @model_validator(mode="after")
+    def _csv_keys_apply(self) -> Self:
+        keys = self._csv_keys
+        if self.file is None or self.file.suffix.lower() not in CSV_SUFFIXES:
+            for key in (field.name for field in fields(CsvKeys)):
+                if getattr(keys, key) != getattr(NO_KEYS, key):
+                    raise BadKeyError(key, f"{getattr(self, key)} is for a CSV file; give one as file, or remove this")
+        if both := keys.skip_lines & keys.keep_lines:
+            raise BadKeyError("keep_lines", f"{min(both)} is in skip_lines too; take it out of one")
+        if both := keys.skip_columns & keys.keep_columns:
+            raise BadKeyError("keep_columns", f"{min(both)} is in skip_columns too; take it out of one")
+        return self
+
+    @property
+    def _csv_keys(self) -> CsvKeys:
+        return CsvKeys(
+            delimiter=self.delimiter,
+            decimal=self.decimal,
+            skip_lines=frozenset(self.skip_lines),
+            keep_lines=frozenset(self.keep_lines),
+            skip_columns=frozenset(self.skip_columns),
+            keep_columns=frozenset(self.keep_columns),
+        )
+
     @property
     def _is_sum(self) -> bool:
         return self.function in ("weighted-sum", "polynomial")
@@ -61,7 +99,7 @@ class Vectors(Task):
     def _stored(self) -> np.ndarray:
         assert self.file
         path = locate(self.file)
-        return _read(path, path.stat().st_mtime_ns)
+        return _read(path, path.stat().st_mtime_ns, self._csv_keys)
 
     def defaults(self) -> dict[str, int]:
         if self.file is None:
@@ -82,8 +120,8 @@ class Vectors(Task):
         stored = self._stored()
         if stored.shape[-2] != setup.devices:
             raise InputError(
-                f"devices: {setup.devices}, but {self.file} has {stored.shape[-2]} rows; give it one row per device "
-                "(a header row must not be all numbers)"
+                f"devices: {setup.devices}, but {self.file} has {stored.shape[-2]} rows; give it one row per device, "
+                "or leave a CSV file's other lines out with task.skip_lines"
             )
         if stored.ndim == 3 and len(stored) < rounds:
             raise InputError(f"rounds: {rounds}, but {self.file} holds only {len(stored)}; lower it")
@@ -160,19 +198,20 @@ class Vectors(Task):
 
 
 @lru_cache(maxsize=1)
-def _read(path: Path, modified: int) -> np.ndarray:
-    if path.suffix.lower() in (".csv", ".tsv", ".txt"):
-        stored = read_table(path)
-    else:
-        try:
-            stored = np.lib.format.open_memmap(path, "r")
-        except (OSError, ValueError) as error:
-            raise InputError(
-                f"{path} is not an .npy file of numbers, and its name does not end in .csv: {error}"
-            ) from error
-    if stored.dtype.kind not in "fiub" or stored.ndim not in (2, 3) or not stored.size:
+def _read(path: Path, modified: int, keys: CsvKeys) -> np.ndarray:
+    if path.suffix.lower() in CSV_SUFFIXES:
+        return read_table(path, keys)
+    try:
+        header = array_files.npy_header(path)
+        if header.dtype.kind == "c" or len(header.shape) not in (2, 3):
+            raise InputError(f"it holds {header}; it must be real numbers, [devices, d] or [rounds, devices, d]")
+        # The file is mapped, so only one round is in memory: as float64, and as the float32 that devices send.
+        one_round = math.prod(header.shape[-2:])
+        array_files.require_memory(12 * one_round, f"a round of {header}", "use fewer devices or values")
+        return np.lib.format.open_memmap(path, "r")
+    except InputError as error:
+        raise InputError(f"task.file: {path}: {error}") from error
+    except array_files.READ_ERRORS as error:
         raise InputError(
-            f"{path} holds {stored.dtype} of shape {list(stored.shape)}; it must be real numbers, "
-            "[devices, d] or [rounds, devices, d]"
-        )
-    return stored
+            f"task.file: {path} is not an .npy file of numbers, and its name does not end in .csv: {error}"
+        ) from error

@@ -1,16 +1,32 @@
 """Impulse responses from a file."""
 
-import zipfile
+import math
+from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import torch
 
+from airfed.phy import array_files
 from airfed.phy.channels.moving import MAX_TAPS
-from airfed.phy.channels.taps import Paths, TapChannel
+from airfed.phy.channels.taps import SINC_TAIL, Paths, TapChannel
 from airfed.phy.errors import InputError
 from airfed.phy.frame import Csi
 from airfed.phy.setup import Setup
 from airfed.phy.sources import File, locate
+
+GAIN_BYTES = 48
+"""A gain as stored, as complex128, and once more when it is normalised."""
+PULSE_BYTES = 24
+"""The medium works out a pulse for each path: this much for each of its lags."""
+
+
+@dataclass(frozen=True)
+class _Responses:
+    gains: np.ndarray
+    """Complex ``[devices, antennas, paths]``."""
+    delays: np.ndarray
+    """Seconds, ``[devices, paths]``."""
 
 
 class Measured(TapChannel):
@@ -28,43 +44,81 @@ class Measured(TapChannel):
         self.paths(setup)
 
     def paths(self, setup: Setup) -> Paths:
-        gains, delays = self._read(setup)
-        wanted = (setup.devices, setup.antennas)
-        if gains.ndim != 3 or gains.shape[:2] != wanted or delays.shape != (setup.devices, gains.shape[2]):
-            raise self._refusal(
-                f"gains of shape {list(gains.shape)} with delays {list(delays.shape)} do not fit {wanted[0]} devices "
-                f"and {wanted[1]} antennas; they must be [devices, antennas, paths] and [devices, paths]"
-            )
-        if not (np.isfinite(gains).all() and np.isfinite(delays).all()):
-            raise self._refusal("it holds a value that is not finite")
+        path = locate(self.file)
+        try:
+            responses = _read_paths(path, setup) if array_files.is_npz(path) else _read_taps(path, setup)
+            return self._paths(responses, setup)
+        except InputError as error:
+            raise InputError(f"channel.file: {self.file}: {error}") from error
+        except array_files.READ_ERRORS as error:
+            raise InputError(
+                f"channel.file: {self.file}: it is not an .npy of taps or an .npz with a and tau ({error})"
+            ) from error
+
+    def _paths(self, responses: _Responses, setup: Setup) -> Paths:
+        gains = responses.gains
+        if not (np.isfinite(gains).all() and np.isfinite(responses.delays).all()):
+            raise InputError("it holds a value that is not finite")
         powers = (abs(gains) ** 2).sum(2).mean(1)
         if not powers.all():
-            raise self._refusal(f"device {powers.argmin()} has no path; leave it out")
-        delays = np.where(abs(gains).any(1), delays, 0)  # Sionna RT marks a missing path with a delay of -1.
+            raise InputError(f"device {powers.argmin()} has no path; leave it out")
+        delays = np.where(abs(gains).any(1), responses.delays, 0)  # Sionna RT marks a missing path with a delay of -1.
         if abs(delays).max() * setup.ofdm.sample_rate > MAX_TAPS:
-            raise self._refusal(
-                f"a delay of {abs(delays).max():g} s is more than {MAX_TAPS} samples; tau is in seconds"
-            )
+            raise InputError(f"a delay of {abs(delays).max():g} s is more than {MAX_TAPS} samples; tau is in seconds")
+        _check_memory(gains.shape, spread=math.ceil(np.ptp(delays) * setup.ofdm.sample_rate))
         fixed = torch.from_numpy(gains / np.sqrt(powers.mean()) if self.normalize else gains)
         return Paths(lambda times: fixed.expand(len(times), -1, -1, -1), torch.from_numpy(delays))
 
-    def _read(self, setup: Setup) -> tuple[np.ndarray, np.ndarray]:
-        try:
-            stored = np.load(locate(self.file))
-            if isinstance(stored, np.ndarray):
-                gains = stored.astype(np.complex128)
-                delays = np.tile(np.arange(gains.shape[-1]) / setup.ofdm.sample_rate, (len(gains), 1))
-            else:
-                gains, delays = stored["a"].astype(np.complex128), stored["tau"].astype(np.float64)
-        except InputError:
-            raise
-        except (OSError, ValueError, KeyError, IndexError, EOFError, zipfile.BadZipFile) as error:
-            raise self._refusal(f"it is not an .npy of taps or an .npz with a and tau ({error})") from error
-        if gains.ndim == 6 and delays.ndim == 3:  # [rx, rx antennas, tx, tx antennas, paths, times]
-            if gains.shape[0] * gains.shape[3] * gains.shape[5] != 1:
-                raise self._refusal("Sionna's layout must have one receiver, one antenna per device and one time step")
-            gains, delays = gains[0, :, :, 0, :, 0].swapaxes(0, 1), delays[0]
-        return gains[:, None] if gains.ndim == 2 else gains, delays
 
-    def _refusal(self, reason: str) -> InputError:
-        return InputError(f"channel.file: {self.file}: {reason}")
+def _read_taps(path: Path, setup: Setup) -> _Responses:
+    header = array_files.npy_header(path)
+    shape = _with_antennas(header.shape)
+    _check_fit(shape, (*shape[:1], *shape[-1:]), setup)
+    taps = shape[-1]
+    if taps - 1 > MAX_TAPS:
+        raise InputError(f"{taps} taps span more than {MAX_TAPS} samples; cut the responses short")
+    _check_memory(shape, spread=taps)
+    delays = np.tile(np.arange(taps) / setup.ofdm.sample_rate, (setup.devices, 1))
+    return _Responses(np.load(path).astype(np.complex128).reshape(shape), delays)
+
+
+def _read_paths(path: Path, setup: Setup) -> _Responses:
+    a, tau = array_files.npz_headers(path, ("a", "tau"))
+    from_sionna = len(a.shape) == 6 and len(tau.shape) == 3
+    if from_sionna:
+        receivers, antennas, devices, device_antennas, paths, times = a.shape
+        if receivers * device_antennas * times * tau.shape[0] != 1:
+            raise InputError("Sionna's layout must have one receiver, one antenna per device and one time step")
+        shape: tuple[int, ...] = (devices, antennas, paths)
+        _check_fit(shape, tau.shape[1:], setup)
+    else:
+        shape = _with_antennas(a.shape)
+        _check_fit(shape, tau.shape, setup)
+    if tau.dtype.kind == "c":
+        raise InputError(f"{tau} is complex; give the delays in seconds")
+    _check_memory(shape, spread=0)
+    gains, delays = array_files.read_npz(path, ("a", "tau"))
+    if from_sionna:
+        gains = gains[0, :, :, 0, :, 0].swapaxes(0, 1)
+        delays = delays[0]
+    return _Responses(gains.astype(np.complex128).reshape(shape), delays.astype(np.float64))
+
+
+def _with_antennas(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return (shape[0], 1, shape[1]) if len(shape) == 2 else shape
+
+
+def _check_fit(gains: tuple[int, ...], delays: tuple[int, ...], setup: Setup) -> None:
+    if len(gains) != 3 or gains[:2] != (setup.devices, setup.antennas) or delays != (setup.devices, gains[2]):
+        raise InputError(
+            f"gains of shape {list(gains)} with delays {list(delays)} do not fit {setup.devices} devices and "
+            f"{setup.antennas} antennas; they must be [devices, antennas, paths] and [devices, paths]"
+        )
+
+
+def _check_memory(shape: tuple[int, ...], spread: int) -> None:
+    """``spread`` is the number of samples from the first path to the last."""
+    devices, antennas, paths = shape
+    lags = spread + 2 * SINC_TAIL + 1
+    needed = devices * paths * (GAIN_BYTES * antennas + PULSE_BYTES * lags)
+    array_files.require_memory(needed, f"gains of shape {list(shape)}", "keep only the strongest paths")

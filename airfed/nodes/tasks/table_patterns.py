@@ -1,0 +1,159 @@
+"""Signs that a row or column of a table labels or sums up the others. They raise a doubt, and never settle one."""
+
+import re
+from dataclasses import dataclass
+from decimal import Decimal
+
+import numpy as np
+
+TOTALS = {
+    *("total", "totals", "subtotal", "sum", "sums", "mean", "means", "average", "averages", "avg", "overall"),
+    *("summe", "gesamt", "insgesamt", "mittelwert", "durchschnitt", "somme", "moyenne", "totaal", "gemiddelde"),
+    *("suma", "promedio", "totale", "somma", "soma", "summa", "итого", "всего", "合计", "合計", "平均", "σ", "∑"),
+}
+STATISTICS = {"all", "count", "min", "minimum", "max", "maximum", "median", "std", "stdev", "stddev", "variance"}
+IDENTIFIER = re.compile(
+    r"(?i:(?<![a-z])(id|no|nr|num|number|index|idx|row|rank|serial|name|device|sensor|node|client|user|worker|station)"
+    r"\W*$|^unnamed|^[#№]$)|[a-z]I[dD]$"
+)
+"""Matches headings such as `client`, `Device No`, `nodeId` and `Unnamed: 0`, but not `sensor 1`."""
+OTHER_SIZE = 5
+"""The factor by which a row's numbers must differ from all others' to stand apart."""
+LONG = 5
+"""So many evenly spaced numbers are seldom readings."""
+LUCK = 0.01
+"""A match that needs rounding counts only if chance would give it less often than this."""
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """The values of a table, and how each is written. Both are ``[rows, columns]``."""
+
+    values: np.ndarray
+    texts: np.ndarray
+
+    def transposed(self) -> "Numbers":
+        return Numbers(self.values.T, self.texts.T)
+
+
+@dataclass(frozen=True)
+class Summary:
+    row: int
+    function: str
+
+
+def is_whole(text: str) -> bool:
+    """Whether a number is written without a fraction. 1.0 has one."""
+    return text.lstrip("+-−").isdecimal()
+
+
+def names_a_summary_row(name: str) -> bool:
+    words = _words(name)
+    return not TOTALS.isdisjoint(words) or "".join(words) in STATISTICS
+
+
+def names_a_summary_column(heading: str) -> bool:
+    """Stricter than for a row, since `mean temperature` and `max` are ordinary readings."""
+    words = [word for word in _words(heading) if word not in ("grand", "row")]
+    return len(words) == 1 and words[0] in TOTALS
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+|∑", text.lower())
+
+
+def counts(values: np.ndarray) -> bool:
+    return bool((np.diff(values) == 1).all())
+
+
+def first_row_may_be_headings(numbers: Numbers, headed: bool) -> bool:
+    """Whether it rises, as column numbers, years and wavelengths do, and is unlike the rows below."""
+    top = numbers.values[0]
+    below = numbers.values[1:]
+    if len(top) < 2 or not len(below) or (np.diff(top) <= 0).any():
+        return False
+    even = counts(top) if len(top) == 2 else _evenly_spaced(top)
+    size = abs(top).max()
+    sizes = abs(below).max(1)
+    other_size = bool(((sizes > OTHER_SIZE * size) | (sizes < size / OTHER_SIZE)).all())
+    other_form = _each_has_a_fraction(numbers.texts[1:])
+    whole = all(map(is_whole, numbers.texts[0]))
+    from_zero = whole and top[0] == 0 and counts(top)
+    if headed:  # A second row of headings is rare, so it takes more.
+        return from_zero and other_form and len(top) > 2
+    if not whole:
+        return even and other_size and len(top) > 3
+    if from_zero:
+        return not counts(numbers.values.ravel())
+    if top[0] >= 1900 and top[-1] <= 2100:
+        return True
+    if not even:
+        return other_form and other_size
+    return other_form or other_size or (len(top) >= LONG and not _evenly_spaced(below.T))
+
+
+def first_column_may_be_row_numbers(numbers: Numbers, headed: bool) -> bool:
+    """Whether it counts. Without a heading that takes more, or `1,2` above `2,4` could not be read."""
+    first = numbers.values[:, 0]
+    if min(numbers.values.shape) < 2 or not all(map(is_whole, numbers.texts[:, 0])):
+        return False
+    if len(first) >= LONG and counts(np.sort(first)):
+        return headed or not _evenly_spaced(numbers.values)
+    if first[0] not in (0, 1) or not counts(first):
+        return False
+    return headed or _each_has_a_fraction(numbers.texts[:, 1:])
+
+
+def summary_rows(numbers: Numbers) -> list[Summary]:
+    """Those of the last three rows that are the sum or mean of the rows above, and the first if it is of the rest."""
+    values = numbers.values
+    rows, columns = values.shape
+    if rows < 3:
+        return []
+    last = rows - 1
+    blocks = {last: values}
+    if columns > 1:  # With one value to a row, every further place would add many a coincidence.
+        blocks |= {row: values[: row + 1] for row in range(max(2, last - 2), last)}
+        blocks[0] = values[::-1]
+    functions = {row: _function_of_the_others(block, numbers.texts[row]) for row, block in blocks.items()}
+    return [Summary(row, function) for row, function in functions.items() if function]
+
+
+def _function_of_the_others(block: np.ndarray, written: np.ndarray) -> str | None:
+    """What the last row of a block is of the others. ``written`` is that row as text."""
+    if _evenly_spaced(block):  # 1, 2, 3 and 5, 5, 5 are what people type to try things out.
+        return None
+    row = block[-1]
+    others = block[:-1]
+    digit = np.array([_last_digit(text) for text in written])
+    if _equal(row, others.sum(0)) or _equal_when_rounded(block, others.sum(0), digit * np.sqrt(len(others))):
+        return "sum"
+    if (len(row) > 1 and _equal(row, others.mean(0))) or _equal_when_rounded(block, others.mean(0), digit * 0.75):
+        return "mean"
+    return None
+
+
+def _equal(first: np.ndarray, second: np.ndarray) -> bool:
+    return np.allclose(first, second, rtol=1e-12, atol=0)
+
+
+def _equal_when_rounded(block: np.ndarray, expected: np.ndarray, rounding: np.ndarray) -> bool:
+    if (abs(block[-1] - expected) > rounding + 1e-12 * abs(expected)).any():
+        return False
+    spread = np.maximum(np.ptp(block, axis=0), 2 * rounding)
+    return bool(np.prod(2 * rounding / spread) < LUCK)
+
+
+def _last_digit(text: str) -> float:
+    """What the last digit of a number is worth: 0.01 for 2.50."""
+    exponent = int(Decimal(text).as_tuple().exponent)
+    return 10.0 ** min(max(exponent, -300), 300)
+
+
+def _evenly_spaced(values: np.ndarray) -> bool:
+    """Along the first axis."""
+    return bool((abs(np.diff(values, 2, axis=0)) <= 1e-12 * abs(values).max(0)).all())
+
+
+def _each_has_a_fraction(rows: np.ndarray) -> bool:
+    return not any(all(map(is_whole, row)) for row in rows)
