@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from airfed.nodes import roles
-from airfed.nodes.tasks import models
+from airfed.tasks.learning import models
 from benchmarks.timing import CORES, duration, round_seconds, seconds, threads
 
 HEADER = ("REED round: 10 devices, 60,000 images, 4 chips", "Time", "Over the bare steps")

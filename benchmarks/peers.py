@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 
-from airfed.phy.library import sionna
+from airfed.phy.sionna_import import sionna
 from benchmarks.timing import CORES, seconds, threads
 
 SYSTEM_PYTHON = "/usr/bin/python3"

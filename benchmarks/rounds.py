@@ -6,7 +6,7 @@ import time
 import torch
 
 from airfed.orchestrator import loading
-from airfed.phy.schemes import policies
+from airfed.phy.schemes.power_control import policies
 from benchmarks import peers
 from benchmarks.timing import command_seconds, duration, round_seconds, seconds, threads
 

@@ -3,8 +3,8 @@
 import json
 from typing import Literal, get_args, get_origin
 
+from airfed.core.options import Options, Part
 from airfed.orchestrator.scenario import Scenario
-from airfed.phy.options import Options, Part
 
 INTRODUCTION = """# Scenario reference
 

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 from typer import Argument, Option
 
-from airfed.phy.errors import InputError, RunError
+from airfed.core.errors import InputError, RunError
 
 if TYPE_CHECKING:
-    from airfed.orchestrator.network import Listen
+    from airfed.orchestrator.cluster.processes import Listen
 
 app = typer.Typer(
     help="A physical-layer testbed for over-the-air computation and federated learning. Try: airfed run quickstart",
@@ -41,7 +41,7 @@ def _overrides(settings: list[str] | None) -> dict[str, Any]:
 
 
 def _listen(address: str | None, keys: Path | None, remote: str) -> "Listen | None":
-    from airfed.orchestrator.network import Listen
+    from airfed.orchestrator.cluster.processes import Listen
 
     if address is None and (keys or remote != ALL_ROLES):
         raise InputError("--keys and --remote go with --listen")
@@ -95,7 +95,7 @@ def check(
 ) -> None:
     """Run scenarios and compare them with what they expect."""
     from airfed.cli import terminal
-    from airfed.orchestrator import checking
+    from airfed.studies import checking
 
     results = []
     for name, scenario in checking.gather([*(scenarios or ())], _overrides(settings), record):
@@ -123,7 +123,8 @@ def sweep(
 ) -> None:
     """Run a grid of scenarios. The same command resumes it."""
     from airfed.cli import terminal
-    from airfed.orchestrator import loading, sweeping
+    from airfed.orchestrator import loading
+    from airfed.studies import sweeping
 
     pairs = [loading.assignment(text, "--vary") for text in vary or ()]
     grid = {key.lower(): loading.parse(f"[{values}]", f"--vary {key}") for key, values in pairs}
@@ -161,7 +162,7 @@ def reproduce(
 ) -> None:
     """Reproduce a paper and check its claims. The same command resumes it."""
     from airfed.cli import terminal
-    from airfed.orchestrator.reproduce import reproduce
+    from airfed.studies.papers import reproduce
 
     with terminal.progress() as bars:
         verdicts, page = reproduce(paper, quick, out, scheduler, workers, bars)
@@ -173,7 +174,7 @@ def reproduce(
 @app.command()
 def report(folders: Annotated[list[Path], Argument(metavar="DIR...")], out: Out = None) -> None:
     """Write the report of a run or sweep, or compare several."""
-    from airfed.orchestrator.report import report
+    from airfed.results.report import report
 
     print(f"Report: {report(*folders, out=out)}")
 
@@ -187,7 +188,7 @@ def replay(
     """Decode a recording of the server again."""
     import numpy as np
 
-    from airfed.orchestrator import replaying
+    from airfed.studies import replaying
 
     if (out := out or folder / "replayed.npy").exists():
         raise InputError(f"{out} exists, and a result is never overwritten; name another with --out")
@@ -209,7 +210,7 @@ def doctor(
 ) -> None:
     """Check a scenario's radios and sound its links. It transmits."""
     from airfed.cli import terminal
-    from airfed.orchestrator import doctor
+    from airfed.studies import doctor
 
     with terminal.progress() as bars:
         verdicts = doctor.examine(scenario, _overrides(settings), _listen(address, keys, remote), bars)
@@ -232,9 +233,9 @@ def node(
     ] = None,
 ) -> None:
     """Join a run that was started with --listen."""
+    from airfed.core import sources
     from airfed.nodes import roles
     from airfed.nodes.transport.host import Host
-    from airfed.phy import sources
 
     sources.allowed = allow or []
     roles.tune_process()
@@ -258,8 +259,8 @@ def keys(folder: Annotated[Path, Argument(metavar="DIR")]) -> None:
 def list_() -> None:
     """List the built-in scenarios, schemes, channels and radios."""
     from airfed.cli import terminal
+    from airfed.core.options import Part
     from airfed.orchestrator import loading
-    from airfed.phy.options import Part
 
     described = {
         name: loading.parse(path.read_bytes(), name)["description"] for name, path in loading.built_in().items()

@@ -12,8 +12,8 @@ from rich.text import Text
 
 if TYPE_CHECKING:
     from airfed.orchestrator.expect import Verdict
-    from airfed.orchestrator.result import Result, Sweep
     from airfed.orchestrator.rounds import Outcome
+    from airfed.results.result import Result, Sweep
 
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 SHOWN_EVENTS = 20
@@ -70,7 +70,7 @@ def progress() -> Iterator[Bars]:
 
 
 def summary(result: "Result") -> None:
-    from airfed.orchestrator.result import events_of
+    from airfed.results.result import events_of
 
     def figures(*names: str) -> list[str]:
         return [f"{name} {result.summary[name]:.4g}" for name in names if name in result.summary and result.shows(name)]
@@ -84,7 +84,7 @@ def summary(result: "Result") -> None:
 
 
 def sweep_events(sweep: "Sweep") -> None:
-    from airfed.orchestrator.result import events_of
+    from airfed.results.result import events_of
 
     points: dict[str, list[Result]] = {}
     for labels, result in sweep.runs:

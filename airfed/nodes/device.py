@@ -9,14 +9,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from airfed.nodes.parts import StationPart, remote
+from airfed.core.errors import RunError
+from airfed.nodes.config import StationPart, remote
 from airfed.nodes.radios.base import Radio, Status
-from airfed.nodes.tracker import Tracker
 from airfed.phy.arrays import energy_of, is_finite
-from airfed.phy.errors import RunError
 from airfed.phy.frame import Window, frame_of, known_symbol
 from airfed.phy.schemes.base import DeviceView, Report, Tables
 from airfed.phy.setup import State
+from airfed.phy.tracking import Tracker
 
 
 class Link(msgspec.Struct, array_like=True):

@@ -7,14 +7,14 @@ import msgspec
 import torch
 from torch import Tensor
 
-from airfed.nodes.parts import EmulatorPart, remote
+from airfed.core import rng
+from airfed.nodes.config import EmulatorPart, remote
 from airfed.nodes.transport.ports import BrokenStreamError, Chunk, Port, stream
-from airfed.phy import keyed
 from airfed.phy.arrays import power_of
 from airfed.phy.channels.base import oracle_csi
-from airfed.phy.drift import Wander
 from airfed.phy.frame import Frame, Window, frame_of
-from airfed.phy.impairments import SERVER
+from airfed.phy.impairments.chain import SERVER
+from airfed.phy.impairments.drift import Wander
 from airfed.phy.setup import State
 from airfed.phy.stream import Signal, reader
 
@@ -134,7 +134,7 @@ class Emulator:
         start, faded = self.medium.downlink(frame, burst)
         gains = self._gains(window.start)[1]
         for device, clean in zip(window.devices, faded, strict=True):
-            station, random = f"device-{device}", keyed.generator(part.seed, "downlink noise", *tag, device)
+            station, random = f"device-{device}", rng.generator(part.seed, "downlink noise", *tag, device)
             try:
                 wish = next(self.port.receive(station, tag))
             except BrokenStreamError as error:
@@ -143,7 +143,7 @@ class Emulator:
             signal = reader([clean * gains[device]], start)
 
             def air(first: int, count: int, signal: Signal = signal, random: torch.Generator = random) -> Tensor:
-                return keyed.complex_normal((count,), random, part.channel.noise).add_(signal(first, count))
+                return rng.complex_normal((count,), random, part.channel.noise).add_(signal(first, count))
 
             power = part.channel.noise + part.power * self.medium.link_powers[device].item()
             heard = self.chains[device].receive(window, wish.start, wish.count, air, power)

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from torch import Tensor
 
+from airfed.core.errors import RunError
 from airfed.nodes.radios.base import Radio
-from airfed.phy import pilots
-from airfed.phy.errors import RunError
+from airfed.phy import estimation
+from airfed.phy.estimation import Sounding
 from airfed.phy.frame import Block, Frame, Grid, Window, frame_of
-from airfed.phy.pilots import Sounding
 from airfed.phy.schemes.base import Scheme, ServerView
 from airfed.phy.setup import Setup
 from airfed.phy.stream import reader
@@ -32,7 +32,9 @@ class Receiver:
         frame, chunks = frame_of(self.setup, window), self._glimpsed(self.radio.receive())
         symbols = frame.demodulate(reader(chunks, channels=(self.setup.antennas,)))
         if window.purpose != "payload":
-            return (pilots.measure_energy if window.purpose == "energy" else pilots.measure_reciprocity)(frame, symbols)
+            return (estimation.measure_energy if window.purpose == "energy" else estimation.measure_reciprocity)(
+                frame, symbols
+            )
         self._gather(frame, symbols, chunks)
         return None
 
@@ -50,7 +52,7 @@ class Receiver:
     def _gather(self, frame: Frame, symbols: Iterator[tuple[Block, Tensor]], rest: Iterator[Tensor]) -> None:
         """Collect the payload's grid, and the CSI that the scheme asks for, from pilots or from the oracle."""
         antennas, csi = self.setup.antennas, frame.window.csi
-        grid, estimator = Grid(frame, antennas), pilots.ChannelEstimator(frame)
+        grid, estimator = Grid(frame, antennas), estimation.ChannelEstimator(frame)
         channels = Grid(frame, {"sum": 1, "each": len(frame.window.devices)}.get(csi, 0), antennas)
         known = 0
 

@@ -10,13 +10,13 @@ from typing import Any, get_type_hints
 import msgspec
 import torch
 
+from airfed.core.errors import InputError, RunError
+from airfed.nodes.config import EmulatorPart, StationPart
 from airfed.nodes.device import Device
 from airfed.nodes.emulator import Emulator
-from airfed.nodes.parts import EmulatorPart, StationPart
 from airfed.nodes.radios.recording import Recorder
 from airfed.nodes.server import Server
 from airfed.nodes.transport.ports import Port
-from airfed.phy.errors import InputError, RunError
 from airfed.phy.schemes.base import Tables
 
 

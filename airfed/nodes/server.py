@@ -7,14 +7,14 @@ import msgspec
 import torch
 from torch import Tensor
 
-from airfed.nodes.parts import StationPart, remote
+from airfed.core.errors import RunError
+from airfed.nodes.config import StationPart, remote
 from airfed.nodes.radios.base import Radio, Status
 from airfed.nodes.receiver import Receiver, decoded
 from airfed.phy import sync
 from airfed.phy.arrays import is_finite, power_of
-from airfed.phy.errors import RunError
+from airfed.phy.estimation import Sounding
 from airfed.phy.frame import Window
-from airfed.phy.pilots import Sounding
 from airfed.phy.schemes.base import Plan, Report, ServerView, Tables, plain
 from airfed.phy.setup import State
 

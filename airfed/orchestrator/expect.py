@@ -9,11 +9,11 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from airfed.orchestrator import summary
-from airfed.orchestrator.tables import read_columns
-from airfed.phy.errors import InputError
-from airfed.phy.options import Options
-from airfed.phy.sources import File
+from airfed.core.errors import InputError
+from airfed.core.options import Options
+from airfed.core.sources import File
+from airfed.results import summary
+from airfed.results.csv_files import read_columns
 
 ROUNDING = 1e-4
 """The relative difference that another processor's arithmetic may make."""

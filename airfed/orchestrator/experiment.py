@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 import psutil
 import torch
 
+from airfed.core.errors import InputError
+from airfed.core.options import suggest
+from airfed.core.threads import cores
 from airfed.nodes.roles import Briefing
 from airfed.orchestrator.scenario import Scenario
-from airfed.phy.errors import InputError
 from airfed.phy.frame import Frame, Window
-from airfed.phy.options import suggest
-from airfed.phy.parallel import cores
 from airfed.phy.schemes.base import Progress, Tables, check_declarations, trial_shape
 
 MOST_OWN_PROCESSES = 100

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from airfed.core import imports, sources
+from airfed.core.errors import InputError
+from airfed.core.options import Options, Part
 from airfed.orchestrator.scenario import Scenario
-from airfed.phy import imports, sources
-from airfed.phy.errors import InputError
-from airfed.phy.options import Options, Part
 
 REFERENCE = re.compile(r"(.+\.py|[A-Za-z_][\w.]*):\w+")
 NO_EFFECT = ("description", "expect")

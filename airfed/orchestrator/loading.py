@@ -9,10 +9,10 @@ from typing import Any
 import pydantic
 import yaml
 
+from airfed.core import sources
+from airfed.core.errors import InputError
+from airfed.core.options import BadKeyError, Part, suggest
 from airfed.orchestrator.scenario import Scenario
-from airfed.phy import sources
-from airfed.phy.errors import InputError
-from airfed.phy.options import BadKeyError, Part, suggest
 
 BUILT_IN = Path(__file__).parents[1] / "scenarios"
 LARGEST_FILE = 2**20

@@ -7,13 +7,13 @@ from statistics import fmean
 
 from torch import Tensor
 
+from airfed.core.errors import RunError
 from airfed.nodes.device import Sent
 from airfed.nodes.server import Roster, view_of
-from airfed.orchestrator.air import Air
 from airfed.orchestrator.experiment import Experiment
+from airfed.orchestrator.link.air import Air
 from airfed.orchestrator.scenario import Scenario
 from airfed.phy.arrays import energy_of
-from airfed.phy.errors import RunError
 from airfed.phy.frame import Window, frame_of
 from airfed.phy.schemes.base import Plan, Truth
 

@@ -9,17 +9,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from airfed.core import rng
+from airfed.core.errors import RunError
 from airfed.nodes.device import Grant
 from airfed.nodes.server import Planned, Roster
 from airfed.nodes.transport.wire import Call
 from airfed.orchestrator import metrics
-from airfed.orchestrator.air import Air, SpoiledError
-from airfed.orchestrator.cluster import Cluster, Event
+from airfed.orchestrator.cluster.base import Cluster, Event
 from airfed.orchestrator.experiment import Experiment
+from airfed.orchestrator.link.air import Air, SpoiledError
+from airfed.orchestrator.link.sounding import Sounder
 from airfed.orchestrator.metrics import Uplink
-from airfed.orchestrator.sounding import Sounder
-from airfed.phy import keyed
-from airfed.phy.errors import RunError
 from airfed.phy.frame import Window
 from airfed.phy.schemes.base import Scheme, own_part
 from airfed.phy.setup import State
@@ -131,10 +131,10 @@ class Rounds:
         scenario, options = self.scenario, self.scenario.participation
         chosen = [device for device, weight in enumerate(self.experiment.weights) if weight]
         if options.fraction < 1:
-            chosen.sort(key=lambda device: keyed.key(scenario.seed, "chosen", round_, device))
+            chosen.sort(key=lambda device: rng.key(scenario.seed, "chosen", round_, device))
             chosen = sorted(chosen[: max(1, round(options.fraction * len(chosen)))])
         if options.stragglers:
-            slow = {d for d in chosen if abs(keyed.uniform(scenario.seed, "straggler", round_, d)) < options.stragglers}
+            slow = {d for d in chosen if abs(rng.uniform(scenario.seed, "straggler", round_, d)) < options.stragglers}
             self.cluster.events += [Event(self.names[device], "straggled") for device in sorted(slow)]
             chosen = [device for device in chosen if device not in slow]
         return [device for device in chosen if self.cluster.present(self.names[device])]

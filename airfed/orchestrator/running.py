@@ -12,17 +12,18 @@ from typing import Any
 import safetensors.torch
 import torch
 
+from airfed.core.errors import InputError, RunError
 from airfed.nodes import roles
-from airfed.orchestrator import journal, loading, storage, tables
-from airfed.orchestrator.cluster import Cluster, InProcess
+from airfed.orchestrator import loading
+from airfed.orchestrator.cluster.base import Cluster, InProcess
+from airfed.orchestrator.cluster.processes import Listen, Network
 from airfed.orchestrator.experiment import Experiment
-from airfed.orchestrator.journal import Journal
-from airfed.orchestrator.network import Listen, Network
-from airfed.orchestrator.result import Result
 from airfed.orchestrator.rounds import Outcome, Rounds
 from airfed.orchestrator.scenario import Scenario
-from airfed.phy.errors import InputError, RunError
 from airfed.phy.schemes.base import Progress
+from airfed.results import csv_files, storage, writer
+from airfed.results.result import Result
+from airfed.results.writer import Journal
 
 _torch_globals = threading.RLock()
 
@@ -82,16 +83,16 @@ def run(
         if out is None or not (out / "run.json").exists():
             raise InputError("--resume needs the run's folder; give it with --out")
     if out is not None:
-        journal.check_folder(Path(out), loaded, resume)
+        writer.check_folder(Path(out), loaded, resume)
         if finished(Path(out), loaded):
             return _reported(Result(out), report and not Path(out, "report.html").exists())
     with computing():
         experiment = Experiment.of(loaded, in_process)
         saved = storage.load_state(Path(out) / "tables.safetensors") if out else {}
         experiment.prepare(saved, progress)
-    folder = Path(out or journal.new_folder(loading.name_of(scenario))).resolve()
-    with journal.locked(folder), computing():
-        journal.check_folder(folder, loaded, resume)
+    folder = Path(out or writer.new_folder(loading.name_of(scenario))).resolve()
+    with writer.locked(folder), computing():
+        writer.check_folder(folder, loaded, resume)
         fresh = not (folder / "scenario.yaml").exists()
         try:
             _play(
@@ -105,7 +106,7 @@ def run(
             if (
                 fresh and not Result(folder).summary["rounds"]
             ):  # A node or a socket refused, so there is nothing to keep.
-                journal.discard(folder)
+                writer.discard(folder)
             raise
         except OSError as error:
             raise RunError(
@@ -148,7 +149,7 @@ def _play(
                     progress("Rounds", number, scenario.rounds)
         if (model := log.state["nodes"]["server"]["task"].get("model")) is not None:
             storage.replace(folder / "model.safetensors", safetensors.torch.save(scenario.task.export(scenario, model)))
-        columns = tables.read_columns(folder / "metrics.csv")
+        columns = csv_files.read_columns(folder / "metrics.csv")
         if not columns["participants"].any():
             raise RunError(f"no device was heard in any round; {folder / 'events.csv'} says why")
     except BaseException as error:
@@ -166,7 +167,7 @@ def _play(
 
 def _reported(result: Result, wanted: bool) -> Result:
     if wanted:
-        from airfed.orchestrator.report import report
+        from airfed.results.report import report
 
         report(result.folder)
     return result

@@ -4,10 +4,10 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
-from airfed.nodes.parts import EmulatorPart, StationPart
+from airfed.core.options import Options
+from airfed.nodes.config import EmulatorPart, StationPart
 from airfed.orchestrator.expect import Expectation
 from airfed.phy.channels import Channel
-from airfed.phy.options import Options
 
 COLUMNS = ("round", "mse", "nmse", "theory_mse", "participants")
 COSTS = ("energy", "samples", "channel_uses", "airtime", "papr_db", "control_bits", "broadcast_bits")

@@ -7,7 +7,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from airfed.phy.parallel import in_order
+from airfed.core.threads import in_order
 from airfed.phy.stream import Signal, reader
 
 _HALF_WIDTH = 16

@@ -8,7 +8,7 @@ import msgspec
 import torch
 from torch import Tensor
 
-from airfed.phy import keyed
+from airfed.core import rng
 from airfed.phy.setup import Setup
 from airfed.phy.stream import Signal
 
@@ -48,7 +48,7 @@ class Block(NamedTuple):
 @lru_cache(maxsize=4)
 def known_symbol(subcarriers: int, which: int = 0) -> Tensor:
     """Unit-power symbols that all nodes know. The first is the uplink pilot."""
-    return keyed.phasors(subcarriers, keyed.generator(0, "known symbol", which))
+    return rng.phasors(subcarriers, rng.generator(0, "known symbol", which))
 
 
 class Frame:
@@ -114,9 +114,9 @@ class Frame:
         that each symbol rotates by its own shift.
         """
         width, symbols = self.ofdm.subcarriers, self.data_symbols
-        random = keyed.generator(self.setup.seed, "frame", self.window.round)
+        random = rng.generator(self.setup.seed, "frame", self.window.round)
         orders = (torch.randperm(width, generator=random) * symbols).repeat(2).unfold(0, width, 1)
-        phases = keyed.phasors(2 * width, random).unfold(0, width, 1)
+        phases = rng.phasors(2 * width, random).unfold(0, width, 1)
         # Symbols are shuffled only among neighbours, whose elements fit in the cache together.
         rows = torch.cat(
             [at + torch.randperm(min(256, symbols - at), generator=random) for at in range(0, symbols, 256)]

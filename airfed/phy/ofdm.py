@@ -7,7 +7,7 @@ import torch
 from pydantic import Field, model_validator
 from torch import Tensor
 
-from airfed.phy.options import BadKeyError, Options
+from airfed.core.options import BadKeyError, Options
 
 
 class Ofdm(Options):

@@ -4,8 +4,8 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import Field
 
+from airfed.core.options import Options
 from airfed.phy.ofdm import Ofdm
-from airfed.phy.options import Options
 
 State = dict[str, Any]
 """What a part keeps between rounds: tensors, numbers, and lists and dicts of them."""

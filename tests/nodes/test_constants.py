@@ -14,9 +14,10 @@ from support import ROOT, assert_same, need
 from torch.nn.functional import cross_entropy
 
 import airfed
-from airfed.nodes.tasks import datasets
-from airfed.orchestrator import loading, storage
-from airfed.phy import keyed, sources
+from airfed.core import rng, sources
+from airfed.orchestrator import loading
+from airfed.results import storage
+from airfed.tasks.learning import datasets
 
 MODELS = Path(__file__).with_name("models_with_constants.py")
 STORED = ROOT / "tests/stored/1/learning"
@@ -36,7 +37,7 @@ def scenario_of(model, **task):
 
 def as_built(reference):
     with torch.random.fork_rng():
-        torch.manual_seed(keyed.key(0, "model"))
+        torch.manual_seed(rng.key(0, "model"))
         return sources.load(reference)()
 
 
@@ -218,7 +219,7 @@ def test_keras_constants_stay_exact_and_are_not_sent(run, way):
     import keras
 
     result = run(scenario_of("keras_frozen"), WAYS[way])
-    keras.utils.set_random_seed(keyed.key(0, "model"))
+    keras.utils.set_random_seed(rng.key(0, "model"))
     model = sources.load(f"{MODELS}:keras_frozen")()
     model(np.zeros((2, 8, 8, 1), np.float32))
     saved = {int(name.partition(".")[0]): tensor for name, tensor in result.model.items()}

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 import airfed
-from airfed.nodes.tasks.table import read_table
+from airfed.tasks.vectors.csv_file import read_table
 
 IDEAL = {"rounds": 1, "scheme": "ideal"}
 

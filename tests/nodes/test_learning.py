@@ -16,9 +16,9 @@ from support import assert_same, need
 from torch.nn.functional import cross_entropy
 
 import airfed
-from airfed.nodes.tasks import datasets, models
-from airfed.nodes.tasks.partitions import Partition
 from airfed.orchestrator import loading
+from airfed.tasks.learning import datasets, models
+from airfed.tasks.learning.partitions import Partition
 
 LABELS = np.arange(2000) % 10
 

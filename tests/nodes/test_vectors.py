@@ -3,7 +3,7 @@ import pytest
 from support import vectors
 
 import airfed
-from airfed.nodes.tasks.table import read_table
+from airfed.tasks.vectors.csv_file import read_table
 
 VALUES = np.random.default_rng(0).uniform(0.5, 3, (3, 50))
 

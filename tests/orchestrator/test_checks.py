@@ -6,12 +6,12 @@ import pytest
 from support import command
 
 import airfed
+from airfed.core import rng
 from airfed.orchestrator import loading
 from airfed.orchestrator.expect import Expectation
-from airfed.orchestrator.sounding import Sounder
-from airfed.phy import keyed
+from airfed.orchestrator.link.sounding import Sounder
 from airfed.phy.channels import Channel
-from airfed.phy.impairments import Impairments
+from airfed.phy.impairments.chain import Impairments
 from airfed.phy.schemes import Scheme
 from airfed.phy.schemes.reed import Reed
 
@@ -33,10 +33,10 @@ def test_built_in_scenarios_cover_every_scheme_channel_and_impairment():
 
 @pytest.mark.parametrize("name", ["rayleigh", "blind", "awgn"])
 def test_a_noise_error_of_1_db_is_caught(monkeypatch, name):
-    honest = keyed.complex_normal
+    honest = rng.complex_normal
     if name == "awgn":
         monkeypatch.setattr(
-            keyed, "complex_normal", lambda shape, random, power: honest(shape, random, power * 10**0.1)
+            rng, "complex_normal", lambda shape, random, power: honest(shape, random, power * 10**0.1)
         )
     else:  # The emulator is wrong, while the theory still reads the scenario.
         opened = type(loading.load(name).channel).open

@@ -14,7 +14,7 @@ import yaml
 from support import AIRFED, alive, assert_same, command, need, pids, rounds_in, started, vectors, wait_for
 
 import airfed
-from airfed.orchestrator import calls
+from airfed.orchestrator.cluster import calls
 
 SCRIPTED = """
 import os, signal, time, airfed, torch

@@ -16,10 +16,10 @@ import zmq
 from support import AIRFED, ROOT, assert_same, command, free_port, need, rounds_in, started, wait_for
 
 import airfed
+from airfed.core import sources
 from airfed.nodes.transport import security, wire
-from airfed.orchestrator import calls
-from airfed.orchestrator.members import Member, Members, MemberState, RefusalError
-from airfed.phy import sources
+from airfed.orchestrator.cluster import calls
+from airfed.orchestrator.cluster.members import Member, Members, MemberState, RefusalError
 
 LONG = ("rayleigh", "--set", "devices=2", "--no-report", "--set")
 

@@ -73,9 +73,11 @@ class GreedyChannel(airfed.Channel.kinds["awgn"]):
 
 IMPATIENT = """
 from airfed.cli import main
-from airfed.orchestrator import calls, membership, network
+from airfed.orchestrator.cluster import calls
+from airfed.orchestrator.cluster import membership
+from airfed.orchestrator.cluster import processes
 
-calls.STALL = calls.REACH = membership.PARTITION = network.LONELY = 2
+calls.STALL = calls.REACH = membership.PARTITION = processes.LONELY = 2
 main()
 """
 """The command, with limits that a short pause exceeds."""

@@ -12,8 +12,8 @@ import psutil
 import pytest
 
 import airfed
-from airfed.nodes.tasks import datasets
-from airfed.nodes.tasks.partitions import Partition
+from airfed.tasks.learning import datasets
+from airfed.tasks.learning.partitions import Partition
 
 FREE = 100e6
 MOST_ALLOCATED = 10e6

@@ -7,8 +7,8 @@ from scipy import special, stats
 from support import assert_mean, decibels, error_db, gaussian, vectors
 
 from airfed.orchestrator import loading
-from airfed.phy.drift import Drift, Wander
 from airfed.phy.frame import Window
+from airfed.phy.impairments.drift import Drift, Wander
 from airfed.phy.ofdm import Ofdm
 from airfed.phy.stream import reader
 

@@ -9,9 +9,9 @@ from scipy import optimize
 from support import FLAT, assert_mean, assert_same, decibels, vectors
 
 import airfed
-from airfed.nodes.tasks.vectors import Vectors
-from airfed.orchestrator import storage
-from airfed.phy.schemes import policies
+from airfed.phy.schemes.power_control import policies
+from airfed.results import storage
+from airfed.tasks.vectors.task import Vectors
 
 PAPER = "papers/quantized-csi"
 

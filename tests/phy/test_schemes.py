@@ -7,8 +7,8 @@ from scipy import special, stats
 from support import FLAT, assert_mean, decibels, vectors
 
 import airfed
-from airfed.phy.library import sionna
 from airfed.phy.schemes import Scheme
+from airfed.phy.sionna_import import sionna
 
 RANDOM = np.random.default_rng
 

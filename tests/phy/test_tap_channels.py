@@ -5,9 +5,9 @@ from scipy import special, stats
 from support import assert_mean, decibels, error_db, gaussian, medium_of, payload, through
 
 import airfed
-from airfed.phy import keyed
+from airfed.core import rng
 from airfed.phy.frame import Frame, Window
-from airfed.phy.library import seeded, sionna
+from airfed.phy.sionna_import import seeded, sionna
 from airfed.phy.stream import reader
 
 RATE, CARRIER = 7.68e6, 3.5e9
@@ -33,7 +33,7 @@ def test_output_equals_sionnas_apply_time_channel(speed, limit):
     )
     reference = 0
     for device in range(2):
-        with seeded(keyed.key(0, "paths", device)):
+        with seeded(rng.key(0, "paths", device)):
             gains, delays = model(1, frame.length, RATE)
         taps = library.cir_to_time_channel(RATE, gains.cfloat(), delays.float(), lags[0], lags[-1])
         # Sionna's output starts at the earliest lag, and takes its taps by output sample.

@@ -7,8 +7,8 @@ from support import error_db, gaussian, payload
 
 from airfed.orchestrator import loading
 from airfed.phy.frame import Grid
-from airfed.phy.library import sionna
 from airfed.phy.ofdm import Ofdm
+from airfed.phy.sionna_import import sionna
 from airfed.phy.stream import reader
 
 

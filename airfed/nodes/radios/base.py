@@ -8,9 +8,9 @@ from typing import Any, ClassVar
 import msgspec
 from torch import Tensor
 
+from airfed.core.options import Part
 from airfed.nodes.transport.ports import Port
 from airfed.phy.frame import Window
-from airfed.phy.options import Part
 from airfed.phy.setup import Setup
 
 

@@ -10,13 +10,13 @@ import numpy as np
 import zmq
 from pydantic import Field
 
+from airfed.core import sources
+from airfed.core.errors import InputError
 from airfed.nodes.radios import tagged_stream
 from airfed.nodes.radios.base import Radio
 from airfed.nodes.radios.live import PATIENCE, LiveFrontEnd, LiveRadio
 from airfed.nodes.transport import security
 from airfed.nodes.transport.ports import Port
-from airfed.phy import sources
-from airfed.phy.errors import InputError
 from airfed.phy.frame import Window
 from airfed.phy.setup import Setup
 

@@ -9,13 +9,13 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
+from airfed.core import sources
+from airfed.core.errors import InputError
+from airfed.core.options import Options, suggest
 from airfed.nodes.radios.base import Radio, Status
 from airfed.nodes.radios.live import PATIENCE, LiveFrontEnd, LiveRadio
 from airfed.nodes.transport.ports import Port
-from airfed.phy import sources
-from airfed.phy.errors import InputError
 from airfed.phy.frame import Window
-from airfed.phy.options import Options, suggest
 from airfed.phy.setup import Setup
 
 ERRORS = {

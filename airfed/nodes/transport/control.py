@@ -6,10 +6,10 @@ import msgspec
 import zmq
 from zmq.utils.monitor import recv_monitor_message
 
+from airfed.core.errors import InputError
 from airfed.nodes.transport import addresses, wire
 from airfed.nodes.transport.ports import GLANCE_MS, BrokenStreamError, InterruptError
 from airfed.nodes.transport.wire import Activity
-from airfed.phy.errors import InputError
 
 Order = wire.Request | wire.Dismissal
 _Incoming = Order | wire.Probe | wire.GiveUp

@@ -11,14 +11,14 @@ from typing import Any
 import msgspec
 import zmq
 
+from airfed.core.errors import InputError, RunError
 from airfed.nodes import roles
-from airfed.nodes.parts import remote
+from airfed.nodes.config import remote
 from airfed.nodes.roles import Briefing
 from airfed.nodes.transport import addresses, lifeline, security, wire
 from airfed.nodes.transport.control import Control
 from airfed.nodes.transport.deadline import DeadlineTimer
 from airfed.nodes.transport.ports import LARGEST_FRAME, BrokenStreamError, InterruptError, SocketPort
-from airfed.phy.errors import InputError, RunError
 
 CONNECT_TIMEOUT_MS = 700
 """Trying anew finds a healed network sooner than TCP's own retries, which come ever more rarely."""

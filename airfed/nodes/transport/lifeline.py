@@ -11,9 +11,9 @@ from urllib.parse import urlsplit
 import zmq
 from zmq.utils.monitor import recv_monitor_message
 
+from airfed.core.errors import InputError
 from airfed.nodes.transport import addresses
 from airfed.nodes.transport.deadline import ignore_signals
-from airfed.phy.errors import InputError
 
 CLOSED = 4.0
 """Seconds for which a node tries again once its connection has been closed or refused."""

@@ -11,8 +11,8 @@ import zmq
 import zmq.auth
 from zmq.auth.thread import ThreadAuthenticator
 
+from airfed.core.errors import InputError
 from airfed.nodes.transport.addresses import is_loopback
-from airfed.phy.errors import InputError
 
 ROLES = ("emulator", "server", "device")
 

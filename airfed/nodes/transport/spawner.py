@@ -17,10 +17,10 @@ from collections import deque
 from pathlib import Path
 from typing import Any, NoReturn
 
+from airfed.core.errors import InputError, RunError
 from airfed.nodes import roles
-from airfed.nodes.parts import StationPart
+from airfed.nodes.config import StationPart
 from airfed.nodes.transport.host import Host
-from airfed.phy.errors import InputError, RunError
 
 GRACE = 2.0
 """Seconds that nodes get to close their radios before they are killed."""

@@ -9,10 +9,10 @@ import torch
 from pydantic import Field, model_validator
 from torch import Tensor
 
-from airfed.phy import keyed
-from airfed.phy.errors import InputError
+from airfed.core import rng
+from airfed.core.errors import InputError
+from airfed.core.options import BadKeyError, Options, Part, per_device
 from airfed.phy.frame import Block, Csi, Frame
-from airfed.phy.options import BadKeyError, Options, Part, per_device
 from airfed.phy.setup import Setup, State
 from airfed.phy.stream import Signal
 
@@ -34,7 +34,7 @@ class PathLoss(Options):
         if min(distances) <= 0:
             raise InputError(f"channel.path_loss.distances: {min(distances)} is not a distance; give metres above 0")
         return [
-            self.shadowing_db * torch.randn((), generator=keyed.generator(setup.seed, "shadowing", device)).item()
+            self.shadowing_db * torch.randn((), generator=rng.generator(setup.seed, "shadowing", device)).item()
             - 10 * self.exponent * math.log10(distance / self.reference)
             for device, distance in enumerate(distances)
         ]

@@ -5,11 +5,11 @@ from typing import Any, Literal
 
 import torch
 
-from airfed.phy import keyed
+from airfed.core import rng
 from airfed.phy.channels.moving import DOUBLE, SpreadChannel, line_array, replay
 from airfed.phy.channels.taps import Paths
-from airfed.phy.library import sionna
 from airfed.phy.setup import Setup
+from airfed.phy.sionna_import import sionna
 
 
 class Cdl(SpreadChannel):
@@ -24,7 +24,7 @@ class Cdl(SpreadChannel):
         arrays = line_array(1, carrier), line_array(setup.antennas, carrier)
 
         def angles(purpose: str) -> list[float]:
-            return [math.pi * keyed.uniform(setup.seed, purpose, device) for device in range(setup.devices)]
+            return [math.pi * rng.uniform(setup.seed, purpose, device) for device in range(setup.devices)]
 
         # The profile's angles and direct phase are fixed, so devices would fade alike without their own of each.
         def link(bearing: float, heading: float) -> Any:

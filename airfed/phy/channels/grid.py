@@ -8,11 +8,11 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from airfed.phy import keyed
+from airfed.core import rng
+from airfed.core.errors import InputError
 from airfed.phy.arrays import power_of
 from airfed.phy.channels.base import Channel, Medium, oracle_csi
-from airfed.phy.channels.fades import Fades
-from airfed.phy.errors import InputError
+from airfed.phy.channels.fading import Fades
 from airfed.phy.frame import Block, Csi, Frame
 from airfed.phy.setup import Setup
 from airfed.phy.stream import Signal
@@ -47,7 +47,7 @@ class GridChannel(Channel):
         magnitudes = (-torch.log((torch.arange(count) + 0.5) / count)).sqrt()
         golden_angle = math.pi * (3 - math.sqrt(5))
         points = torch.polar(magnitudes, golden_angle * torch.arange(count))
-        order = torch.randperm(count, generator=keyed.generator(0, "mean power"))
+        order = torch.randperm(count, generator=rng.generator(0, "mean power"))
         scatter = points[order].view(1, setup.antennas, draws, width)
         return torch.stack(
             [self.shape(scatter.clone(), (device,), setup).abs().square().mean() for device in range(setup.devices)]
@@ -80,7 +80,7 @@ class GridMedium(Medium):
         self, frame: Frame, bursts: Mapping[int, Signal], gains: Tensor, precoders: Tensor | None = None
     ) -> Iterator[tuple[Tensor, Tensor | None]]:
         setup, window, csi = self.setup, frame.window, oracle_csi(self.setup, frame)
-        random = keyed.generator(setup.seed, "noise", window.round, window.index, compute=setup.compute)
+        random = rng.generator(setup.seed, "noise", window.round, window.index, compute=setup.compute)
         gains = (gains * self.amplitudes).to(setup.compute)
         flat_precoders = precoders is None or precoders.shape[1] == 1
         precoders = None if precoders is None else precoders.to(setup.compute)
@@ -111,7 +111,7 @@ class GridMedium(Medium):
         for block, fades in self.fades.of_window(frame, self.state):
             shape = (self.setup.antennas, block.symbols, frame.ofdm.subcarriers)
             fades = fades.to(gains.device) * self.fades.select(gains, frame.senders(block.turn)).view(-1, 1, 1, 1)
-            received = keyed.complex_normal(shape, random, self.channel.noise)
+            received = rng.complex_normal(shape, random, self.channel.noise)
             for group, sent in self._sent(frame, block, bursts):
                 if shape[0] > 4 and fades.shape[2:] == (1, 1):
                     received.view(shape[0], -1).addmm_(fades[group, :, 0, 0].T, sent.flatten(1))
@@ -141,7 +141,7 @@ class GridMedium(Medium):
             shape = (antennas, block.symbols, frame.ofdm.subcarriers)
             own = self.fades.select(powers, frame.senders(block.turn))
             spread = torch.zeros(shape[1:], device=gains.device)
-            received = keyed.complex_normal(shape, random)
+            received = rng.complex_normal(shape, random)
             if frame.window.csi == "none":
                 for group, sent in self._sent(frame, block, bursts):
                     spread += (power_of(sent) * own[group, None, None]).sum(0)
@@ -157,7 +157,7 @@ class GridMedium(Medium):
                 spread += (power_of(sent - origin) * own[group, None, None]).sum(0)
                 moment += ((sent - origin) * own[group, None, None]).sum(0) / total
             spread.sub_(power_of(moment), alpha=total).clamp_(min=0).add_(self.channel.noise)
-            summed = keyed.complex_normal(shape, random, total)
+            summed = rng.complex_normal(shape, random, total)
             yield received.mul_(spread.sqrt_().to(torch.complex64)).addcmul_(summed, moment + origin), summed[None]
 
     def downlink(self, frame: Frame, burst: Signal) -> tuple[int, Tensor]:

@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from airfed.phy import array_files
+from airfed.core import array_files
+from airfed.core.errors import InputError
+from airfed.core.sources import File, locate
 from airfed.phy.channels.moving import MAX_TAPS
 from airfed.phy.channels.taps import SINC_TAIL, Paths, TapChannel
-from airfed.phy.errors import InputError
 from airfed.phy.frame import Csi
 from airfed.phy.setup import Setup
-from airfed.phy.sources import File, locate
 
 GAIN_BYTES = 48
 """A gain as stored, as complex128, and once more when it is normalised."""

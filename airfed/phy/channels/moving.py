@@ -8,12 +8,12 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from airfed.phy import keyed
+from airfed.core import rng
+from airfed.core.errors import InputError
 from airfed.phy.channels.taps import KNOT_RADIANS, TapChannel
-from airfed.phy.errors import InputError
 from airfed.phy.frame import Csi
-from airfed.phy.library import frequencies_for, seeded, sionna
 from airfed.phy.setup import Setup
+from airfed.phy.sionna_import import frequencies_for, seeded, sionna
 
 LIGHT = 299_792_458.0
 DOUBLE = {"precision": "double", "device": "cpu"}
@@ -71,7 +71,7 @@ def replay(models: list[Any], seed: int) -> Callable[[Tensor], Tensor]:
     def gains(seconds: Tensor) -> Tensor:
         frequencies, links = frequencies_for(seconds), []
         for device, model in enumerate(models):
-            with seeded(keyed.key(seed, "paths", device)):
+            with seeded(rng.key(seed, "paths", device)):
                 links.append(model(1, len(frequencies), frequencies)[0][0, 0, :, 0, 0, :, 1:].to(torch.complex64))
         return torch.stack(links).permute(3, 0, 1, 2)
 

@@ -6,7 +6,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from airfed.phy import keyed
+from airfed.core import rng
 from airfed.phy.channels.grid import GridChannel
 from airfed.phy.setup import Setup
 
@@ -20,8 +20,8 @@ class Rician(GridChannel):
 
     def shape(self, scatter: Tensor, devices: tuple[int, ...], setup: Setup) -> Tensor:
         ratio = 10 ** (self.k_factor_db / 10)
-        phase = torch.tensor([keyed.uniform(setup.seed, "direct phase", device) for device in devices])
-        angle = torch.tensor([keyed.uniform(setup.seed, "direct angle", device) for device in devices]) * math.pi
+        phase = torch.tensor([rng.uniform(setup.seed, "direct phase", device) for device in devices])
+        angle = torch.tensor([rng.uniform(setup.seed, "direct angle", device) for device in devices]) * math.pi
         # Antennas stand in a line, half a wavelength apart.
         half_turns = phase.view(-1, 1) + angle.sin().view(-1, 1) * torch.arange(scatter.shape[1])
         direct = math.sqrt(ratio) * torch.exp(1j * math.pi * half_turns)

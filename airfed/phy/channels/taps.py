@@ -10,10 +10,10 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from airfed.phy import keyed
+from airfed.core import rng
+from airfed.core.errors import InputError
 from airfed.phy.arrays import power_of
 from airfed.phy.channels.base import Channel, Medium, oracle_csi
-from airfed.phy.errors import InputError
 from airfed.phy.filtering import convolve
 from airfed.phy.frame import Block, Csi, Frame
 from airfed.phy.setup import Setup
@@ -189,7 +189,7 @@ class TapMedium(Medium):
         self, frame: Frame, bursts: Mapping[int, Signal], gains: Tensor, precoders: Tensor | None = None
     ) -> Iterator[tuple[Tensor, Tensor | None]]:
         setup, window, csi = self.setup, frame.window, oracle_csi(self.setup, frame)
-        random = keyed.generator(setup.seed, "noise", window.round, window.index, compute=setup.compute)
+        random = rng.generator(setup.seed, "noise", window.round, window.index, compute=setup.compute)
         devices = list(window.devices)
 
         def taps(times: Tensor) -> Tensor:
@@ -198,7 +198,7 @@ class TapMedium(Medium):
         inputs = [bursts[device] for device in devices]
         budget = min(2**18, 2**22 // len(devices)) if setup.compute == "cpu" else 2**20
         for faded in convolve(inputs, taps, self.lags, frame.length, self.knot_spacing, setup.compute, budget):
-            yield keyed.complex_normal(faded.shape, random, self.channel.noise).add_(faded), None
+            yield rng.complex_normal(faded.shape, random, self.channel.noise).add_(faded), None
         if csi != "none":
             for block in frame.blocks(frame.block_symbols(len(devices) * setup.antennas, 2**21)):
                 own = self._response(frame, block) * gains[list(frame.senders(block.turn))].view(-1, 1, 1, 1)

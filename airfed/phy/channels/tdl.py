@@ -6,13 +6,13 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
+from airfed.core.errors import InputError
 from airfed.phy.channels.base import correlate
 from airfed.phy.channels.moving import DOUBLE, SpreadChannel, replay
 from airfed.phy.channels.taps import Paths
-from airfed.phy.errors import InputError
 from airfed.phy.frame import Csi
-from airfed.phy.library import sionna
 from airfed.phy.setup import Setup
+from airfed.phy.sionna_import import sionna
 
 
 class Tdl(SpreadChannel):

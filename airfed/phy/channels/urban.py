@@ -7,13 +7,13 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from airfed.phy import keyed
+from airfed.core import rng
+from airfed.core.errors import InputError
 from airfed.phy.channels.moving import DOUBLE, MovingChannel, line_array
 from airfed.phy.channels.taps import Paths
-from airfed.phy.errors import InputError
 from airfed.phy.frame import Csi
-from airfed.phy.library import frequencies_for, seeded, sionna
 from airfed.phy.setup import Setup
+from airfed.phy.sionna_import import frequencies_for, seeded, sionna
 
 
 class Urban(MovingChannel):
@@ -35,7 +35,7 @@ class Urban(MovingChannel):
         models = [self._drop(setup, device) for device in range(setup.devices)]
 
         def draw(device: int, seconds: Tensor) -> tuple[Tensor, Tensor]:
-            with seeded(keyed.key(setup.seed, "paths", device)):
+            with seeded(rng.key(setup.seed, "paths", device)):
                 gains, delays = models[device](len(seconds) + 1, frequencies_for(seconds))
             return gains[0, 0, :, 0, 0, :, 1:].permute(2, 0, 1), delays.flatten()
 
@@ -59,12 +59,12 @@ class Urban(MovingChannel):
         library, carrier = sionna().channel, setup.ofdm.carrier
         arrays = line_array(1, carrier), line_array(setup.antennas, carrier)
         kind, losses = library.tr38901.UMi if self.kind == "umi" else library.tr38901.UMa, not self.equal_links
-        with seeded(keyed.key(setup.seed, "drop", device)):
+        with seeded(rng.key(setup.seed, "drop", device)):
             model = kind(carrier, "low", *arrays, "uplink", losses, losses, **DOUBLE)
             place, station, facing, station_facing, _, indoors = library.gen_single_sector_topology(
                 1, 1, self.kind, indoor_probability=self.indoor_probability, **DOUBLE
             )
-            heading = math.pi * keyed.uniform(setup.seed, "heading", device)
+            heading = math.pi * rng.uniform(setup.seed, "heading", device)
             velocity = self.speed * torch.tensor([[[math.cos(heading), math.sin(heading), 0.0]]], dtype=torch.float64)
             # Upright antennas at both ends lose nothing to polarisation.
             upright = torch.tensor([1.0, 0.0, 0.0])

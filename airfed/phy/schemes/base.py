@@ -9,12 +9,12 @@ from typing import Any, ClassVar, get_args
 import torch
 from torch import Tensor
 
-from airfed.phy import keyed
+from airfed.core import rng
+from airfed.core.errors import InputError, RunError
+from airfed.core.options import Part, suggest
 from airfed.phy.arrays import energy_of
 from airfed.phy.channels import Channel
-from airfed.phy.errors import InputError, RunError
 from airfed.phy.frame import Csi
-from airfed.phy.options import Part, suggest
 from airfed.phy.setup import Prior, Setup, State
 
 Report = dict[str, float]
@@ -61,7 +61,7 @@ class DeviceView:
 
     def generator(self, purpose: str) -> torch.Generator:
         """Randomness of this device and round."""
-        return keyed.generator(self.setup.seed, purpose, self.round, self.device)
+        return rng.generator(self.setup.seed, purpose, self.round, self.device)
 
 
 @dataclass(slots=True)
@@ -101,7 +101,7 @@ class ServerView:
 
     def generator(self, purpose: str) -> torch.Generator:
         """Randomness of this round."""
-        return keyed.generator(self.setup.seed, purpose, self.round)
+        return rng.generator(self.setup.seed, purpose, self.round)
 
 
 @dataclass(slots=True)

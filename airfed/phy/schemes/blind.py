@@ -8,14 +8,14 @@ import torch
 from pydantic import Field, model_validator
 from torch import Tensor
 
-from airfed.phy import keyed
+from airfed.core import rng
+from airfed.core.errors import InputError
+from airfed.core.options import BadKeyError
 from airfed.phy.arrays import energy_of, pack, power_of, unpack
 from airfed.phy.channels import Channel
 from airfed.phy.channels.awgn import Awgn
 from airfed.phy.channels.rayleigh import Rayleigh
-from airfed.phy.errors import InputError
 from airfed.phy.frame import Csi
-from airfed.phy.options import BadKeyError
 from airfed.phy.schemes.base import DeviceView, Plan, Progress, Report, Scheme, ServerView, Tables, Truth
 from airfed.phy.setup import Setup
 
@@ -93,7 +93,7 @@ class Blind(Scheme):
         if "dither" not in view.tables:
             return amplitudes if (amplitudes != 1).any() else None
         senders, subcarriers = len(view.devices), view.setup.ofdm.subcarriers
-        return amplitudes * keyed.phasors(senders * subcarriers, view.generator("dither")).view(senders, subcarriers)
+        return amplitudes * rng.phasors(senders * subcarriers, view.generator("dither")).view(senders, subcarriers)
 
     def encode(self, values: Tensor, view: DeviceView) -> Tensor:
         gain = view.plan["alpha"] * view.senders if view.plan["alpha"] < math.inf else 0.0
@@ -106,7 +106,7 @@ class Blind(Scheme):
         if alpha == math.inf:
             return torch.zeros(view.length)
         if self.csi_error:
-            channel = channel + keyed.complex_normal(channel.shape, view.generator("csi error"), self.csi_error)
+            channel = channel + rng.complex_normal(channel.shape, view.generator("csi error"), self.csi_error)
         if self.combiner == "lmmse":
             return unpack(self._lmmse(grid[:, 0], channel[:, :, 0], view), view.length) / alpha
         # In pieces, so that many antennas stay in cache.

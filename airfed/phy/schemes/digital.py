@@ -8,13 +8,13 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from airfed.phy import keyed
+from airfed.core import rng
+from airfed.core.threads import in_order
 from airfed.phy.arrays import power_of
 from airfed.phy.frame import Csi
-from airfed.phy.library import sionna
-from airfed.phy.parallel import in_order
 from airfed.phy.schemes.base import DeviceView, Plan, Report, Scheme, ServerView
 from airfed.phy.setup import Setup
+from airfed.phy.sionna_import import sionna
 
 CRC_BITS = 24
 BITS_PER_SYMBOL = {"qpsk": 2, "16qam": 4, "64qam": 6, "256qam": 8}
@@ -75,7 +75,7 @@ class Digital(Scheme):
     def _blocks(self, length: int) -> tuple[int, int, Code, Tensor]:
         """Blocks, values in each, their code, and the whitening bits that make all symbols equally likely."""
         blocks, values, information, coded = self._sizes(length)
-        whitening = torch.randint(2, (blocks, values * self.quantizer_bits), generator=keyed.generator(0, "whitening"))
+        whitening = torch.randint(2, (blocks, values * self.quantizer_bits), generator=rng.generator(0, "whitening"))
         return blocks, values, _code(information, coded, BITS_PER_SYMBOL[self.modulation]), whitening
 
     def shape(self, setup: Setup, length: int) -> tuple[int, int]:

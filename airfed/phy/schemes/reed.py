@@ -7,10 +7,10 @@ import torch
 from pydantic import Field, model_validator
 from torch import Tensor
 
-from airfed.phy import keyed
+from airfed.core import rng
+from airfed.core.options import BadKeyError
 from airfed.phy.arrays import energy_of, power_of
 from airfed.phy.channels.rayleigh import Rayleigh
-from airfed.phy.options import BadKeyError
 from airfed.phy.schemes.base import DeviceView, Plan, Report, Scheme, ServerView, Truth
 from airfed.phy.setup import Setup
 
@@ -55,7 +55,7 @@ class Reed(Scheme):
         if not self.dither:
             return amplitudes.view(1, -1).expand(self.chips, -1)
         # A device uses one element of a pair, so the pair can share a phase.
-        phases = keyed.phasors(self.chips * len(values), view.generator("dither"))
+        phases = rng.phasors(self.chips * len(values), view.generator("dither"))
         return (phases.view(self.chips, 1, -1) * amplitudes).view(self.chips, -1)
 
     def decode(self, grid: Tensor, view: ServerView) -> Tensor:

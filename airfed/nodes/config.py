@@ -1,0 +1,51 @@
+"""The parts of a scenario that nodes are given. Stations are never told the channel."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Annotated, Any, TypeVar
+
+from airfed.core.options import AnyKind, by_kind
+from airfed.nodes.radios import FrontEnd
+from airfed.nodes.radios.emulated import Emulated
+from airfed.phy.channels import Channel
+from airfed.phy.channels.rayleigh import Rayleigh
+from airfed.phy.impairments.chain import Impairments
+from airfed.phy.impairments.drift import Drift
+from airfed.phy.schemes import Scheme
+from airfed.phy.schemes.reed import Reed
+from airfed.phy.setup import Prior, Setup
+from airfed.tasks import Task
+from airfed.tasks.learning.task import Learning
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def remote(method: F) -> F:
+    """Let the orchestrator call a method. Its arguments are checked against their annotations."""
+    method.remote = True  # type: ignore[attr-defined]
+    return method
+
+
+class StationPart(Setup):
+    """For the devices and the server."""
+
+    task: Annotated[AnyKind[Task], by_kind(Task)] = Learning()
+    scheme: Annotated[AnyKind[Scheme], by_kind(Scheme)] = Reed()
+    radio: Annotated[AnyKind[FrontEnd], by_kind(FrontEnd)] = Emulated()
+    record: list[str] = []
+    """Nodes whose samples are saved as SigMF: `server`, `devices`, or names like `device-3`."""
+
+    @cached_property
+    def prior(self) -> Prior | None:
+        return self.task.prior()
+
+    def records(self, name: str) -> bool:
+        return name in self.record or ("devices" in self.record and name != "server")
+
+
+class EmulatorPart(Setup):
+    """For the emulator."""
+
+    channel: Annotated[AnyKind[Channel], by_kind(Channel)] = Rayleigh()
+    impairments: Impairments = Impairments()
+    drift: Drift = Drift()

@@ -1,0 +1,1 @@
+"""Starting the nodes, calling them, and knowing which are alive."""

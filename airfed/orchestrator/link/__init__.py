@@ -1,0 +1,1 @@
+"""A round's use of the air, from beacon to payload."""

@@ -1,0 +1,1 @@
+"""What real radios do to samples."""

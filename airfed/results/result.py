@@ -1,0 +1,151 @@
+"""Reading the folder of a run or of a sweep."""
+
+import json
+import os
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.torch
+from torch import Tensor
+
+from airfed.core.errors import InputError
+from airfed.orchestrator.expect import Verdict
+from airfed.orchestrator.loading import parse
+from airfed.results import csv_files, storage
+
+FORMAT = 1
+
+
+class Result:
+    """A run's folder. Its files are read when they are first asked for."""
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self.folder = Path(folder).resolve()
+        self.described = _described(self.folder / "run.json")
+
+    def __repr__(self) -> str:
+        return f"Result({str(self.folder)!r}, {self.status}, {self.summary['rounds']} rounds)"
+
+    @property
+    def status(self) -> str:
+        """``finished``, ``failed``, ``interrupted``, or ``running``, which a killed run also keeps."""
+        return self.described["status"]
+
+    @property
+    def summary(self) -> dict[str, float]:
+        """The final accuracy and loss, and the mean over the rounds of every other metric.
+
+        ``nmse`` is the total error over the total signal.
+        """
+        return self.described["summary"]
+
+    def shows(self, metric: str) -> bool:
+        """Whether a metric says something about this run. Errors of signs cannot stand beside errors of values."""
+        return metric in self.metrics and not (metric in ("mse", "nmse") and "sign_errors" in self.metrics)
+
+    @property
+    def own_columns(self) -> list[str]:
+        """The metrics that the scheme declares. They stand between the task's and the costs."""
+        names = list(self.metrics)
+        between = names[names.index("participants") + 1 : names.index("energy")] if names else []
+        return [name for name in between if name not in ("accuracy", "loss", "sign_errors")]
+
+    @property
+    def verdicts(self) -> list[Verdict]:
+        return [Verdict(**verdict) for verdict in self.described.get("verdicts", ())]
+
+    @property
+    def passed(self) -> bool:
+        """Whether the run finished and met all that its scenario expects."""
+        return self.status == "finished" and all(verdict.passed for verdict in self.verdicts)
+
+    @cached_property
+    def scenario(self) -> dict[str, Any]:
+        """Every key as plain data. Reading it runs none of the code that it names."""
+        return parse((self.folder / "scenario.yaml").read_bytes(), str(self.folder / "scenario.yaml"))
+
+    @cached_property
+    def metrics(self) -> dict[str, np.ndarray]:
+        """Each column of ``metrics.csv``; a missing value is NaN."""
+        return csv_files.read_metrics(self.folder / "metrics.csv")
+
+    @cached_property
+    def events(self) -> list[dict[str, str]]:
+        return csv_files.read_rows(self.folder / "events.csv")
+
+    @property
+    def estimates(self) -> np.ndarray:
+        """For ``vectors``: ``[rounds, d]``."""
+        return np.load(self.folder / "estimates.npy")
+
+    @property
+    def devices(self) -> np.ndarray:
+        """``[rounds, devices, 3]``: payload energy, true link power and calibrated link power."""
+        return np.load(self.folder / "devices.npy")
+
+    @property
+    def spent_energy(self) -> np.ndarray:
+        """Each round's payload energy, averaged over all devices. ``energy`` counts only those that took part."""
+        return self.metrics["energy"] * self.metrics["participants"] / self.scenario["devices"]
+
+    @property
+    def model(self) -> dict[str, Tensor]:
+        """For ``learning``: the final model's tensors by name."""
+        return safetensors.torch.load_file(self.folder / "model.safetensors")
+
+
+@dataclass
+class Point:
+    """One run of a sweep."""
+
+    labels: dict[str, Any]
+    seed: int
+    folder: str
+    error: str = ""
+
+
+class Sweep:
+    """A sweep's folder."""
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self.folder = Path(folder).resolve()
+        self.points = [Point(**point) for point in _described(self.folder / "sweep.json")["points"]]
+
+    @staticmethod
+    def write(folder: Path, points: list[Point]) -> None:
+        described = {"format": FORMAT, "points": [asdict(point) for point in points]}
+        storage.replace(folder / "sweep.json", json.dumps(described, indent=1, default=str).encode())
+
+    @property
+    def failed(self) -> list[Point]:
+        return [point for point in self.points if point.error]
+
+    @cached_property
+    def runs(self) -> list[tuple[dict[str, Any], Result]]:
+        """The labels and result of each run that finished."""
+        return [(point.labels, Result(self.folder / point.folder)) for point in self.points if not point.error]
+
+    def results(self, labels: Mapping[str, Any]) -> list[Result]:
+        """The finished runs that have these labels, in the order of their seeds."""
+        return [result for own, result in self.runs if all(own.get(key) == value for key, value in labels.items())]
+
+
+def events_of(results: list[Result]) -> str:
+    """What happened in some runs, and how often."""
+    counts = sum((Counter(result.described["events"]) for result in results), Counter[str]())
+    return ", ".join(f"{event} ({count})" for event, count in counts.items())
+
+
+def _described(path: Path) -> dict[str, Any]:
+    try:
+        described = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path.parent} is not a result folder: it has no readable {path.name}") from error
+    if described.get("format") != FORMAT:
+        raise InputError(f"{path} has format {described.get('format')}, and this airfed reads {FORMAT}")
+    return described

@@ -1,0 +1,1 @@
+"""Many runs: checks, sweeps and the papers."""

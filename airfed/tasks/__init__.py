@@ -1,0 +1,7 @@
+"""What devices compute. Importing a task here makes its kind known."""
+
+from airfed.tasks.base import Task
+from airfed.tasks.learning.task import Learning
+from airfed.tasks.vectors.task import Vectors
+
+__all__ = ["Learning", "Task", "Vectors"]

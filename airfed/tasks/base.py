@@ -1,0 +1,70 @@
+"""The interface of a task."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import ClassVar
+
+from torch import Tensor
+
+from airfed.core.options import Part
+from airfed.phy.setup import Prior, Setup, State
+
+Worker = Callable[[int, Tensor | None], Tensor]
+"""A device's side: takes the round and the broadcast model, and gives the vector to aggregate."""
+
+
+class Aggregator:
+    """The server's side of a task."""
+
+    def apply(self, round_: int, estimate: Tensor | None, last: bool) -> dict[str, float]:
+        """Use the round's estimate, if it has one, and give the task's columns."""
+        return {}
+
+    def state(self) -> State:
+        """What to checkpoint. Its ``model``, if there is one, is broadcast before the next round."""
+        return {}
+
+    def restore(self, state: State) -> None:
+        """Go back to a `state`; an empty one is the start."""
+
+
+class Task(Part):
+    """Where the devices' vectors come from, and what their weighted mean is for."""
+
+    family: ClassVar[str] = "task"
+    default_kind: ClassVar[str] = "learning"
+    columns: ClassVar[tuple[str, ...]] = ()
+    keeps_estimates: ClassVar[bool] = False
+
+    def defaults(self) -> dict[str, int]:
+        """Top-level keys that follow from the task's files, unless the scenario gives them."""
+        return {}
+
+    def preload(self) -> None:
+        """Read what is slow to read. Local nodes are forked after this, and so share it."""
+
+    @abstractmethod
+    def survey(self, setup: Setup, rounds: int, signs: bool) -> tuple[int, list[float]]:
+        """Check the task's input, and give the vectors' length and each device's weight, in any unit."""
+
+    @abstractmethod
+    def worker(self, setup: Setup, device: int) -> Worker: ...
+
+    def prior(self) -> Prior | None:
+        """The distribution of what the workers give, if the task's keys state one."""
+        return None
+
+    def aggregator(self, setup: Setup, signs: bool) -> Aggregator:
+        return Aggregator()
+
+    def result(self, setup: Setup, mean: Tensor) -> Tensor:
+        """What the user asked for, given the weighted mean."""
+        return mean
+
+    def gain(self, setup: Setup) -> float:
+        """The factor that `result` applies, or NaN if it is not linear."""
+        return 1.0
+
+    def export(self, setup: Setup, model: Tensor) -> dict[str, Tensor]:
+        """The model's tensors by name."""
+        return {}

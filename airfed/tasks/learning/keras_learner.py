@@ -1,0 +1,92 @@
+"""A Keras model on TensorFlow, behind the interface that the learning task trains."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+import torch
+from torch import Tensor
+
+from airfed.tasks.learning.layout import SMALLEST_VARIANCE, Layout, Segment, Weight
+from airfed.tasks.learning.learner import Network
+
+
+@dataclass(eq=False)
+class KerasWeight(Weight):
+    variable: Any
+
+    def read(self) -> Tensor:
+        return torch.from_numpy(np.asarray(self.variable.numpy()))
+
+    def write(self, value: Tensor) -> None:
+        self.variable.assign(value.numpy())
+
+    def logarithm(self) -> Tensor:
+        """NumPy's, whose last bit differs from PyTorch's and is the one that stored runs have."""
+        return torch.from_numpy(np.asarray(np.log(self.variable.numpy().clip(SMALLEST_VARIANCE))))
+
+
+class KerasNetwork(Network):
+    """The model returns logits. It gets images channels-last, as Keras expects."""
+
+    def __init__(self, build: Callable[[], Any], key: int, sample: Tensor) -> None:
+        keras.utils.set_random_seed(key)
+        self.model = build()
+        self.model(_arrange(sample))
+        names = {id(variable): _name(index, variable) for index, variable in enumerate(self.model.weights)}
+        self.trained = {names[id(variable)]: variable for variable in self.model.trainable_weights}
+        others = {names[id(v)]: v for v in self.model.non_trainable_weights if "float" in v.dtype}
+        weights: list[Weight] = [
+            KerasWeight(name, name in self.trained, variable.name == "moving_variance", variable)
+            for name, variable in (self.trained | others).items()
+        ]
+        former = [Segment(weight.name, weight.read().shape, weight.trainable) for weight in weights]
+        super().__init__(weights, Layout(tuple(former)))
+        self.seeds = [variable for variable in self.model.variables if "seed_generator" in variable.path]
+        self._gradients = tf.function(self._trace_gradients, reduce_retracing=True)
+        self._step = tf.function(self._trace_step, reduce_retracing=True)
+
+    def reseed(self, key: int) -> None:
+        for index, state in enumerate(self.seeds):
+            state.assign([(key + index) % 2**31, 0])
+
+    def _trace_gradients(self, inputs: Any, labels: Any) -> Any:
+        with tf.GradientTape() as tape:
+            logits = self.model(inputs, training=True)
+            loss = tf.reduce_mean(keras.losses.sparse_categorical_crossentropy(labels, logits, from_logits=True))
+        parts = zip(self.trained, tape.gradient(loss, list(self.trained.values())), strict=True)
+        gradients = {name: tf.convert_to_tensor(part) for name, part in parts if part is not None}
+        self.reached.update(gradients)  # Once for each trace is enough: a graph holds all its branches.
+        return gradients
+
+    def _trace_step(self, inputs: Any, labels: Any, lr: Any) -> None:
+        for name, gradient in self._trace_gradients(inputs, labels).items():
+            self.trained[name].assign_sub(lr * gradient)
+
+    def gradients(self, inputs: Tensor, labels: Tensor) -> dict[str, Tensor]:
+        gradients = self._gradients(_arrange(inputs), labels.cpu().numpy())
+        return {name: torch.from_numpy(np.asarray(part.numpy())) for name, part in gradients.items()}
+
+    def step(self, inputs: Tensor, labels: Tensor, lr: float) -> None:
+        self._step(_arrange(inputs), labels.cpu().numpy(), np.array(lr, np.float32))
+
+    def logits(self, inputs: Tensor) -> Tensor:
+        batches = [self.model(_arrange(batch), training=False).numpy() for batch in inputs.split(1024)]
+        return torch.from_numpy(np.concatenate(batches)).to(inputs.device)
+
+    def named(self) -> dict[str, Tensor]:
+        return {_name(index, weight): torch.tensor(weight.numpy()) for index, weight in enumerate(self.model.weights)}
+
+
+def _name(index: int, variable: Any) -> str:
+    """Numbered in the order of ``model.weights``, since Keras's own numbers change with every model that is built."""
+    name = re.sub(r"^variable_\d+$", "variable", variable.name)
+    return f"{index}.{name}"
+
+
+def _arrange(inputs: Tensor) -> np.ndarray:
+    return (inputs.permute(0, 2, 3, 1) if inputs.ndim == 4 else inputs).cpu().numpy()

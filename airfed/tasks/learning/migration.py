@@ -1,0 +1,48 @@
+"""Opening checkpoints of airfed 0.1, whose vector held every trainable parameter and stored buffer, changing or not."""
+
+import warnings
+
+import torch
+from torch import Tensor
+
+from airfed.core.errors import InputError
+from airfed.phy.setup import State
+from airfed.tasks.learning.layout import Layout
+from airfed.tasks.learning.learner import Network
+
+
+def model(stored: Tensor, network: Network, initial: Tensor) -> Tensor:
+    """The vector in the network's layout. Constants lose the channel errors that they had gathered."""
+    if len(stored) != network.former_layout.length:
+        raise InputError(
+            f"task.model: the checkpoint holds {len(stored)} values, which do not fit this model; "
+            "restore the model that it was made with, or choose another --out"
+        )
+    if dropped := [name for name in network.former_layout.names if name not in network.layout.names]:
+        warnings.warn(
+            f"the checkpoint is from airfed 0.1, which also sent what training does not change; "
+            f"these are back at their first values: {', '.join(dropped)}",
+            stacklevel=2,
+        )
+    return _rearranged(stored, network.former_layout, network.layout, initial)
+
+
+def optimizer(stored: State, network: Network) -> State:
+    """The server's optimiser, with whatever has a value for each parameter in the network's layout."""
+    old = network.former_layout.trained
+    new = network.layout.trained
+    state = dict(stored)
+    for key, value in stored.items():
+        if isinstance(value, Tensor) and value.shape == (old.length,):
+            state[key] = _rearranged(value, old, new, value.new_zeros(new.length))
+    return state
+
+
+def _rearranged(vector: Tensor, old: Layout, new: Layout, missing: Tensor) -> Tensor:
+    """``missing`` has the new layout, and supplies the tensors that the old one lacks."""
+    stored = old.split(vector)
+    parts = new.split(missing)
+    for segment in new.segments:
+        if segment.name in stored:
+            parts[segment.name] = segment.pick(stored[segment.name])
+    return torch.cat(list(parts.values()))

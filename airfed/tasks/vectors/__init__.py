@@ -1,0 +1,1 @@
+"""Aggregating given numbers."""

@@ -1,0 +1,217 @@
+"""Aggregating given numbers: sensor readings, or any vectors."""
+
+import math
+from dataclasses import fields
+from functools import lru_cache
+from pathlib import Path
+from typing import ClassVar, Literal, Self
+
+import numpy as np
+import torch
+from pydantic import Field, PositiveInt, model_validator
+from torch import Tensor
+
+from airfed.core import array_files, rng
+from airfed.core.errors import InputError
+from airfed.core.options import BadKeyError, per_device
+from airfed.core.sources import File, locate
+from airfed.phy.setup import Prior, Setup
+from airfed.tasks.base import Task, Worker
+from airfed.tasks.vectors.csv_file import NO_KEYS, CsvKeys, read_table
+
+CSV_SUFFIXES = (".csv", ".tsv", ".txt")
+LARGEST = 1e30
+QUADRATURE_POINTS = 16
+"""They lie within the ±7 standard deviations for which the function is checked."""
+
+
+class Vectors(Task):
+    """Devices hold vectors, and the server wants a function of them, value by value."""
+
+    kind: str = "vectors"
+    keeps_estimates: ClassVar[bool] = True
+
+    file: File | None = None
+    """An `.npy` of `[devices, d]` or `[rounds, devices, d]`, or a CSV file with one row per device."""
+    delimiter: Literal["auto", "comma", "semicolon", "tab"] = "auto"
+    """What parts a CSV file's values."""
+    decimal: Literal["auto", "point", "comma"] = "auto"
+    """A CSV file's decimal mark. Stating it also allows thousands separators."""
+    skip_lines: list[PositiveInt] = []
+    """Lines of a CSV file that are no device's, such as numeric headings or totals. The first line is 1."""
+    keep_lines: list[PositiveInt] = []
+    """Lines that are devices', though they look like headings or totals."""
+    skip_columns: list[PositiveInt] = []
+    """Columns of a CSV file that hold no values, such as row numbers, notes or totals. The first column is 1."""
+    keep_columns: list[PositiveInt] = []
+    """Columns that hold values, though they look like row numbers or totals."""
+    length: int = Field(1000, ge=1)
+    """Without a file: how many Gaussian readings each device takes in a round."""
+    mean: float = Field(0.0, ge=-LARGEST, le=LARGEST)
+    """Of the readings."""
+    std: float = Field(1.0, ge=0, le=LARGEST)
+    """Of the readings."""
+    function: Literal["mean", "weighted-sum", "geometric-mean", "rms", "polynomial"] = "mean"
+    """What the server wants. `polynomial` is the weighted sum of a polynomial of each value."""
+    weights: list[float] | None = None
+    """One per device; 1 by default. The means normalise them, and the sums allow negative ones."""
+    coefficients: list[float] | None = Field(None, min_length=1)
+    """Of the polynomial, from the constant term up."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if (self.function == "polynomial") != (self.coefficients is not None):
+            raise BadKeyError("coefficients", "they go with function: polynomial; give both or neither")
+        if self.weights is not None and not any(self.weights):
+            raise BadKeyError("weights", "all are zero; give at least one device a weight")
+        if self.weights and min(self.weights) < 0 and not self._is_sum:
+            raise BadKeyError("weights", f"a mean has no negative weight like {min(self.weights):g}; use weighted-sum")
+        return self
+
+    @model_validator(mode="after")
+    def _csv_keys_apply(self) -> Self:
+        keys = self._csv_keys
+        if self.file is None or self.file.suffix.lower() not in CSV_SUFFIXES:
+            for key in (field.name for field in fields(CsvKeys)):
+                if getattr(keys, key) != getattr(NO_KEYS, key):
+                    raise BadKeyError(key, f"{getattr(self, key)} is for a CSV file; give one as file, or remove this")
+        if both := keys.skip_lines & keys.keep_lines:
+            raise BadKeyError("keep_lines", f"{min(both)} is in skip_lines too; take it out of one")
+        if both := keys.skip_columns & keys.keep_columns:
+            raise BadKeyError("keep_columns", f"{min(both)} is in skip_columns too; take it out of one")
+        return self
+
+    @property
+    def _csv_keys(self) -> CsvKeys:
+        return CsvKeys(
+            delimiter=self.delimiter,
+            decimal=self.decimal,
+            skip_lines=frozenset(self.skip_lines),
+            keep_lines=frozenset(self.keep_lines),
+            skip_columns=frozenset(self.skip_columns),
+            keep_columns=frozenset(self.keep_columns),
+        )
+
+    @property
+    def _is_sum(self) -> bool:
+        return self.function in ("weighted-sum", "polynomial")
+
+    def _stored(self) -> np.ndarray:
+        assert self.file
+        path = locate(self.file)
+        return _read(path, path.stat().st_mtime_ns, self._csv_keys)
+
+    def defaults(self) -> dict[str, int]:
+        if self.file is None:
+            return {}
+        shape = self._stored().shape
+        return {"devices": shape[-2]} | ({"rounds": shape[0]} if len(shape) == 3 else {})
+
+    def preload(self) -> None:
+        self.defaults()
+
+    def survey(self, setup: Setup, rounds: int, signs: bool) -> tuple[int, list[float]]:
+        weights = [abs(weight) for weight in per_device(self.weights or 1.0, setup.devices, "task.weights")]
+        if signs and self.function != "mean":
+            raise InputError(f"task.function: {self.function} needs a linear scheme, and this one returns only signs")
+        if self.file is None:
+            self._check_range(self.mean - 7 * self.std, self.mean + 7 * self.std, "task.mean ± 7·task.std")
+            return self.length, weights
+        stored = self._stored()
+        if stored.shape[-2] != setup.devices:
+            raise InputError(
+                f"devices: {setup.devices}, but {self.file} has {stored.shape[-2]} rows; give it one row per device, "
+                "or leave a CSV file's other lines out with task.skip_lines"
+            )
+        if stored.ndim == 3 and len(stored) < rounds:
+            raise InputError(f"rounds: {rounds}, but {self.file} holds only {len(stored)}; lower it")
+        self._check_values(stored)
+        return stored.shape[-1], weights
+
+    def _check_values(self, stored: np.ndarray) -> None:
+        low, high = float(stored.min()), float(stored.max())
+        if not (abs(low) <= LARGEST and abs(high) <= LARGEST):
+            place = np.argwhere(~(abs(stored) <= LARGEST))[0]
+            value = stored[tuple(place)]
+            raise InputError(f"{self.file}: {value} at {place.tolist()} is not finite, or is beyond ±{LARGEST:g}")
+        self._check_range(low, high, str(self.file))
+
+    def _check_range(self, low: float, high: float, origin: str) -> None:
+        if self.function == "geometric-mean" and low <= 0:
+            raise InputError(f"task.function: geometric-mean needs positive values, and {origin} reaches {low:g}")
+        if not self._before(torch.tensor([low, high], dtype=torch.float64), 0).abs().max() <= LARGEST:
+            raise InputError(f"task.function: {self.function} takes the values of {origin} beyond ±{LARGEST:g}")
+
+    def prior(self) -> Prior | None:
+        """The moments of what devices send for Gaussian readings, by Gauss-Hermite quadrature."""
+        if self.file is not None:
+            return None
+        nodes, masses = map(torch.from_numpy, np.polynomial.hermite_e.hermegauss(QUADRATURE_POINTS))
+        masses = masses / masses.sum()
+        readings = self.mean + self.std * nodes
+        sent = torch.stack([self._before(readings, device) for device in range(len(self.weights or [1]))])
+        mean = (sent @ masses).mean()
+        variance = ((sent - mean).square() @ masses).mean()
+        return Prior(mean.item(), variance.sqrt().item())
+
+    def worker(self, setup: Setup, device: int) -> Worker:
+        if self.file is None:
+            length, mean, std, seed = self.length, self.mean, self.std, setup.seed
+
+            def measure(round_: int, model: Tensor | None) -> Tensor:
+                random = rng.generator(seed, "readings", round_, device)
+                return self._before(torch.empty(length).normal_(mean, std, generator=random), device)
+
+            return measure
+        stored = self._stored()
+
+        @lru_cache(maxsize=1)
+        def row(*index: int) -> Tensor:
+            return self._before(torch.from_numpy(stored[index].astype(np.float64)), device).float()
+
+        return lambda round_, model: row(device) if stored.ndim == 2 else row(round_ - 1, device)
+
+    def _before(self, values: Tensor, device: int) -> Tensor:
+        """What a device sends, so that `result` of the weighted mean is the function."""
+        match self.function:
+            case "geometric-mean":
+                return values.log()
+            case "rms":
+                return values.square()
+            case "polynomial":
+                powers = values[:, None] ** torch.arange(len(self.coefficients or ()))
+                values = powers @ torch.tensor(self.coefficients, dtype=values.dtype)
+        return -values if self.weights and self.weights[device] < 0 else values
+
+    def result(self, setup: Setup, mean: Tensor) -> Tensor:
+        match self.function:
+            case "geometric-mean":
+                return mean.exp()
+            case "rms":
+                return mean.clamp(min=0).sqrt()  # Of all possible mean squares, zero is nearest to a negative estimate.
+        return mean * self.gain(setup) if self._is_sum else mean
+
+    def gain(self, setup: Setup) -> float:
+        if self._is_sum:
+            return sum(map(abs, self.weights)) if self.weights else setup.devices
+        return 1.0 if self.function == "mean" else math.nan
+
+
+@lru_cache(maxsize=1)
+def _read(path: Path, modified: int, keys: CsvKeys) -> np.ndarray:
+    if path.suffix.lower() in CSV_SUFFIXES:
+        return read_table(path, keys)
+    try:
+        header = array_files.npy_header(path)
+        if header.dtype.kind == "c" or len(header.shape) not in (2, 3):
+            raise InputError(f"it holds {header}; it must be real numbers, [devices, d] or [rounds, devices, d]")
+        # The file is mapped, so only one round is in memory: as float64, and as the float32 that devices send.
+        one_round = math.prod(header.shape[-2:])
+        array_files.require_memory(12 * one_round, f"a round of {header}", "use fewer devices or values")
+        return np.lib.format.open_memmap(path, "r")
+    except InputError as error:
+        raise InputError(f"task.file: {path}: {error}") from error
+    except array_files.READ_ERRORS as error:
+        raise InputError(
+            f"task.file: {path} is not an .npy file of numbers, and its name does not end in .csv: {error}"
+        ) from error
