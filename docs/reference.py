@@ -3,7 +3,7 @@
 import json
 from typing import Literal, get_args, get_origin
 
-from airfed.core.options import Options, Part
+from airfed.core.options import Options, Component
 from airfed.orchestrator.scenario import Scenario
 
 INTRODUCTION = """# Scenario reference
@@ -41,7 +41,7 @@ def describe(model, title, skip=()):
             else f"`{json.dumps(field.get_default(call_default_factory=True), default=dict)}`"
         )
         if inner and isinstance(field.default, Options):
-            default = f"`{field.default.kind}`" if isinstance(field.default, Part) else ""
+            default = f"`{field.default.kind}`" if isinstance(field.default, Component) else ""
         text = " ".join((field.description or "See below.").split())
         if get_origin(field.annotation) is Literal and len(get_args(field.annotation)) > 1:
             text += f" One of {', '.join(f'`{choice}`' for choice in get_args(field.annotation))}."
@@ -50,7 +50,7 @@ def describe(model, title, skip=()):
     if rows:
         print("\n| Key | Default | Meaning |\n| --- | --- | --- |", *rows, sep="\n")
     for section, path in nested:
-        if not issubclass(section, Part):
+        if not issubclass(section, Component):
             if not issubclass(model, section):
                 describe(section, path)
         elif not issubclass(model, section):

@@ -259,7 +259,7 @@ def keys(folder: Annotated[Path, Argument(metavar="DIR")]) -> None:
 def list_() -> None:
     """List the built-in scenarios, schemes, channels and radios."""
     from airfed.cli import terminal
-    from airfed.core.options import Part
+    from airfed.core.options import Component
     from airfed.orchestrator import loading
 
     described = {
@@ -267,7 +267,7 @@ def list_() -> None:
     }
     terminal.table(("Scenario", ""), described.items())
     for name in ("scheme", "channel", "task", "radio"):
-        family = Part.families[name]
+        family = Component.families[name]
         kinds = {kind: member.__doc__.partition("\n")[0] for kind, member in family.kinds.items()} | family.installed()
         terminal.console.print()
         terminal.table((name.capitalize(), ""), kinds.items())

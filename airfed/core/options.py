@@ -72,10 +72,10 @@ class Options(BaseModel):
         return tidy
 
 
-class Part(Options):
+class Component(Options):
     """A member of a family, such as a scheme. Giving ``kind`` a default is all it takes to add a built-in one."""
 
-    families: ClassVar[dict[str, type["Part"]]] = {}
+    families: ClassVar[dict[str, type["Component"]]] = {}
     family: ClassVar[str]
     default_kind: ClassVar[str]
     kinds: ClassVar[dict[str, Any]]
@@ -87,7 +87,7 @@ class Part(Options):
         super().__pydantic_init_subclass__(**kwargs)
         if "family" in vars(cls):
             cls.kinds = {}
-            Part.families[cls.family] = cls
+            Component.families[cls.family] = cls
         if cls.__module__.startswith("airfed.") and (kind := cls.model_fields["kind"].default):
             cls.kinds.setdefault(kind, cls)
 
@@ -120,10 +120,10 @@ class Part(Options):
         return cls.find(kind).model_validate({"kind": kind if ":" in kind else kind.lower(), **rest})
 
 
-P = TypeVar("P", bound=Part)
+P = TypeVar("P", bound=Component)
 AnyKind = Annotated[P, SerializeAsAny()]
 """Keeps a member's own keys when a scenario is written out."""
 
 
-def by_kind(family: type[Part]) -> BeforeValidator:
+def by_kind(family: type[Component]) -> BeforeValidator:
     return BeforeValidator(family.choose)

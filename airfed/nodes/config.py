@@ -26,7 +26,7 @@ def remote(method: F) -> F:
     return method
 
 
-class StationPart(Setup):
+class StationConfig(Setup):
     """For the devices and the server."""
 
     task: Annotated[AnyKind[Task], by_kind(Task)] = Learning()
@@ -43,7 +43,7 @@ class StationPart(Setup):
         return name in self.record or ("devices" in self.record and name != "server")
 
 
-class EmulatorPart(Setup):
+class EmulatorConfig(Setup):
     """For the emulator."""
 
     channel: Annotated[AnyKind[Channel], by_kind(Channel)] = Rayleigh()

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from airfed.core.errors import RunError
-from airfed.nodes.config import StationPart, remote
+from airfed.nodes.config import StationConfig, remote
 from airfed.nodes.radios.base import Radio, Status
 from airfed.phy.arrays import energy_of, is_finite
 from airfed.phy.frame import Window, frame_of, known_symbol
@@ -69,7 +69,7 @@ class Encoded(msgspec.Struct, array_like=True):
 class Device:
     """Its round is `compute`, any sounding, `report`, `transmit` and `finish`."""
 
-    def __init__(self, part: StationPart, radio: Radio, index: int, tables: Tables) -> None:
+    def __init__(self, part: StationConfig, radio: Radio, index: int, tables: Tables) -> None:
         self.part, self.scheme, self.radio, self.index, self.tables = part, part.scheme, radio, index, tables
         self.worker, self.tracker = part.task.worker(part, index), Tracker(part)
         self.scheme_state: State = {}

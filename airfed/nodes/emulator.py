@@ -8,13 +8,13 @@ import torch
 from torch import Tensor
 
 from airfed.core import rng
-from airfed.nodes.config import EmulatorPart, remote
+from airfed.nodes.config import EmulatorConfig, remote
 from airfed.nodes.transport.ports import BrokenStreamError, Chunk, Port, stream
 from airfed.phy.arrays import power_of
 from airfed.phy.channels.base import oracle_csi
 from airfed.phy.frame import Frame, Window, frame_of
 from airfed.phy.impairments.chain import SERVER
-from airfed.phy.impairments.drift import Wander
+from airfed.phy.impairments.drift import DriftProcess
 from airfed.phy.setup import State
 from airfed.phy.stream import Signal, reader
 
@@ -40,16 +40,16 @@ class Carried(msgspec.Struct, array_like=True):
 class Emulator:
     """A window is `carry` and then `finish`. It has no clock of its own: time is what each window says."""
 
-    def __init__(self, part: EmulatorPart, port: Port) -> None:
+    def __init__(self, part: EmulatorConfig, port: Port) -> None:
         self.part, self.port = part, port
         self.medium, self.chains = part.channel.open(part), part.impairments.chains(part)
-        self.wander = Wander(part.drift, part) if part.drift.active else None
+        self.drift = DriftProcess(part.drift, part) if part.drift.active else None
         self.steady = (torch.ones(part.devices, dtype=torch.complex64),) * 2
         self.noisy = {str(radio): chain for radio, chain in self.chains.items() if chain.faults.phase_noise_hz}
         self.broken: dict[str, str] = {}
 
     def _gains(self, time: int) -> tuple[Tensor, ...]:
-        return self.wander.gains(time) if self.wander else self.steady
+        return self.drift.gains(time) if self.drift else self.steady
 
     @remote
     def survey(self, time: int) -> Survey:
@@ -72,10 +72,10 @@ class Emulator:
         if window.turns and channels.shape[1] > 1:
             own_turn = torch.arange(len(devices))
             channels = channels.unflatten(1, (len(devices), -1))[own_turn, own_turn]
-        if not self.wander:
+        if not self.drift:
             return channels, channels
-        uplink, downlink = self.wander.gains(window.start)
-        then = {time: torch.div(*self.wander.gains(time)) for time in set(calibrated)}
+        uplink, downlink = self.drift.gains(window.start)
+        then = {time: torch.div(*self.drift.gains(time)) for time in set(calibrated)}
         ratios = torch.stack([then[time][device] for device, time in zip(devices, calibrated, strict=True)])
         return channels * (downlink[devices] * ratios).view(-1, 1, 1), channels * uplink[devices].view(-1, 1, 1)
 
@@ -136,7 +136,7 @@ class Emulator:
         for device, clean in zip(window.devices, faded, strict=True):
             station, random = f"device-{device}", rng.generator(part.seed, "downlink noise", *tag, device)
             try:
-                wish = next(self.port.receive(station, tag))
+                spec = next(self.port.receive(station, tag))
             except BrokenStreamError as error:
                 self.broken[station] = str(error)
                 continue
@@ -146,8 +146,8 @@ class Emulator:
                 return rng.complex_normal((count,), random, part.channel.noise).add_(signal(first, count))
 
             power = part.channel.noise + part.power * self.medium.link_powers[device].item()
-            heard = self.chains[device].receive(window, wish.start, wish.count, air, power)
-            self.port.send(station, stream(station, tag, wish.start, wish.count, [torch.cat(list(heard))[None]]))
+            heard = self.chains[device].receive(window, spec.start, spec.count, air, power)
+            self.port.send(station, stream(station, tag, spec.start, spec.count, [torch.cat(list(heard))[None]]))
 
     @remote
     def finish(self) -> Carried:
@@ -156,7 +156,7 @@ class Emulator:
         except BrokenStreamError as error:
             self.broken["emulator"] = str(error)
         true = self.medium.true_powers(self.window.start)
-        if self.wander:
+        if self.drift:
             true = true * power_of(self._gains(self.window.start)[0])
         powers = None if true.equal(self.medium.link_powers) else true.tolist()
         state = {

@@ -13,7 +13,7 @@ from airfed.phy.schemes.base import Scheme, ServerView
 from airfed.phy.setup import Setup
 from airfed.phy.stream import reader
 
-GLIMPSE = 8192
+SNAPSHOT_SAMPLES = 8192
 """Samples of a round that are kept for the report."""
 
 
@@ -46,7 +46,7 @@ class Receiver:
     def _glimpsed(self, chunks: Iterator[Tensor]) -> Iterator[Tensor]:
         self.glimpse = None
         for chunk in chunks:
-            self.glimpse = chunk[0, :GLIMPSE] if self.glimpse is None else self.glimpse
+            self.glimpse = chunk[0, :SNAPSHOT_SAMPLES] if self.glimpse is None else self.glimpse
             yield chunk
 
     def _gather(self, frame: Frame, symbols: Iterator[tuple[Block, Tensor]], rest: Iterator[Tensor]) -> None:

@@ -11,7 +11,7 @@ import msgspec
 import torch
 
 from airfed.core.errors import InputError, RunError
-from airfed.nodes.config import EmulatorPart, StationPart
+from airfed.nodes.config import EmulatorConfig, StationConfig
 from airfed.nodes.device import Device
 from airfed.nodes.emulator import Emulator
 from airfed.nodes.radios.recording import Recorder
@@ -20,7 +20,7 @@ from airfed.nodes.transport.ports import Port
 from airfed.phy.schemes.base import Tables
 
 
-class Briefing(msgspec.Struct):
+class NodeConfig(msgspec.Struct):
     """What a process needs to build its nodes."""
 
     part: dict[str, Any]
@@ -28,11 +28,11 @@ class Briefing(msgspec.Struct):
     tables: Tables
 
 
-def create(names: list[str], briefing: Briefing, port: Port, recordings: Path) -> dict[str, Any]:
+def create(names: list[str], briefing: NodeConfig, port: Port, recordings: Path) -> dict[str, Any]:
     """The nodes of one role. They know their briefing and nothing else, also in the orchestrator's own process."""
     if names == ["emulator"]:
-        return {"emulator": Emulator(EmulatorPart.model_validate(briefing.part), port)}
-    part, nodes = StationPart.model_validate(briefing.part), dict[str, Any]()
+        return {"emulator": Emulator(EmulatorConfig.model_validate(briefing.part), port)}
+    part, nodes = StationConfig.model_validate(briefing.part), dict[str, Any]()
     for name in names:
         radio = part.radio.open(name, part, port)
         if part.records(name):

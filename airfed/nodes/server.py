@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from airfed.core.errors import RunError
-from airfed.nodes.config import StationPart, remote
+from airfed.nodes.config import StationConfig, remote
 from airfed.nodes.radios.base import Radio, Status
 from airfed.nodes.receiver import Receiver, decoded
 from airfed.phy import sync
@@ -19,7 +19,7 @@ from airfed.phy.schemes.base import Plan, Report, ServerView, Tables, plain
 from airfed.phy.setup import State
 
 
-class Roster(msgspec.Struct):
+class Senders(msgspec.Struct):
     """A round's senders, as the control plane tells the server."""
 
     round: int
@@ -40,7 +40,7 @@ class Received(msgspec.Struct, array_like=True):
     sounding: Sounding | None = None
 
 
-class Conclusion(msgspec.Struct, array_like=True):
+class Aggregated(msgspec.Struct, array_like=True):
     estimate: Tensor | None
     metrics: dict[str, float]
     state: State
@@ -50,9 +50,9 @@ class Conclusion(msgspec.Struct, array_like=True):
 
 
 class Server:
-    """Its round is any sounding, then `plan`, `listen`, `receive` and `conclude`."""
+    """Its round is any sounding, then `plan`, `listen`, `receive` and `aggregate`."""
 
-    def __init__(self, part: StationPart, radio: Radio, length: int, tables: Tables) -> None:
+    def __init__(self, part: StationConfig, radio: Radio, length: int, tables: Tables) -> None:
         self.part, self.scheme, self.radio, self.length, self.tables = part, part.scheme, radio, length, tables
         self.aggregator = part.task.aggregator(part, part.scheme.signs)
         self.scheme_state: State = {}
@@ -76,7 +76,7 @@ class Server:
         return self.radio.flush()
 
     @remote
-    def plan(self, roster: Roster) -> Planned:
+    def plan(self, roster: Senders) -> Planned:
         self.roster, self.view = roster, view_of(self.part, roster, self.length, self.tables)
         self.view.state = self.scheme_state
         self.view.plan = plain(self.scheme.plan(self.view))
@@ -100,7 +100,7 @@ class Server:
         return Received(self.radio.flush(), sounding)
 
     @remote
-    def conclude(self, round_: int, heard: bool, exact: Tensor | None, last: bool) -> Conclusion:
+    def aggregate(self, round_: int, heard: bool, exact: Tensor | None, last: bool) -> Aggregated:
         """Decode what was heard, or the ``exact`` grid of a scheme that uses no air, and apply the estimate."""
         if heard:
             estimate = self.receiver.decode(self.scheme, self.view)
@@ -108,7 +108,7 @@ class Server:
         elif exact is not None:
             estimate = decoded(self.scheme, exact, self.view)
         else:
-            return Conclusion(None, self.aggregator.apply(round_, None, last), self.state(), None, {})
+            return Aggregated(None, self.aggregator.apply(round_, None, last), self.state(), None, {})
         if not is_finite(estimate):
             raise RunError(f"the estimate of round {round_} is not finite")
         if undeclared := self.view.metrics.keys() - set(self.scheme.columns):
@@ -119,7 +119,7 @@ class Server:
         metrics = {name: float(value) for name, value in self.view.metrics.items()}
         metrics |= self.aggregator.apply(round_, estimate, last)
         events = {event: str(detail) for event, detail in self.view.events.items()}
-        return Conclusion(estimate, metrics, self.state(), self.receiver.glimpse if heard else None, events)
+        return Aggregated(estimate, metrics, self.state(), self.receiver.glimpse if heard else None, events)
 
     @remote
     def state(self) -> State:
@@ -134,7 +134,7 @@ class Server:
         self.radio.close()
 
 
-def view_of(part: StationPart, roster: Roster, length: int, tables: Tables) -> ServerView:
+def view_of(part: StationConfig, roster: Senders, length: int, tables: Tables) -> ServerView:
     known = roster.devices, roster.weights, roster.link_powers, roster.noise_power
     return ServerView(part, roster.round, length, *known, tables, reports=roster.reports, prior=part.prior)
 

@@ -9,7 +9,7 @@ import torch
 from airfed.core.errors import InputError
 from airfed.core.options import suggest
 from airfed.core.threads import cores
-from airfed.nodes.roles import Briefing
+from airfed.nodes.roles import NodeConfig
 from airfed.orchestrator.scenario import Scenario
 from airfed.phy.frame import Frame, Window
 from airfed.phy.schemes.base import Progress, Tables, check_declarations, trial_shape
@@ -51,8 +51,8 @@ class Experiment:
                 ) from error
             self._check_memory()
 
-    def briefing(self, role: str) -> Briefing:
-        return Briefing(self.scenario.part(role), self.length, {} if role == "emulator" else self.tables)
+    def briefing(self, role: str) -> NodeConfig:
+        return NodeConfig(self.scenario.part(role), self.length, {} if role == "emulator" else self.tables)
 
     def groups(self) -> list[range]:
         """The devices of each local process. A real radio needs a process to itself."""

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from airfed.core import imports, sources
 from airfed.core.errors import InputError
-from airfed.core.options import Options, Part
+from airfed.core.options import Options, Component
 from airfed.orchestrator.scenario import Scenario
 
 REFERENCE = re.compile(r"(.+\.py|[A-Za-z_][\w.]*):\w+")
@@ -50,7 +50,7 @@ def _files(scenario: Scenario, written: bool) -> dict[str, Path]:
 
 def _texts(value: object, written: bool) -> Iterator[str]:
     """Every text and path in a section, and the reference that each installed kind stands for."""
-    if isinstance(value, Part) and type(value) not in value.kinds.values():
+    if isinstance(value, Component) and type(value) not in value.kinds.values():
         yield value.installed().get(value.kind, "")
     if isinstance(value, Options):
         for key, field in type(value).model_fields.items():

@@ -11,7 +11,7 @@ import yaml
 
 from airfed.core import sources
 from airfed.core.errors import InputError
-from airfed.core.options import BadKeyError, Part, suggest
+from airfed.core.options import BadKeyError, Component, suggest
 from airfed.orchestrator.scenario import Scenario
 
 BUILT_IN = Path(__file__).parents[1] / "scenarios"
@@ -158,7 +158,7 @@ def _tidy(value: Any, folder: Path) -> Any:
 
 def _merge(base: Any, top: Any, section: str = "", replacing: bool = True) -> Any:
     """Lay ``top`` over ``base``. Where the kind changes, the keys that the new kind lacks are dropped."""
-    family = Part.families.get(section)
+    family = Component.families.get(section)
     base, top = ({"kind": layer} if family and isinstance(layer, str) else layer for layer in (base, top))
     if not (isinstance(base, dict) and isinstance(top, dict)) or (section == "expect" and not top):
         return top

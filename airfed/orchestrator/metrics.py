@@ -9,7 +9,7 @@ from torch import Tensor
 
 from airfed.core.errors import RunError
 from airfed.nodes.device import Sent
-from airfed.nodes.server import Roster, view_of
+from airfed.nodes.server import Senders, view_of
 from airfed.orchestrator.experiment import Experiment
 from airfed.orchestrator.link.air import Air
 from airfed.orchestrator.scenario import Scenario
@@ -23,7 +23,7 @@ class Uplink:
     """A payload that arrived."""
 
     window: Window
-    roster: Roster
+    roster: Senders
     plan: Plan
     sent: list[Sent]
     true_powers: list[float] | None

@@ -12,7 +12,7 @@ from torch import Tensor
 from airfed.core import rng
 from airfed.core.errors import RunError
 from airfed.nodes.device import Grant
-from airfed.nodes.server import Planned, Roster
+from airfed.nodes.server import Planned, Senders
 from airfed.nodes.transport.wire import Call
 from airfed.orchestrator import metrics
 from airfed.orchestrator.cluster.base import Cluster, Event
@@ -53,7 +53,7 @@ class Rounds:
         self.diverged: set[str] = set()
         """The devices whose updates have not been finite since the last that was."""
         self.nodes |= state.get("nodes", {})
-        self._muster()
+        self._brief_newcomers()
         self.nodes["server"] = cluster.ask("server", "state")
         self.sounder, self.names = Sounder(self.scenario, self.air), self.air.names
         if state:
@@ -62,7 +62,7 @@ class Rounds:
 
     def play(self, round_: int) -> Outcome:
         started, scenario, on_air = time.perf_counter(), self.scenario, self.scenario.scheme.over_the_air
-        self.cluster.events += [Event(name, "rejoined") for name in self._muster()]
+        self.cluster.events += [Event(name, "rejoined") for name in self._brief_newcomers()]
         self.air.begin(round_)
         model = self.nodes["server"]["task"].get("model")
         vectors = self._compute(round_, model)
@@ -73,7 +73,7 @@ class Rounds:
         values = self._weighted(vectors, senders)
         exact = arrived.exact if arrived else None
         last = round_ == scenario.rounds
-        conclusion = self.cluster.ask("server", "conclude", round_, uplink is not None, exact, last)
+        conclusion = self.cluster.ask("server", "aggregate", round_, uplink is not None, exact, last)
         self.nodes["server"] = conclusion.state
         self.cluster.events += [Event("server", event, detail) for event, detail in conclusion.events.items()]
         if not senders:
@@ -105,9 +105,9 @@ class Rounds:
             "nodes": dict(self.nodes),
         }
 
-    def _muster(self) -> list[str]:
+    def _brief_newcomers(self) -> list[str]:
         """Give new nodes their state. A real radio that was reopened has a new clock, and must find the beacon anew."""
-        if fresh := self.cluster.muster():
+        if fresh := self.cluster.newcomers():
             if self.scenario.live:
                 self.nodes |= {name: self.nodes[name] | {"tracker": {}} for name in fresh if name in self.nodes}
             self._restore(fresh)
@@ -198,14 +198,14 @@ class Rounds:
         exact = grids.flatten(0, 1) if self.scenario.scheme.turns else grids.sum(0)
         return Uplink(window, roster, planned.plan, [], None, None, 0, exact[None])
 
-    def _plan(self, window: Window, channels: Sequence[Tensor | None]) -> tuple[Roster, Planned]:
+    def _plan(self, window: Window, channels: Sequence[Tensor | None]) -> tuple[Senders, Planned]:
         """Collect the senders' reports, and have the server answer them."""
         senders = list(window.devices)
         weights = self._weights(senders)
         links = [self.sounder.links[device] for device in senders]
         arguments = [(window, *own) for own in zip(weights, links, channels, strict=True)]
         reports = self._ask_senders(senders, "report", arguments)
-        roster = Roster(window.round, senders, weights, [link.power for link in links], self.sounder.noise, reports)
+        roster = Senders(window.round, senders, weights, [link.power for link in links], self.sounder.noise, reports)
         return roster, self.cluster.ask("server", "plan", roster)
 
     def _ask_senders(self, senders: list[int], method: str, arguments: Sequence[tuple[Any, ...]]) -> list[Any]:

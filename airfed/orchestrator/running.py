@@ -16,14 +16,14 @@ from airfed.core.errors import InputError, RunError
 from airfed.nodes import roles
 from airfed.orchestrator import loading
 from airfed.orchestrator.cluster.base import Cluster, InProcess
-from airfed.orchestrator.cluster.processes import Listen, Network
+from airfed.orchestrator.cluster.processes import Listen, ProcessCluster
 from airfed.orchestrator.experiment import Experiment
 from airfed.orchestrator.rounds import Outcome, Rounds
 from airfed.orchestrator.scenario import Scenario
 from airfed.phy.schemes.base import Progress
 from airfed.results import csv_files, storage, writer
 from airfed.results.result import Result
-from airfed.results.writer import Journal
+from airfed.results.writer import ResultWriter
 
 _torch_globals = threading.RLock()
 
@@ -126,7 +126,7 @@ def finished(folder: Path, scenario: Scenario) -> bool:
 
 
 def connect(experiment: Experiment, folder: Path, listen: Listen | None, progress: Progress) -> Cluster:
-    return InProcess(experiment, folder) if experiment.in_process else Network(experiment, folder, listen, progress)
+    return InProcess(experiment, folder) if experiment.in_process else ProcessCluster(experiment, folder, listen, progress)
 
 
 def _play(
@@ -136,7 +136,7 @@ def _play(
     progress: Progress,
     on_round: Callable[[Outcome], None],
 ) -> None:
-    scenario, log = experiment.scenario, Journal(folder, experiment)
+    scenario, log = experiment.scenario, ResultWriter(folder, experiment)
     try:
         with contextlib.closing(log):
             if experiment.tables:

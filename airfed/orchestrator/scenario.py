@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field, field_validator
 
 from airfed.core.options import Options
-from airfed.nodes.config import EmulatorPart, StationPart
+from airfed.nodes.config import EmulatorConfig, StationConfig
 from airfed.orchestrator.expect import Expectation
 from airfed.phy.channels import Channel
 
@@ -37,7 +37,7 @@ class Participation(Options):
     """Seconds for which a device may be frozen or cut off before the run goes on without it."""
 
 
-class Scenario(StationPart, EmulatorPart):
+class Scenario(StationConfig, EmulatorConfig):
     """The top-level keys."""
 
     format: Literal[1] = 1
@@ -95,5 +95,5 @@ class Scenario(StationPart, EmulatorPart):
     def part(self, role: str) -> dict[str, object]:
         """The keys that a node is told."""
         return self.model_dump(
-            mode="json", include=set((EmulatorPart if role == "emulator" else StationPart).model_fields)
+            mode="json", include=set((EmulatorConfig if role == "emulator" else StationConfig).model_fields)
         )

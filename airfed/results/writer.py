@@ -101,7 +101,7 @@ def _add_mean_square(path: Path) -> None:
         storage.replace(path, b"".join(lines))
 
 
-class Journal:
+class ResultWriter:
     """A round has finished once its row is in ``metrics.csv``, which is written after its other files."""
 
     def __init__(self, folder: Path, experiment: Experiment) -> None:

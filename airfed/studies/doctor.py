@@ -31,7 +31,7 @@ def examine(
         Path(scratch, "logs").mkdir()
         in_process = not (scenario.live or listen)
         with running.connect(Experiment.of(scenario, in_process), Path(scratch), listen, progress) as cluster:
-            cluster.muster()
+            cluster.newcomers()
             described = cluster.call([Call(name, "describe") for name in scenario.stations])
             verdicts = [
                 Verdict(

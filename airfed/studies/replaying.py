@@ -11,7 +11,7 @@ import numpy as np
 from airfed.core.errors import InputError
 from airfed.nodes.radios.recording import FIRST_FORMAT, Player
 from airfed.nodes.receiver import Receiver
-from airfed.nodes.server import Roster, view_of
+from airfed.nodes.server import Senders, view_of
 from airfed.orchestrator import loading, running
 from airfed.phy.frame import Window
 from airfed.results import storage
@@ -42,7 +42,7 @@ def replay(folder: str | os.PathLike[str], overrides: Mapping[str, Any] | None =
                             f"it has the CSI {window.csi!r}, and this scheme needs {scenario.scheme.csi!r}"
                         )
                     view = view_of(
-                        scenario, msgspec.convert(entry["airfed:roster"], Roster), entry["airfed:length"], tables
+                        scenario, msgspec.convert(entry["airfed:roster"], Senders), entry["airfed:length"], tables
                     )
                     view.state = state
                     view.plan = {

@@ -22,7 +22,7 @@ MOST_POINTS = 100_000
 
 
 @dataclass
-class Wish:
+class RunSpec:
     """A run to make: its labels in the table, and the changes to a scenario that give it."""
 
     labels: dict[str, Any]
@@ -55,17 +55,17 @@ def sweep(
     grid = list(itertools.islice(itertools.product(*vary.values()), MOST_POINTS + 1))
     if not 1 <= len(grid) * seeds <= MOST_POINTS:
         raise InputError(f"a sweep takes from 1 to {MOST_POINTS:,} runs; change --vary or --seeds")
-    wishes = []
+    specs = []
     for combination in grid:
         labels = dict(zip(vary, combination, strict=True))
         first = loading.load(scenario, {**(overrides or {}), **labels}).seed
-        wishes += [Wish(labels, scenario, {**(overrides or {}), **labels, "seed": first + n}) for n in range(seeds)]
+        specs += [RunSpec(labels, scenario, {**(overrides or {}), **labels, "seed": first + n}) for n in range(seeds)]
     # Another grid, scenario or version of the code gets another folder, and the same one resumes.
-    firsts = [loading.load(scenario, wish.overrides) for wish in wishes[::seeds]]
+    firsts = [loading.load(scenario, spec.overrides) for spec in specs[::seeds]]
     identity = [vary, firsts[0].model_dump(), inputs.own_digests()]
     identity += [inputs.digests(first, written=False) for first in firsts]
     default = f"{loading.name_of(scenario)}-sweep-{_digest(identity)}"
-    done = run_wishes(wishes, Path(out or Path("results", default)), scheduler, workers, progress)
+    done = run_specs(specs, Path(out or Path("results", default)), scheduler, workers, progress)
     if report:
         from airfed.results.report import report as write_report
 
@@ -73,16 +73,16 @@ def sweep(
     return done
 
 
-def run_wishes(wishes: list[Wish], folder: Path, scheduler: str | None, count: int | None, progress: Progress) -> Sweep:
+def run_specs(specs: list[RunSpec], folder: Path, scheduler: str | None, count: int | None, progress: Progress) -> Sweep:
     """Run what has not finished, and write ``sweep.json`` and ``sweep.csv``. Wishes that are alike share a run."""
     if folder.is_dir() and not (folder / "sweep.json").exists() and any(p.name[0] != "." for p in folder.iterdir()):
         raise InputError(f"{folder} is not empty and holds no sweep; choose another --out")
     points, scenarios = [], dict[str, Scenario]()
-    for wish in wishes:
-        name = f"points/{_digest([loading.name_of(wish.scenario), wish.overrides])}"
-        scenarios[name] = loaded = loading.load(wish.scenario, {"expect": {}} | wish.overrides)
+    for spec in specs:
+        name = f"points/{_digest([loading.name_of(spec.scenario), spec.overrides])}"
+        scenarios[name] = loaded = loading.load(spec.scenario, {"expect": {}} | spec.overrides)
         writer.check_folder(folder / name, loaded, resume=True)
-        points.append(Point(wish.labels, loaded.seed, name))
+        points.append(Point(spec.labels, loaded.seed, name))
     if (folder / "sweep.json").exists() and {point.folder for point in Sweep(folder).points} - set(scenarios):
         raise InputError(f"{folder} holds another sweep; choose another --out, or only add values and seeds")
     todo = [name for name, loaded in scenarios.items() if not running.finished(folder / name, loaded)]

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from torch import Tensor
 
-from airfed.core.options import Part
+from airfed.core.options import Component
 from airfed.phy.setup import Prior, Setup, State
 
 Worker = Callable[[int, Tensor | None], Tensor]
@@ -28,7 +28,7 @@ class Aggregator:
         """Go back to a `state`; an empty one is the start."""
 
 
-class Task(Part):
+class Task(Component):
     """Where the devices' vectors come from, and what their weighted mean is for."""
 
     family: ClassVar[str] = "task"

@@ -8,7 +8,7 @@ from support import assert_mean, decibels, error_db, gaussian, vectors
 
 from airfed.orchestrator import loading
 from airfed.phy.frame import Window
-from airfed.phy.impairments.drift import Drift, Wander
+from airfed.phy.impairments.drift import Drift, DriftProcess
 from airfed.phy.ofdm import Ofdm
 from airfed.phy.stream import reader
 
@@ -111,8 +111,8 @@ def test_clipping_has_bussgangs_gain_and_quantization_six_db_per_bit():
 
 
 def test_drift_has_its_size_and_its_time():
-    wander = Wander(Drift(power_db=3, time=2), loading.load({"devices": 2000}))
-    (now, down), (later, _) = wander.gains(0), wander.gains(int(2 * RATE))
+    drift = DriftProcess(Drift(power_db=3, time=2), loading.load({"devices": 2000}))
+    (now, down), (later, _) = drift.gains(0), drift.gains(int(2 * RATE))
     assert torch.equal(now, down)
     assert stats.kstest(20 * now.abs().log10(), stats.norm(0, 3).cdf).pvalue > 1e-3
     assert_mean(20 * now.abs().log10() * 20 * later.abs().log10(), 9 * np.exp(-0.5))

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import msgspec
 from torch import Tensor
 
-from airfed.core.options import Part
+from airfed.core.options import Component
 from airfed.nodes.transport.ports import Port
 from airfed.phy.frame import Window
 from airfed.phy.setup import Setup
@@ -60,7 +60,7 @@ class Radio(ABC):
         """Release the radio."""
 
 
-class FrontEnd(Part):
+class FrontEnd(Component):
     """A kind of radio, and its settings for each node."""
 
     family: ClassVar[str] = "radio"

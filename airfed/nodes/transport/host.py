@@ -14,7 +14,7 @@ import zmq
 from airfed.core.errors import InputError, RunError
 from airfed.nodes import roles
 from airfed.nodes.config import remote
-from airfed.nodes.roles import Briefing
+from airfed.nodes.roles import NodeConfig
 from airfed.nodes.transport import addresses, lifeline, security, wire
 from airfed.nodes.transport.control import Control
 from airfed.nodes.transport.deadline import DeadlineTimer
@@ -120,7 +120,7 @@ class Host:
         self.allowed.update(peers.keys)
 
     @remote
-    def open(self, names: list[str], briefing: Briefing, emulator: str, emulator_key: bytes) -> None:
+    def open(self, names: list[str], briefing: NodeConfig, emulator: str, emulator_key: bytes) -> None:
         """Connect to the emulator and build the nodes. A process that has been away keeps those that it has."""
         if self.role != "emulator" and emulator:
             self._reach(names, emulator, emulator_key)

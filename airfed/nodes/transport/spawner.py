@@ -19,7 +19,7 @@ from typing import Any, NoReturn
 
 from airfed.core.errors import InputError, RunError
 from airfed.nodes import roles
-from airfed.nodes.config import StationPart
+from airfed.nodes.config import StationConfig
 from airfed.nodes.transport.host import Host
 
 GRACE = 2.0
@@ -59,7 +59,7 @@ def main() -> None:
     try:
         sys.path += [entry for entry in settings["path"] if entry not in sys.path]
         roles.tune_process()
-        part = StationPart.model_validate(settings["part"])
+        part = StationConfig.model_validate(settings["part"])
         part.task.preload()
         if part.compute == "cpu":  # A library may start CUDA as it is imported, and CUDA does not survive a fork.
             part.scheme.preload()

@@ -44,7 +44,7 @@ class Cluster(ABC):
         return self.call([Call(node, method, arguments)])[node]
 
     @abstractmethod
-    def muster(self) -> list[str]:
+    def newcomers(self) -> list[str]:
         """Between rounds: the nodes that are new or have been away, and so need their state."""
 
     @abstractmethod
@@ -106,7 +106,7 @@ class InProcess(Cluster):
             traceback.print_exception(error, file=log)
         return roles.failure(node, error)
 
-    def muster(self) -> list[str]:
+    def newcomers(self) -> list[str]:
         new, self.new = self.new, []
         return new
 

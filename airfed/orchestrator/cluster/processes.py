@@ -48,7 +48,7 @@ class Listen:
             security.load_keys(self.keys, "orchestrator")
 
 
-class Network(Cluster):
+class ProcessCluster(Cluster):
     """Brings the processes up, and hands what they send to `Membership` and `Caller`."""
 
     def __init__(self, experiment: Experiment, folder: Path, listen: Listen | None, progress: Progress) -> None:
@@ -143,7 +143,7 @@ class Network(Cluster):
         while exchange.results is None:
             self._pump()
 
-    def muster(self) -> list[str]:
+    def newcomers(self) -> list[str]:
         self._pump(0)
         self._open_seated()
         self._await_a_device()

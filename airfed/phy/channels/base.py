@@ -11,7 +11,7 @@ from torch import Tensor
 
 from airfed.core import rng
 from airfed.core.errors import InputError
-from airfed.core.options import BadKeyError, Options, Part, per_device
+from airfed.core.options import BadKeyError, Options, Component, per_device
 from airfed.phy.frame import Block, Csi, Frame
 from airfed.phy.setup import Setup, State
 from airfed.phy.stream import Signal
@@ -40,7 +40,7 @@ class PathLoss(Options):
         ]
 
 
-class Channel(Part):
+class Channel(Component):
     """A model of the air between the devices and the server's antennas."""
 
     family: ClassVar[str] = "channel"

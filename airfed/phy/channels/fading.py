@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from airfed.phy.channels.grid import GridChannel
 
 
-class Fades:
+class FadingProcess:
     """Each device has endless numbered rows of Sionna's Rayleigh draws, and windows take them in order.
 
     Payloads take theirs from one row, correlated in time. Calibration takes independent ones from another, as it would

@@ -12,7 +12,7 @@ from airfed.core import rng
 from airfed.core.errors import InputError
 from airfed.phy.arrays import power_of
 from airfed.phy.channels.base import Channel, Medium, oracle_csi
-from airfed.phy.channels.fading import Fades
+from airfed.phy.channels.fading import FadingProcess
 from airfed.phy.frame import Block, Csi, Frame
 from airfed.phy.setup import Setup
 from airfed.phy.stream import Signal
@@ -73,7 +73,7 @@ class GridMedium(Medium):
         self.channel, self.setup = channel, setup
         self.amplitudes = channel.amplitudes(setup)
         self.link_powers = self.amplitudes**2 * channel.mean_powers(setup)
-        self.fades = Fades(channel, setup)
+        self.fades = FadingProcess(channel, setup)
         self.state = {}
 
     def uplink(
@@ -174,6 +174,6 @@ class GridMedium(Medium):
         return ((block, fades[:, 0] * amplitudes) for block, fades in self.fades.of_window(frame, dict(self.state)))
 
     def sample(self, count: int) -> Tensor:
-        fades = Fades(self.channel, self.setup.model_copy(update={"seed": 0, "antennas": 1}))
+        fades = FadingProcess(self.channel, self.setup.model_copy(update={"seed": 0, "antennas": 1}))
         gains = self.channel.shape(fades.take("sample", (0,), 0, count), (0,), self.setup)[0, 0]
         return gains * (self.amplitudes[0] / self.link_powers[0].sqrt())

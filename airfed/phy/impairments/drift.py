@@ -28,7 +28,7 @@ class Drift(Options):
         return bool(self.power_db or self.chain_gain_db or self.chain_phase_deg)
 
 
-class Wander:
+class DriftProcess:
     """The drift of all links. It is a sum of sinusoids, and so a function of time with no state to keep."""
 
     SINUSOIDS = 64

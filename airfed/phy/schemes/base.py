@@ -11,7 +11,7 @@ from torch import Tensor
 
 from airfed.core import rng
 from airfed.core.errors import InputError, RunError
-from airfed.core.options import Part, suggest
+from airfed.core.options import Component, suggest
 from airfed.phy.arrays import energy_of
 from airfed.phy.channels import Channel
 from airfed.phy.frame import Csi
@@ -117,7 +117,7 @@ class Truth:
     slot_symbols: int
 
 
-class Scheme(Part):
+class Scheme(Component):
     """A way to get the sum of the devices' weighted vectors to the server.
 
     A round runs `report` on each device, `plan` on the server, `encode` on each device and `decode` on the server.

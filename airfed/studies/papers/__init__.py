@@ -23,7 +23,7 @@ def reproduce(
 ) -> tuple[list[Verdict], Path]:
     """Run or resume a study. Gives the verdicts on its claims, and its report."""
     study, folder = STUDIES[name], out or Path("results", f"reproduce-{name}{'-quick' * quick}")
-    sweep = sweeping.run_wishes(list(study.wishes(quick)), folder, scheduler, workers, progress)
+    sweep = sweeping.run_specs(list(study.specs(quick)), folder, scheduler, workers, progress)
     if sweep.failed:
         raise RunError(f"{len(sweep.failed)} runs failed, the first with: {sweep.failed[0].error}")
     findings = list(study.findings(sweep, quick))

@@ -9,7 +9,7 @@ from airfed.results.report.charts import Chart, against_rounds, line
 from airfed.results.report.page import Section, Table
 from airfed.results.result import Sweep
 from airfed.studies.papers.study import Study, above, accuracies, decibels, near, spread
-from airfed.studies.sweeping import Wish
+from airfed.studies.sweeping import RunSpec
 
 ANTENNAS, NOISES = (1, 5, 40, 800), (20, 100)
 REFERENCE = {20: {1: 76.8, 5: 82.0, 40: 86.2, 800: 89.5}, 100: {1: 65.4, 5: 76.6, 40: 83.1, 800: 87.7}}
@@ -26,18 +26,18 @@ READINGS = {"independent": 0, "alike": 3}
 SMALL = {"task.dataset": "digits", "task.partition.size": 100, "task.algorithm.lr": 0.01, "rounds": 200}
 
 
-def wishes(quick: bool) -> Iterator[Wish]:
+def specs(quick: bool) -> Iterator[RunSpec]:
     base: dict[str, Any] = SMALL if quick else {}
     for antennas, noise in itertools.product(reversed(ANTENNAS), NOISES):
-        yield Wish(
+        yield RunSpec(
             {"study": "paper", "antennas": antennas, "noise": noise},
             "papers/blind",
             base | {"antennas": antennas, "channel.noise_power": noise},
         )
-    yield Wish({"study": "paper", "antennas": 0}, "papers/blind", base | {"scheme": "ideal"})
+    yield RunSpec({"study": "paper", "antennas": 0}, "papers/blind", base | {"scheme": "ideal"})
     for error in CSI_ERRORS:
         changes = {"antennas": 40, "channel.noise_power": 20} | ({"scheme.csi_error": error} if error else {})
-        yield Wish({"study": "csi", "error": error}, "papers/blind", base | changes)
+        yield RunSpec({"study": "csi", "error": error}, "papers/blind", base | changes)
     for combiner, antennas, snr, readings in itertools.product(COMBINERS, ARRAYS, SNRS, READINGS):
         keys: dict[str, Any] = {
             "devices": 20,
@@ -47,7 +47,7 @@ def wishes(quick: bool) -> Iterator[Wish]:
         }
         keys |= {"task.mean": READINGS[readings], "scheme.combiner": combiner}
         labels = {"study": "combiners", "combiner": combiner, "antennas": antennas, "snr": snr, "readings": readings}
-        yield Wish(labels, {"scheme": "blind", "task": {"kind": "vectors", "length": 768}}, keys)
+        yield RunSpec(labels, {"scheme": "blind", "task": {"kind": "vectors", "length": 768}}, keys)
 
 
 def findings(sweep: Sweep, quick: bool) -> Iterator[Section | Verdict]:
@@ -149,4 +149,4 @@ def _combiners(sweep: Sweep) -> Iterator[Section | Verdict]:
     )
 
 
-STUDY = Study("Blind transmitters", wishes, findings)
+STUDY = Study("Blind transmitters", specs, findings)

@@ -12,7 +12,7 @@ from airfed.results.report.charts import Chart, Line, against_rounds, line
 from airfed.results.report.page import Section, Table
 from airfed.results.result import Result, Sweep
 from airfed.studies.papers.study import Study, above, decibels, near, spread
-from airfed.studies.sweeping import Wish
+from airfed.studies.sweeping import RunSpec
 
 SCHEMES: dict[str, dict[str, Any]] = {
     "reed": {"scheme": "reed"},
@@ -61,12 +61,12 @@ def _seeds(quick: bool) -> range:
     return range(1, 2 if quick else 4)
 
 
-def wishes(quick: bool) -> Iterator[Wish]:
+def specs(quick: bool) -> Iterator[RunSpec]:
     for bench, scheme, seed in itertools.product(BENCHES, SCHEMES, _seeds(quick)):
         milliseconds, power = COSTS[scheme]
         rounds = math.ceil((_budget_ms(quick) - CALIBRATION_MS) / milliseconds)
         changes = SCHEMES[scheme] | _impaired(BENCHES[bench]) | {"seed": seed, "rounds": rounds, "power": power}
-        yield Wish({"study": "learning", "bench": bench, "scheme": scheme}, "papers/comparison", changes)
+        yield RunSpec({"study": "learning", "bench": bench, "scheme": scheme}, "papers/comparison", changes)
     for scheme, seed in itertools.product(TRACKED, _seeds(quick)):
         vectors = SCHEMES[scheme] | {
             "task": {"kind": "vectors", "length": 8000},
@@ -74,13 +74,13 @@ def wishes(quick: bool) -> Iterator[Wish]:
             "round_interval": 1,  # Each round then has a fade of its own.
             "seed": seed,
         }
-        yield Wish(
+        yield RunSpec(
             {"study": "oscillators", "scheme": scheme, "oscillators": "oracle"},
             "papers/comparison",
             vectors | {"csi": "oracle", "impairments": None},
         )
         for oscillators in OSCILLATORS:
-            yield Wish(
+            yield RunSpec(
                 {"study": "oscillators", "scheme": scheme, "oscillators": oscillators},
                 "papers/comparison",
                 vectors | _impaired(oscillators),
@@ -94,7 +94,7 @@ def wishes(quick: bool) -> Iterator[Wish]:
             "channel.speed": 3,
         }
         changes |= {"channel.snr_db": snr, "channel.gains_db": [30] + [0] * 10, "sync.beacon_symbols": symbols}
-        yield Wish({"study": "beacon", "symbols": symbols, "snr": snr}, "papers/comparison", changes)
+        yield RunSpec({"study": "beacon", "symbols": symbols, "snr": snr}, "papers/comparison", changes)
 
 
 def findings(sweep: Sweep, quick: bool) -> Iterator[Section | Verdict]:
@@ -204,4 +204,4 @@ def _beacon(sweep: Sweep) -> Iterator[Section | Verdict]:
     yield above("a longer beacon is heard more often", float((rates[16] - rates[4]).mean()), 0)
 
 
-STUDY = Study("Which scheme when", wishes, findings)
+STUDY = Study("Which scheme when", specs, findings)

@@ -12,7 +12,7 @@ from airfed.results.report.charts import Chart, Line, line
 from airfed.results.report.page import Section, Table
 from airfed.results.result import Sweep
 from airfed.studies.papers.study import Study, above, decibels, near
-from airfed.studies.sweeping import Wish
+from airfed.studies.sweeping import RunSpec
 
 POLICIES: dict[str, dict[str, Any]] = {
     "optimal": {"scheme.policy": "optimal"},
@@ -35,12 +35,12 @@ def _sizes(quick: bool) -> tuple[dict[str, tuple[Any, ...]], tuple[int, ...], tu
     )
 
 
-def wishes(quick: bool) -> Iterator[Wish]:
+def specs(quick: bool) -> Iterator[RunSpec]:
     settings, levels, sensors = _sizes(quick)
     base = {"rounds": 300, "scheme.dqn.steps": 1500} if quick else {}
     for key, values in settings.items():
         for value in values:
-            yield Wish(
+            yield RunSpec(
                 {"study": key, "value": value},
                 "papers/quantized-csi",
                 base | {"rounds": 300, f"scheme.dqn.{key}": value},
@@ -51,14 +51,14 @@ def wishes(quick: bool) -> Iterator[Wish]:
             if count == 20 or policy == "optimal"
             else {"scheme.power_levels": np.linspace(0.1, 1, count).round(6).tolist()}
         )
-        yield Wish(
+        yield RunSpec(
             {"study": "levels", "levels": count, "policy": policy},
             "papers/quantized-csi",
             base | {"devices": 30, "scheme.csi_bits": 2} | even | POLICIES[policy],
         )
     for count, bits, policy in itertools.product(sensors, BITS, POLICIES):
         changes = {"devices": count, "scheme.csi_bits": 2 if policy == "optimal" else bits} | POLICIES[policy]
-        yield Wish(
+        yield RunSpec(
             {"study": "sensors", "sensors": count, "bits": bits, "policy": policy},
             "papers/quantized-csi",
             base | changes,
@@ -146,4 +146,4 @@ def _errors(
     ), errors
 
 
-STUDY = Study("Power control with quantized CSI", wishes, findings)
+STUDY = Study("Power control with quantized CSI", specs, findings)

@@ -11,7 +11,7 @@ from airfed.results.report.charts import Chart, Line, against_rounds, line
 from airfed.results.report.page import Section, Table
 from airfed.results.result import Result, Sweep
 from airfed.studies.papers.study import Study, above, accuracies, decibels, near, spread
-from airfed.studies.sweeping import Wish
+from airfed.studies.sweeping import RunSpec
 
 SCHEMES: dict[str, dict[str, Any]] = {
     "clean": {"scheme": "ideal"},
@@ -47,11 +47,11 @@ def datasets(quick: bool) -> dict[str, dict[str, Any]]:
     return {"digits": SMALL} if quick else {"Fashion-MNIST": {}, "MNIST": {"task.dataset": "mnist"}}
 
 
-def wishes(quick: bool) -> Iterator[Wish]:
+def specs(quick: bool) -> Iterator[RunSpec]:
     base = SMALL if quick else {}
 
-    def learning(labels: dict[str, Any], changes: dict[str, Any], seed: int) -> Wish:
-        return Wish(labels, "papers/reed", base | changes | {"seed": seed})
+    def learning(labels: dict[str, Any], changes: dict[str, Any], seed: int) -> RunSpec:
+        return RunSpec(labels, "papers/reed", base | changes | {"seed": seed})
 
     for data, partition, scheme in itertools.product(datasets(quick), PARTITIONS, SCHEMES):
         labels = {"study": "schemes", "data": data, "partition": partition, "scheme": scheme}
@@ -66,24 +66,24 @@ def wishes(quick: bool) -> Iterator[Wish]:
     yield from _side_studies()
 
 
-def _side_studies() -> Iterator[Wish]:
+def _side_studies() -> Iterator[RunSpec]:
     """These take the small network and the built-in data in both editions, and so can afford more seeds."""
     law = VECTORS | {"scheme": {"kind": "reed", "chips": 2}, "channel": {"snr_db": 0}}
     for gain in GAINS:
-        yield Wish({"study": "law", "gain": gain}, law, {"scheme.gain": gain})
+        yield RunSpec({"study": "law", "gain": gain}, law, {"scheme.gain": gain})
     for correlation in CORRELATIONS:
         # A correlation of 1 would also freeze the channel from round to round.
         fading = {"channel.time_correlation": correlation} if correlation < 1 else {"channel.coherence": "round"}
         changes: dict[str, Any] = {"scheme.chips": 4, **fading}
         for dither in (True, False):
             error = {"task": VECTORS["task"], "rounds": 100, "channel.snr_db": 20, "channel.frequency_correlation": 0}
-            yield Wish(
+            yield RunSpec(
                 {"study": "correlation", "correlation": correlation, "dither": dither},
                 "papers/reed",
                 changes | error | {"scheme.dither": dither},
             )
         for seed in range(1, 6):
-            yield Wish(
+            yield RunSpec(
                 {"study": "correlated learning", "correlation": correlation},
                 "papers/reed",
                 SMALL | changes | {"seed": seed},
@@ -91,7 +91,7 @@ def _side_studies() -> Iterator[Wish]:
     for drift, interval, seed in itertools.product(DRIFTS, INTERVALS, range(1, 6)):
         changes = {"drift": {"power_db": drift, "time": 1.5}, "calibration.interval": interval, "scheme.chips": 4}
         changes |= DIVERSITY["fading per element"] | {"channel.snr_db": 10, "seed": seed}
-        yield Wish({"study": "drift", "drift": drift, "interval": interval}, "papers/reed", SMALL | changes)
+        yield RunSpec({"study": "drift", "drift": drift, "interval": interval}, "papers/reed", SMALL | changes)
 
 
 def findings(sweep: Sweep, quick: bool) -> Iterator[Section | Verdict]:
@@ -273,4 +273,4 @@ def _drift(sweep: Sweep) -> Iterator[Section | Verdict]:
     yield above("recalibration lowers the error (dB)", decibels(runs[6, 0], "nmse") - decibels(runs[6, 1], "nmse"), 1)
 
 
-STUDY = Study("Resource-element energy difference", wishes, findings)
+STUDY = Study("Resource-element energy difference", specs, findings)

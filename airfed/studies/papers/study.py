@@ -9,7 +9,7 @@ from airfed.orchestrator.expect import Verdict
 from airfed.results import summary
 from airfed.results.report.page import Section
 from airfed.results.result import Result, Sweep
-from airfed.studies.sweeping import Wish
+from airfed.studies.sweeping import RunSpec
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Study:
     """The runs that it needs, and what it makes of them. Both are told whether it is the quick edition."""
 
     title: str
-    wishes: Callable[[bool], Iterable[Wish]]
+    specs: Callable[[bool], Iterable[RunSpec]]
     findings: Callable[[Sweep, bool], Iterable[Section | Verdict]]
 
 

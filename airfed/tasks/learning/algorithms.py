@@ -7,12 +7,12 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from airfed.core.options import Part
+from airfed.core.options import Component
 from airfed.phy.setup import State
-from airfed.tasks.learning.learner import Network
+from airfed.tasks.learning.learner import Learner
 
 
-class Algorithm(Part):
+class Algorithm(Component):
     """How the model is trained."""
 
     family: ClassVar[str] = "algorithm"
@@ -28,9 +28,9 @@ class Algorithm(Part):
 
     @abstractmethod
     def local(
-        self, network: Network, model: Tensor, inputs: Tensor, labels: Tensor, round_: int, random: torch.Generator
+        self, learner: Learner, model: Tensor, inputs: Tensor, labels: Tensor, round_: int, random: torch.Generator
     ) -> Tensor:
-        """A device's vector, given a network that holds ``model``. Its buffers' part is their change."""
+        """A device's vector, given a learner that holds ``model``. Its buffers' part is their change."""
 
     @abstractmethod
     def change(self, aggregate: Tensor, round_: int, signs: bool, state: State) -> Tensor:
@@ -49,13 +49,13 @@ class FedAvg(Algorithm):
     """How far the server moves each parameter when the scheme returns only signs. It decays like `lr`."""
 
     def local(
-        self, network: Network, model: Tensor, inputs: Tensor, labels: Tensor, round_: int, random: torch.Generator
+        self, learner: Learner, model: Tensor, inputs: Tensor, labels: Tensor, round_: int, random: torch.Generator
     ) -> Tensor:
         edges = list(range(self.batch_size, len(labels) - (self.batch_size > 1), self.batch_size))
         for _ in range(self.epochs):
             for batch in torch.randperm(len(labels), generator=random).to(labels.device).tensor_split(edges):
-                network.step(inputs.index_select(0, batch), labels.index_select(0, batch), self.lr * self.decay(round_))
-        return network.vector() - model
+                learner.step(inputs.index_select(0, batch), labels.index_select(0, batch), self.lr * self.decay(round_))
+        return learner.vector() - model
 
     def change(self, aggregate: Tensor, round_: int, signs: bool, state: State) -> Tensor:
         return aggregate * (self.sign_step * self.decay(round_)) if signs else aggregate
@@ -71,15 +71,15 @@ class FedSgd(Algorithm):
     """By default all of a device's data."""
 
     def local(
-        self, network: Network, model: Tensor, inputs: Tensor, labels: Tensor, round_: int, random: torch.Generator
+        self, learner: Learner, model: Tensor, inputs: Tensor, labels: Tensor, round_: int, random: torch.Generator
     ) -> Tensor:
         if self.batch_size:
             batch = torch.randperm(len(labels), generator=random)[: self.batch_size]
             inputs, labels = inputs[batch], labels[batch]
-        gradient = network.gradient(inputs, labels)
+        gradient = learner.gradient(inputs, labels)
         if len(gradient) == len(model):
             return gradient
-        return torch.cat((gradient, (network.vector() - model)[len(gradient) :]))
+        return torch.cat((gradient, (learner.vector() - model)[len(gradient) :]))
 
     def change(self, aggregate: Tensor, round_: int, signs: bool, state: State) -> Tensor:
         if self.optimizer == "adam":

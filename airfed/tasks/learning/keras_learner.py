@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from airfed.tasks.learning.layout import SMALLEST_VARIANCE, Layout, Segment, Weight
-from airfed.tasks.learning.learner import Network
+from airfed.tasks.learning.learner import Learner
 
 
 @dataclass(eq=False)
@@ -30,7 +30,7 @@ class KerasWeight(Weight):
         return torch.from_numpy(np.asarray(np.log(self.variable.numpy().clip(SMALLEST_VARIANCE))))
 
 
-class KerasNetwork(Network):
+class KerasLearner(Learner):
     """The model returns logits. It gets images channels-last, as Keras expects."""
 
     def __init__(self, build: Callable[[], Any], key: int, sample: Tensor) -> None:

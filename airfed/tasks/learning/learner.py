@@ -15,7 +15,7 @@ from airfed.tasks.learning.layout import Layout, Segment, Weight, differs
 TEST_BATCH_VALUES = 2**16
 
 
-class Network(ABC):
+class Learner(ABC):
     """The vector holds the tensors that its `layout` names.
 
     A variance is held as its logarithm, so that no channel error can make it negative.
@@ -133,7 +133,7 @@ class TorchBuffer(Weight):
         self.original.detach().copy_(value)
 
 
-class TorchNetwork(Network):
+class TorchLearner(Learner):
     def __init__(self, module: nn.Module, compute: str) -> None:
         self.module = module.to(compute)
         self.compute = compute

@@ -8,29 +8,29 @@ from torch import Tensor
 from airfed.core.errors import InputError
 from airfed.phy.setup import State
 from airfed.tasks.learning.layout import Layout
-from airfed.tasks.learning.learner import Network
+from airfed.tasks.learning.learner import Learner
 
 
-def model(stored: Tensor, network: Network, initial: Tensor) -> Tensor:
-    """The vector in the network's layout. Constants lose the channel errors that they had gathered."""
-    if len(stored) != network.former_layout.length:
+def model(stored: Tensor, learner: Learner, initial: Tensor) -> Tensor:
+    """The vector in the learner's layout. Constants lose the channel errors that they had gathered."""
+    if len(stored) != learner.former_layout.length:
         raise InputError(
             f"task.model: the checkpoint holds {len(stored)} values, which do not fit this model; "
             "restore the model that it was made with, or choose another --out"
         )
-    if dropped := [name for name in network.former_layout.names if name not in network.layout.names]:
+    if dropped := [name for name in learner.former_layout.names if name not in learner.layout.names]:
         warnings.warn(
             f"the checkpoint is from airfed 0.1, which also sent what training does not change; "
             f"these are back at their first values: {', '.join(dropped)}",
             stacklevel=2,
         )
-    return _rearranged(stored, network.former_layout, network.layout, initial)
+    return _rearranged(stored, learner.former_layout, learner.layout, initial)
 
 
-def optimizer(stored: State, network: Network) -> State:
-    """The server's optimiser, with whatever has a value for each parameter in the network's layout."""
-    old = network.former_layout.trained
-    new = network.layout.trained
+def optimizer(stored: State, learner: Learner) -> State:
+    """The server's optimiser, with whatever has a value for each parameter in the learner's layout."""
+    old = learner.former_layout.trained
+    new = learner.layout.trained
     state = dict(stored)
     for key, value in stored.items():
         if isinstance(value, Tensor) and value.shape == (old.length,):

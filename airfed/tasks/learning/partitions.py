@@ -8,10 +8,10 @@ from pydantic import Field
 
 from airfed.core.array_files import require_memory
 from airfed.core.errors import InputError
-from airfed.core.options import Part
+from airfed.core.options import Component
 
 
-class Partition(Part):
+class Partition(Component):
     """How the training data is shared out."""
 
     family: ClassVar[str] = "partition"

@@ -21,7 +21,7 @@ from airfed.tasks.base import Aggregator, Task, Worker
 from airfed.tasks.learning import datasets, migration, models, trial
 from airfed.tasks.learning.algorithms import Algorithm, FedAvg
 from airfed.tasks.learning.layout import Layout
-from airfed.tasks.learning.learner import Network, TorchNetwork, not_finite_at_start
+from airfed.tasks.learning.learner import Learner, TorchLearner, not_finite_at_start
 from airfed.tasks.learning.partitions import Iid, Partition
 
 BUFFER_SIGN_STEP = 0.05
@@ -67,7 +67,7 @@ class Learning(Task):
         data = datasets.load(self.dataset)
         return self._tensors(setup, data.x_train[indices], data.y_train[indices])
 
-    def network(self, setup: Setup) -> Network:
+    def learner(self, setup: Setup) -> Learner:
         """The initial model, which is the same on every node."""
         settings = (self.model_dump_json(), setup.seed, setup.devices, setup.compute)
         sources = (models.find(self.model), type(self.algorithm), datasets.load(self.dataset))
@@ -75,35 +75,35 @@ class Learning(Task):
         if layout.constants:
             # Constants are never broadcast, so each node must draw the same ones.
             with trial.seeded_globals(rng.key(setup.seed, "model")):
-                network = self._build(setup)
+                learner = self._build(setup)
         else:
-            network = self._build(setup)
-        network.layout = layout
-        if unequal := network.restore_constants():
+            learner = self._build(setup)
+        learner.layout = layout
+        if unequal := learner.restore_constants():
             raise InputError(
                 f"task.model: {self.model} gives other values for {', '.join(unequal)} each time, so the nodes would "
                 "not share one model; draw them from a global generator, or from one with a fixed seed"
             )
-        return network
+        return learner
 
     def _find_layout(self, setup: Setup) -> Layout:
         with trial.seeded_globals(rng.key(setup.seed, "model")):
-            network = self._build(setup)
-            self._check_logits(setup, network)
-            travelling = trial.named(self.also_send, network)
+            learner = self._build(setup)
+            self._check_logits(setup, learner)
+            travelling = trial.named(self.also_send, learner)
             if self.model in models.BUILT_IN:
-                travelling = set(network.weights)
-            if travelling != network.weights.keys():
-                travelling = self._try_training(setup, network, travelling)
-        layout = Layout.of(network.weights.values(), travelling)
+                travelling = set(learner.weights)
+            if travelling != learner.weights.keys():
+                travelling = self._try_training(setup, learner, travelling)
+        layout = Layout.of(learner.weights.values(), travelling)
         if not layout.trained.length:
             raise InputError(f"task.model: the logits of {self.model} depend on no trainable parameter; unfreeze one")
         return layout
 
-    def _try_training(self, setup: Setup, network: Network, known: set[str]) -> set[str]:
+    def _try_training(self, setup: Setup, learner: Learner, known: set[str]) -> set[str]:
         fetch = partial(self._training_samples, setup)
         try:
-            return trial.Trial(network, self.algorithm, fetch, setup.seed).changing(self._shares(setup), known)
+            return trial.Trial(learner, self.algorithm, fetch, setup.seed).changing(self._shares(setup), known)
         except InputError:
             raise
         except Exception as error:
@@ -113,26 +113,26 @@ class Learning(Task):
                 "are at fault, skip it with task.also_send: ['*']"
             ) from error
 
-    def _check_logits(self, setup: Setup, network: Network) -> None:
+    def _check_logits(self, setup: Setup, learner: Learner) -> None:
         data = datasets.load(self.dataset)
-        logits = network.logits(self._tensors(setup, data.x_train[:2], data.y_train[:2])[0])
-        has_parameters = any(weight.trainable for weight in network.weights.values())
+        logits = learner.logits(self._tensors(setup, data.x_train[:2], data.y_train[:2])[0])
+        has_parameters = any(weight.trainable for weight in learner.weights.values())
         if logits.ndim != 2 or logits.shape[1] < data.classes or not has_parameters:
             raise InputError(
                 f"task.model: {self.model} must have parameters and give {data.classes} logits for a sample"
             )
 
-    def _build(self, setup: Setup) -> Network:
+    def _build(self, setup: Setup) -> Learner:
         data, key = datasets.load(self.dataset), rng.key(setup.seed, "model")
         build = partial(models.build, self.model, data.shape, data.classes)
         torch.default_generator.manual_seed(key)
         if isinstance(model := build(), nn.Module):
-            return TorchNetwork(model, setup.compute)
+            return TorchLearner(model, setup.compute)
         if not any(base.__module__.startswith("keras") for base in type(model).__mro__):
             raise InputError(f"task.model: {self.model} returned {type(model).__name__}, not a PyTorch or Keras model")
-        from airfed.tasks.learning.keras_learner import KerasNetwork
+        from airfed.tasks.learning.keras_learner import KerasLearner
 
-        return KerasNetwork(build, key, torch.zeros(2, *data.shape))
+        return KerasLearner(build, key, torch.zeros(2, *data.shape))
 
     def survey(self, setup: Setup, rounds: int, signs: bool) -> tuple[int, list[float]]:
         data, sizes = datasets.load(self.dataset), [float(len(share)) for share in self._shares(setup)]
@@ -142,7 +142,7 @@ class Learning(Task):
             )
         _layout.cache_clear()  # What a model imports or reads may have changed since this process's last run.
         try:
-            return self.network(setup).layout.length, sizes
+            return self.learner(setup).layout.length, sizes
         except InputError:
             raise
         except Exception as error:
@@ -151,30 +151,30 @@ class Learning(Task):
             ) from error
 
     def worker(self, setup: Setup, device: int) -> Worker:
-        network = self.network(setup)
+        learner = self.learner(setup)
         inputs, labels = self._training_samples(setup, self._shares(setup)[device])
 
         def train(round_: int, model: Tensor | None) -> Tensor:
             assert model is not None
-            network.load(model)
-            network.reseed(rng.key(setup.seed, "dropout", round_, device))
+            learner.load(model)
+            learner.reseed(rng.key(setup.seed, "dropout", round_, device))
             random = rng.generator(setup.seed, "batches", round_, device)
-            update = self.algorithm.local(network, model, inputs, labels, round_, random)
-            _check_nothing_is_lost(network, update, round_)
+            update = self.algorithm.local(learner, model, inputs, labels, round_, random)
+            _check_nothing_is_lost(learner, update, round_)
             return update
 
         return train
 
     def aggregator(self, setup: Setup, signs: bool) -> Aggregator:
         data = datasets.load(self.dataset)
-        return Trainer(self, self.network(setup), self._tensors(setup, data.x_test, data.y_test), signs)
+        return Trainer(self, self.learner(setup), self._tensors(setup, data.x_test, data.y_test), signs)
 
     def export(self, setup: Setup, model: Tensor) -> dict[str, Tensor]:
-        network = self.network(setup)
-        if len(model) != network.layout.length:  # A checkpoint that no round has followed is still as it was stored.
-            model = migration.model(model, network, network.vector())
-        network.load(model)
-        return network.named()
+        learner = self.learner(setup)
+        if len(model) != learner.layout.length:  # A checkpoint that no round has followed is still as it was stored.
+            model = migration.model(model, learner, learner.vector())
+        learner.load(model)
+        return learner.named()
 
 
 @dataclass(frozen=True)
@@ -190,17 +190,17 @@ def _layout(request: _LayoutRequest) -> Layout:
     return request.find()
 
 
-def _check_nothing_is_lost(network: Network, update: Tensor, round_: int) -> None:
+def _check_nothing_is_lost(learner: Learner, update: Tensor, round_: int) -> None:
     """Raise if a device's training has changed something that does not travel."""
-    missed = {*network.restore_constants(), *network.reached.intersection(network.layout.constants)}
+    missed = {*learner.restore_constants(), *learner.reached.intersection(learner.layout.constants)}
     if missed and is_finite(update):  # A diverging round spoils constants too, and is reported as what it is.
         names = sorted(missed)
         raise RunError(
             f"task.also_send: round {round_} trains {', '.join(names)}, which the trial training left unchanged and "
             f"which therefore does not travel; add {names} to this key, and start a new run"
         )
-    for segment in network.layout.segments:
-        if segment.start is not None and segment.has_outgrown(network.weights[segment.name].read()):
+    for segment in learner.layout.segments:
+        if segment.start is not None and segment.has_outgrown(learner.weights[segment.name].read()):
             raise RunError(not_finite_at_start(segment.name))
 
 
@@ -215,23 +215,23 @@ class Trainer(Aggregator):
 
     model: Tensor
 
-    def __init__(self, task: Learning, network: Network, test_set: tuple[Tensor, Tensor], signs: bool) -> None:
-        self.task, self.network, self.test_set, self.signs = task, network, test_set, signs
-        self.model = self.initial = network.vector()
+    def __init__(self, task: Learning, learner: Learner, test_set: tuple[Tensor, Tensor], signs: bool) -> None:
+        self.task, self.learner, self.test_set, self.signs = task, learner, test_set, signs
+        self.model = self.initial = learner.vector()
         self.optimizer: State = {}
-        self.travelling = None if network.layout.matches(network.former_layout) else network.layout.names
+        self.travelling = None if learner.layout.matches(learner.former_layout) else learner.layout.names
         """What the state's vector holds, unless it is laid out as by airfed 0.1, whose checkpoints do not say."""
 
     def apply(self, round_: int, estimate: Tensor | None, last: bool) -> dict[str, float]:
         if estimate is not None:
-            parameters, buffers = estimate.tensor_split([self.network.parameters])
+            parameters, buffers = estimate.tensor_split([self.learner.parameters])
             change = self.task.algorithm.change(parameters, round_, self.signs, self.optimizer)
             self.model = self.model + torch.cat((change, buffers * BUFFER_SIGN_STEP if self.signs else buffers))
         if round_ % self.task.evaluate_every and not last:
             return {}
-        self.network.load(self.model)
-        metrics = self.network.test(*self.test_set)
-        self.network.restore_constants()  # One test must not depend on those before it.
+        self.learner.load(self.model)
+        metrics = self.learner.test(*self.test_set)
+        self.learner.restore_constants()  # One test must not depend on those before it.
         if not math.isfinite(metrics["loss"]):
             raise RunError(f"the test loss of round {round_} is not finite; training has diverged")
         return metrics
@@ -246,11 +246,11 @@ class Trainer(Aggregator):
         self.model = state.get("model", self.initial)
         self.optimizer = dict(state.get("optimizer", {}))
         if "travelling" in state:
-            if disputed := set(state["travelling"]) ^ set(self.network.layout.names):
+            if disputed := set(state["travelling"]) ^ set(self.learner.layout.names):
                 raise InputError(
                     f"task.model: the checkpoint and this model disagree on whether {', '.join(sorted(disputed))} "
                     "travels; restore the model and data that it was made with, or choose another --out"
                 )
         elif "model" in state and self.travelling:
-            self.model = migration.model(self.model, self.network, self.initial)
-            self.optimizer = migration.optimizer(self.optimizer, self.network)
+            self.model = migration.model(self.model, self.learner, self.initial)
+            self.optimizer = migration.optimizer(self.optimizer, self.learner)

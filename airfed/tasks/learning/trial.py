@@ -16,7 +16,7 @@ from airfed.phy.arrays import is_finite
 from airfed.phy.setup import State
 from airfed.tasks.learning.algorithms import Algorithm
 from airfed.tasks.learning.layout import Layout, changed_entries, differs, finite_entries
-from airfed.tasks.learning.learner import Network, not_finite_at_start
+from airfed.tasks.learning.learner import Learner, not_finite_at_start
 
 SHORT_ROUNDS = 128
 """A layer that takes part in one step of twenty is missed by one seed in 700."""
@@ -29,14 +29,14 @@ Fetch = Callable[[np.ndarray], tuple[Tensor, Tensor]]
 """Gives the inputs and labels of the training samples with these indices."""
 
 
-def named(patterns: Iterable[str], network: Network) -> set[str]:
+def named(patterns: Iterable[str], learner: Learner) -> set[str]:
     """The tensors that ``task.also_send`` asks for."""
     names: set[str] = set()
     for pattern in patterns:
-        if not (matching := [name for name in network.weights if fnmatch.fnmatchcase(name, pattern)]):
+        if not (matching := [name for name in learner.weights if fnmatch.fnmatchcase(name, pattern)]):
             raise InputError(
                 f"task.also_send: the model has no floating-point tensor {pattern!r}; "
-                f"{suggest(pattern, network.weights)}"
+                f"{suggest(pattern, learner.weights)}"
             )
         names.update(matching)
     return names
@@ -48,26 +48,26 @@ class Trial:
     A parameter counts as changing once the loss depends on it, even if its gradient is still zero.
     """
 
-    def __init__(self, network: Network, algorithm: Algorithm, fetch: Fetch, seed: int) -> None:
-        self.network = network
+    def __init__(self, learner: Learner, algorithm: Algorithm, fetch: Fetch, seed: int) -> None:
+        self.learner = learner
         self.algorithm = algorithm.model_copy(deep=True)  # A user's own may keep state.
         self.fetch = fetch
         self.seed = seed
-        self.start = {name: weight.read().clone() for name, weight in network.weights.items()}
-        self.trainable = {name for name, weight in network.weights.items() if weight.trainable}
-        network.layout = Layout(Layout.of(network.weights.values(), self.trainable).segments)
-        self.initial = network.vector()
-        self.in_doubt = set(network.weights)
+        self.start = {name: weight.read().clone() for name, weight in learner.weights.items()}
+        self.trainable = {name for name, weight in learner.weights.items() if weight.trainable}
+        learner.layout = Layout(Layout.of(learner.weights.values(), self.trainable).segments)
+        self.initial = learner.vector()
+        self.in_doubt = set(learner.weights)
         self.round = 0
 
     def changing(self, shares: list[np.ndarray], known: set[str]) -> set[str]:
-        """The ``known`` tensors and those that training changes. The network is left with the values that it had."""
+        """The ``known`` tensors and those that training changes. The learner is left with the values that it had."""
         self.in_doubt -= known
         short = _short_rounds(shares, self.seed)
         # Short rounds find what is used only sometimes, and the longest real one what changes only late in a round.
         model = self._train([*short, max(shares, key=len)])
         self._shake(model, short)
-        self.network.load(self.initial)
+        self.learner.load(self.initial)
         self._rewind()
         return self.start.keys() - self.in_doubt
 
@@ -89,7 +89,7 @@ class Trial:
         if not self.in_doubt & self.trainable:
             return
         spreads = []
-        for name, part in self.network.layout.split(model).items():
+        for name, part in self.learner.layout.split(model).items():
             rms = part.square().mean().sqrt().item()
             spread = 0.0 if name in self.in_doubt else max(SMALLEST_SHAKE, SHAKE * rms)
             spreads.append(torch.full_like(part, spread))
@@ -102,25 +102,25 @@ class Trial:
 
     def _play(self, model: Tensor, samples: np.ndarray) -> Tensor | None:
         """Note what a round changes, and give its update. It has none if it diverges, as short rounds may."""
-        network = self.network
+        learner = self.learner
         self.round += 1
-        network.load(model)
-        network.reseed(rng.key(self.seed, "trial dropout", self.round))
+        learner.load(model)
+        learner.reseed(rng.key(self.seed, "trial dropout", self.round))
         batches = rng.generator(self.seed, "trial batches", self.round)
-        update = self.algorithm.local(network, model, *self.fetch(samples), self.round, batches)
-        self.in_doubt -= network.reached
+        update = self.algorithm.local(learner, model, *self.fetch(samples), self.round, batches)
+        self.in_doubt -= learner.reached
         self.in_doubt = {name for name in sorted(self.in_doubt) if not self._has_changed(name)}
         if not is_finite(update):
             self._rewind()
             return None
-        # A user's algorithm may find its gradients without the network's help.
-        self.in_doubt -= {name for name, part in network.layout.split(update).items() if part.any()}
+        # A user's algorithm may find its gradients without the learner's help.
+        self.in_doubt -= {name for name, part in learner.layout.split(update).items() if part.any()}
         return update
 
     def _has_changed(self, name: str) -> bool:
         """Only a change to a finite value counts: a diverging round also spoils batch norm with a momentum of 0."""
         start = self.start[name]
-        now = self.network.weights[name].read()
+        now = self.learner.weights[name].read()
         if not differs(start, now):
             return False
         if now.shape != start.shape:
@@ -136,7 +136,7 @@ class Trial:
         return bool(changed.any())
 
     def _rewind(self) -> None:
-        for name, weight in self.network.weights.items():
+        for name, weight in self.learner.weights.items():
             if differs(self.start[name], weight.read()):
                 weight.write(self.start[name])
 

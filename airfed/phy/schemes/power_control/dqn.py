@@ -56,7 +56,7 @@ class Problem:
     noise: float
 
 
-class Network(nn.Module):
+class QNetwork(nn.Module):
     """Q-values of each η, and of each device's power levels under a chosen η. Devices share their weights."""
 
     def __init__(self, problem: Problem) -> None:
@@ -95,10 +95,10 @@ def _standard(values: Tensor) -> Tensor:
     return ((values - values.mean()) / (values.std(correction=0) + 1e-9)).float()
 
 
-def build(problem: Problem, seed: int = 0) -> Network:
+def build(problem: Problem, seed: int = 0) -> QNetwork:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(rng.key(seed, "dqn weights"))
-        return Network(problem)
+        return QNetwork(problem)
 
 
 def train(options: Dqn, problem: Problem, magnitudes: Tensor, progress: Progress) -> Tables:
@@ -138,7 +138,7 @@ def train(options: Dqn, problem: Problem, magnitudes: Tensor, progress: Progress
 
 
 @torch.no_grad()
-def _explore(network: Network, state: Tensor, epsilon: float, random: torch.Generator) -> tuple[Tensor, Tensor]:
+def _explore(network: QNetwork, state: Tensor, epsilon: float, random: torch.Generator) -> tuple[Tensor, Tensor]:
     def choose(values: Tensor) -> Tensor:
         guess = torch.randint(values.shape[-1], values.shape[:-1], generator=random)
         return torch.where(torch.rand(guess.shape, generator=random) < epsilon, guess, values.argmax(-1))
@@ -147,7 +147,7 @@ def _explore(network: Network, state: Tensor, epsilon: float, random: torch.Gene
     return choose(network.power_values(state, eta)), eta
 
 
-def _loss(network: Network, target: Network, discount: float, *transition: Tensor) -> Tensor:
+def _loss(network: QNetwork, target: QNetwork, discount: float, *transition: Tensor) -> Tensor:
     """Bellman errors of a step in two moves: the server picks η at its noise cost, then each device a power."""
     state, levels, eta, reward, cost, following, going_on = transition
     with torch.no_grad():
@@ -161,7 +161,7 @@ def _loss(network: Network, target: Network, discount: float, *transition: Tenso
 class _World:
     """The training environment. It alone sees the true magnitudes, and shows them only through rewards."""
 
-    def __init__(self, problem: Problem, network: Network, magnitudes: Tensor, random: torch.Generator) -> None:
+    def __init__(self, problem: Problem, network: QNetwork, magnitudes: Tensor, random: torch.Generator) -> None:
         self.problem, self.network, self.pool, self.random = problem, network, magnitudes, random
         self.pool_cells = torch.tensor([problem.codebook.cell(magnitude) for magnitude in magnitudes.tolist()])
 

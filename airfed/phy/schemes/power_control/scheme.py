@@ -18,7 +18,7 @@ from airfed.phy.channels.rayleigh import Rayleigh
 from airfed.phy.frame import Csi
 from airfed.phy.schemes.base import DeviceView, Plan, Progress, Report, Scheme, ServerView, Tables, Truth
 from airfed.phy.schemes.power_control import policies, policy_file
-from airfed.phy.schemes.power_control.dqn import Dqn, Network, Problem, build, train
+from airfed.phy.schemes.power_control.dqn import Dqn, QNetwork, Problem, build, train
 from airfed.phy.setup import Prior, Setup
 
 Levels = Annotated[list[Annotated[float, Field(gt=0)]], Field(min_length=1, max_length=1024)]
@@ -187,7 +187,7 @@ class PowerControl(Scheme):
     def _built(self) -> dict[str, Any]:
         return {}
 
-    def _network(self, tables: Tables) -> Network:
+    def _network(self, tables: Tables) -> QNetwork:
         if self._built.get("tables") is not tables:
             network = build(Problem(_codebook(tables), tables["powers"], tables["etas"], tables["amplitudes"], 0))
             network.load_state_dict({name: tables[f"network.{name}"] for name in network.state_dict()})
