@@ -15,8 +15,9 @@ from airfed.nodes.radios.emulated import EmulatedRadio
 from airfed.nodes.transport.ports import SocketPort
 from airfed.orchestrator import loading
 from airfed.phy import sync
-from airfed.phy.frame import Frame, Grid, Window
+from airfed.phy.frame import Frame, Grid
 from airfed.phy.stream import reader
+from airfed.phy.window import Window
 from benchmarks import peers
 from benchmarks.timing import rate, round_seconds, seconds, threads
 

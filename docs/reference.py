@@ -3,7 +3,8 @@
 import json
 from typing import Literal, get_args, get_origin
 
-from airfed.core.options import Options, Component
+from airfed.core.components import Component
+from airfed.core.options import Options
 from airfed.orchestrator.scenario import Scenario
 
 INTRODUCTION = """# Scenario reference

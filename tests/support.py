@@ -14,8 +14,9 @@ import pytest
 import torch
 
 from airfed.orchestrator import loading
-from airfed.phy.frame import Frame, Window
+from airfed.phy.frame import Frame
 from airfed.phy.stream import reader
+from airfed.phy.window import Window
 
 ROOT = Path(__file__).parents[1]
 AIRFED = str(Path(sys.executable).with_name("airfed"))

@@ -9,9 +9,10 @@ import typer
 from typer import Argument, Option
 
 from airfed.core.errors import InputError, RunError
+from airfed.core.yaml_text import parse
 
 if TYPE_CHECKING:
-    from airfed.orchestrator.cluster.processes import Listen
+    from airfed.orchestrator.cluster.listen import Listen
 
 app = typer.Typer(
     help="A physical-layer testbed for over-the-air computation and federated learning. Try: airfed run quickstart",
@@ -37,11 +38,11 @@ ALL_ROLES = "device,server,emulator"
 def _overrides(settings: list[str] | None) -> dict[str, Any]:
     from airfed.orchestrator import loading
 
-    return {key: loading.parse(value, f"--set {key}") for key, value in map(loading.assignment, settings or ())}
+    return {key: parse(value, f"--set {key}") for key, value in map(loading.assignment, settings or ())}
 
 
 def _listen(address: str | None, keys: Path | None, remote: str) -> "Listen | None":
-    from airfed.orchestrator.cluster.processes import Listen
+    from airfed.orchestrator.cluster.listen import Listen
 
     if address is None and (keys or remote != ALL_ROLES):
         raise InputError("--keys and --remote go with --listen")
@@ -64,7 +65,10 @@ def run(
 ) -> None:
     """Run a scenario."""
     from airfed.cli import terminal
+    from airfed.core import process
     from airfed.orchestrator import running
+
+    process.take_over()
 
     with terminal.progress() as bars:
         options: dict[str, Any] = {"out": out, "in_process": in_process, "resume": resume, "report": report}
@@ -95,7 +99,11 @@ def check(
 ) -> None:
     """Run scenarios and compare them with what they expect."""
     from airfed.cli import terminal
+    from airfed.core import process
     from airfed.studies import checking
+    from airfed.studies.junit import write_junit
+
+    process.take_over()
 
     results = []
     for name, scenario in checking.gather([*(scenarios or ())], _overrides(settings), record):
@@ -103,7 +111,7 @@ def check(
         terminal.console.print(f"\n{name} ({result.seconds:.1f} s)", style="bold")
         terminal.verdicts(result.verdicts)
     if junit:
-        checking.write_junit(junit, results)
+        write_junit(junit, results)
     failed = sum(not result.passed for result in results)
     terminal.console.print(f"\n{len(results) - failed} passed, {failed} failed")
     raise typer.Exit(int(failed > 0))
@@ -127,7 +135,7 @@ def sweep(
     from airfed.studies import sweeping
 
     pairs = [loading.assignment(text, "--vary") for text in vary or ()]
-    grid = {key.lower(): loading.parse(f"[{values}]", f"--vary {key}") for key, values in pairs}
+    grid = {key.lower(): parse(f"[{values}]", f"--vary {key}") for key, values in pairs}
     if len(grid) < len(pairs):
         raise InputError("--vary: a key is given twice; put all its values in one list")
     with terminal.progress() as bars:
@@ -233,13 +241,12 @@ def node(
     ] = None,
 ) -> None:
     """Join a run that was started with --listen."""
-    from airfed.core import sources
-    from airfed.nodes import roles
+    from airfed.core import process
+    from airfed.core.access import Access
     from airfed.nodes.transport.host import Host
 
-    sources.allowed = allow or []
-    roles.tune_process()
-    host = Host(role, connect, index or [-1] * count, keys, listen)
+    process.take_over()
+    host = Host(role, connect, index or [-1] * count, Access(tuple(allow or ())), keys, listen)
     print(f"Waiting for the orchestrator at {connect}", flush=True)
     host.serve()
 
@@ -259,12 +266,10 @@ def keys(folder: Annotated[Path, Argument(metavar="DIR")]) -> None:
 def list_() -> None:
     """List the built-in scenarios, schemes, channels and radios."""
     from airfed.cli import terminal
-    from airfed.core.options import Component
+    from airfed.core.components import Component
     from airfed.orchestrator import loading
 
-    described = {
-        name: loading.parse(path.read_bytes(), name)["description"] for name, path in loading.built_in().items()
-    }
+    described = {name: parse(path.read_bytes(), name)["description"] for name, path in loading.built_in().items()}
     terminal.table(("Scenario", ""), described.items())
     for name in ("scheme", "channel", "task", "radio"):
         family = Component.families[name]

@@ -11,9 +11,9 @@ from rich.table import Table
 from rich.text import Text
 
 if TYPE_CHECKING:
-    from airfed.orchestrator.expect import Verdict
-    from airfed.orchestrator.rounds import Outcome
-    from airfed.results.result import Result, Sweep
+    from airfed.results.records import RoundRecord, Verdict
+    from airfed.results.result import Result
+    from airfed.results.sweep import Sweep
 
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 SHOWN_EVENTS = 20
@@ -38,7 +38,7 @@ class Bars:
             self.tasks[label], self.logged = TaskID(0), time.monotonic()
             console.print(f"{label}: {done}/{total} {self.note}".rstrip())
 
-    def on_round(self, outcome: "Outcome") -> None:
+    def on_round(self, outcome: "RoundRecord") -> None:
         shown = ("accuracy", "sign_errors" if "sign_errors" in outcome.metrics else "mse")
         self.note = "  ".join(f"{name} {outcome.metrics[name]:.4g}" for name in shown if name in outcome.metrics)
         for node, event, detail in outcome.events:

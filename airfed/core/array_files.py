@@ -15,7 +15,6 @@ from pathlib import Path
 from typing import IO
 
 import numpy as np
-import psutil
 
 from airfed.core.errors import InputError
 
@@ -55,15 +54,6 @@ class Header:
 
     def __str__(self) -> str:
         return f"{self.name} ({self.dtype} of shape {list(self.shape)})"
-
-
-def require_memory(needed: int, what: str, remedy: str) -> None:
-    """Refuse something that takes more bytes than are free."""
-    free = psutil.virtual_memory().available
-    if needed > free:
-        raise InputError(
-            f"{what} would take about {needed / 1e9:,.1f} GB of memory, and {free / 1e9:.1f} GB is free; {remedy}"
-        )
 
 
 def is_npz(path: Path) -> bool:

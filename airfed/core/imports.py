@@ -7,11 +7,17 @@ import sys
 from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
+from typing import NamedTuple
 
 LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 
-Stamp = tuple[int, int, int]
-"""A file's size, and the times at which it was written and changed."""
+
+class Stamp(NamedTuple):
+    """It changes whenever its file does."""
+
+    size: int
+    written_ns: int
+    changed_ns: int
 
 
 def files_of(source: str) -> dict[str, Path]:
@@ -34,7 +40,10 @@ def files_of(source: str) -> dict[str, Path]:
         seen.add(name)
         pending.append(name.rpartition(".")[0])
         spec = _find(name)
-        if spec is None or not spec.has_location or not (path := Path(spec.origin or "")).is_file():
+        if spec is None or not spec.has_location:
+            continue
+        path = Path(spec.origin or "")
+        if not path.is_file():
             continue
         if LIBRARY_FOLDERS.isdisjoint(path.parts) or package == source.partition(".")[0]:
             files[name] = path
@@ -68,7 +77,7 @@ def _find(name: str) -> ModuleSpec | None:
 
 def _stamp(path: Path) -> Stamp:
     status = path.stat()
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return Stamp(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
 @cache

@@ -15,7 +15,9 @@ MOST_THREADS = 8
 
 def cores() -> int:
     """How many this process may use."""
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    if sys.platform == "linux":
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 def in_order(jobs: Iterable[Callable[[], T]], parallel: bool) -> Iterator[T]:

@@ -1,29 +1,23 @@
-"""The parts of a scenario that nodes are given. Stations are never told the channel."""
+"""The keys of a scenario that each node is given. Stations are never told the channel."""
 
-from collections.abc import Callable
 from functools import cached_property
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
-from airfed.core.options import AnyKind, by_kind
+import msgspec
+
+from airfed.core.components import AnyKind, by_kind
 from airfed.nodes.radios import FrontEnd
 from airfed.nodes.radios.emulated import Emulated
 from airfed.phy.channels import Channel
 from airfed.phy.channels.rayleigh import Rayleigh
-from airfed.phy.impairments.chain import Impairments
 from airfed.phy.impairments.drift import Drift
+from airfed.phy.impairments.keys import Impairments
 from airfed.phy.schemes import Scheme
+from airfed.phy.schemes.base import Tables
 from airfed.phy.schemes.reed import Reed
 from airfed.phy.setup import Prior, Setup
 from airfed.tasks import Task
 from airfed.tasks.learning.task import Learning
-
-F = TypeVar("F", bound=Callable[..., Any])
-
-
-def remote(method: F) -> F:
-    """Let the orchestrator call a method. Its arguments are checked against their annotations."""
-    method.remote = True  # type: ignore[attr-defined]
-    return method
 
 
 class StationConfig(Setup):
@@ -49,3 +43,13 @@ class EmulatorConfig(Setup):
     channel: Annotated[AnyKind[Channel], by_kind(Channel)] = Rayleigh()
     impairments: Impairments = Impairments()
     drift: Drift = Drift()
+
+
+class NodeConfig(msgspec.Struct):
+    """All that a process is told in order to build its nodes."""
+
+    keys: dict[str, Any]
+    """Those of a `StationConfig` or an `EmulatorConfig`."""
+    length: int
+    """Of the devices' vectors."""
+    tables: Tables

@@ -10,25 +10,27 @@ import torch
 from torch import Tensor
 
 from airfed.core.errors import RunError
-from airfed.nodes.config import StationConfig, remote
+from airfed.nodes.config import StationConfig
 from airfed.nodes.radios.base import Radio, Status
+from airfed.nodes.remote import remote
+from airfed.phy import calibration
 from airfed.phy.arrays import energy_of, is_finite
-from airfed.phy.frame import Window, frame_of, known_symbol
+from airfed.phy.calibration import Link
+from airfed.phy.frame import Frame
+from airfed.phy.resource_grid import MapperCache
 from airfed.phy.schemes.base import DeviceView, Report, Tables
 from airfed.phy.setup import State
-from airfed.phy.tracking import Tracker
+from airfed.phy.tracking import Tracker, TrackerState
+from airfed.phy.window import Window
+
+MOST_ENERGY = 1e36
 
 
-class Link(msgspec.Struct, array_like=True):
-    """What calibration has found out about a device's link."""
+class DeviceState(msgspec.Struct, frozen=True):
+    """What a device keeps from round to round."""
 
-    power: float = 1.0
-    advance: int = 0
-    """Samples by which to send early."""
-    gain: tuple[float, float] = (1.0, 0.0)
-    """Of the uplink over the downlink: real and imaginary part."""
-    delay: float = 0.0
-    """Likewise, in samples."""
+    scheme: State = {}
+    tracker: TrackerState = TrackerState()
 
 
 class Heard(msgspec.Struct, array_like=True):
@@ -36,9 +38,11 @@ class Heard(msgspec.Struct, array_like=True):
 
     found: bool
     shift: int
+    """The device's clock less the server's, in samples."""
     frequency: float
+    """The server's carrier less the device's, in cycles per sample."""
     status: Status
-    tracker: State
+    tracker: TrackerState
 
 
 class Sent(msgspec.Struct, array_like=True):
@@ -46,10 +50,11 @@ class Sent(msgspec.Struct, array_like=True):
 
     status: Status
     energy: float
+    """Of a payload's grid; zero for pilots."""
     papr_db: float
-    level: float
-    """RMS of the measured downlink channel."""
-    state: State
+    downlink_level: float
+    """RMS of the channel that the latest reciprocity pilot cancelled."""
+    state: DeviceState
 
 
 class Grant(msgspec.Struct, array_like=True):
@@ -63,17 +68,44 @@ class Encoded(msgspec.Struct, array_like=True):
     """A payload that takes the control plane."""
 
     grid: Tensor
-    state: State
+    state: DeviceState
+
+
+class PeakMeter:
+    """Measures a burst's peak-to-average power ratio as its chunks pass."""
+
+    def __init__(self, length: int) -> None:
+        self.length = length
+        self.peak = 0.0
+        self.total = 0.0
+
+    def watch(self, chunks: Iterable[Tensor]) -> Iterator[Tensor]:
+        for chunk in chunks:
+            power = np.square(np.abs(chunk.numpy()))  # NumPy's magnitude is many times faster than torch's.
+            self.peak = max(self.peak, float(power.max()))
+            self.total += float(power.sum())
+            yield chunk
+
+    @property
+    def papr_db(self) -> float:
+        return 10 * math.log10(self.peak * self.length / self.total) if self.total else math.nan
 
 
 class Device:
     """Its round is `compute`, any sounding, `report`, `transmit` and `finish`."""
 
-    def __init__(self, part: StationConfig, radio: Radio, index: int, tables: Tables) -> None:
-        self.part, self.scheme, self.radio, self.index, self.tables = part, part.scheme, radio, index, tables
-        self.worker, self.tracker = part.task.worker(part, index), Tracker(part)
+    def __init__(self, config: StationConfig, radio: Radio, index: int, tables: Tables, mappers: MapperCache) -> None:
+        self.config = config
+        self.scheme = config.scheme
+        self.radio = radio
+        self.index = index
+        self.tables = tables
+        self.mappers = mappers
+        self.worker = config.task.worker(config, index)
+        self.tracker = Tracker(config)
         self.scheme_state: State = {}
-        self.energy = self.level = 0.0
+        self.energy = 0.0
+        self.downlink_level = 0.0
 
     @remote
     def compute(self, round_: int, model: Tensor | None) -> Tensor | None:
@@ -82,100 +114,118 @@ class Device:
         return self.vector if is_finite(self.vector) else None
 
     @remote
-    def describe(self) -> dict[str, str]:
-        return self.radio.describe()
-
-    @remote
     def listen(self, window: Window) -> None:
-        self.radio.listen(window, *self.tracker.search(frame_of(self.part, window)))
+        span = self.tracker.search(self._frame(window))
+        self.radio.listen(window, span.start, span.samples)
 
     @remote
     def hear(self, window: Window) -> Heard:
-        found = self.tracker.hear(frame_of(self.part, window), torch.cat(list(self.radio.receive()), 1)[0])
-        return Heard(
-            found, self.tracker.shift(window.start), self.tracker.frequency, self.radio.flush(), self.tracker.state
-        )
+        samples = torch.cat(list(self.radio.receive()), 1)[0]
+        found = self.tracker.hear(self._frame(window), samples)
+        shift = self.tracker.shift(window.start)
+        return Heard(found, shift, self.tracker.frequency, self.radio.flush(), self.tracker.state)
 
     @remote
     def sound(self, window: Window, link: Link) -> None:
-        """Send pilots: plain ones to measure the link's power, or phase-cancelled ones to measure reciprocity."""
-        ofdm = self.part.ofdm
-        symbol = known_symbol(ofdm.subcarriers) * math.sqrt(self.part.power)
+        """Send the pilots of an energy or reciprocity window."""
         if window.purpose == "reciprocity":
-            shape, self.level = self.tracker.uplink_shape(link.advance)
-            symbol = symbol * shape.conj()
+            downlink = self.tracker.downlink(link.advance)
+            self.downlink_level = downlink.level
+            pilot = downlink.reciprocity_pilot(self.config)
+        else:
+            pilot = calibration.energy_pilot(self.config)
         self.energy = 0.0
-        self._send(window, link, [ofdm.modulate(symbol[None]).repeat(window.slots)])
+        self._send(window, link, [self.config.ofdm.modulate(pilot[None]).repeat(window.slots)])
 
     @remote
-    def report(self, window: Window, weight: float, link: Link, oracle: Tensor | None) -> Report:
-        self.values, self.link = self.vector * weight, link
-        view = self.view = DeviceView(
-            self.part, window.round, self.index, len(window.devices), weight, link.power, self.tables, self.scheme_state
+    def report(self, window: Window, weight: float, link: Link, oracle_channel: Tensor | None) -> Report:
+        self.values = self.vector * weight
+        self.link = link
+        self.view = DeviceView(
+            setup=self.config,
+            round=window.round,
+            device=self.index,
+            senders=len(window.devices),
+            weight=weight,
+            link_power=link.power,
+            tables=self.tables,
+            state=self.scheme_state,
+            prior=self.config.prior,
         )
-        view.prior = self.part.prior
-        if oracle is not None:
-            view.channel = oracle
+        if oracle_channel is not None:
+            self.view.channel = oracle_channel
         elif window.csi == "transmit":
-            shape, level = self.tracker.uplink_shape(link.advance)
-            gains, frame = (
-                shape * self.part.ofdm.delay(link.delay) * (level * complex(*link.gain)),
-                frame_of(self.part, window),
-            )
-            blocks = ((block, gains) for block in frame.blocks(frame.chunk_symbols, only=0))
-            view.channel = frame.arrange(blocks)[: window.slots]
-        return {name: float(value) for name, value in self.scheme.report(self.values, view).items()}
+            self.view.channel = self._measured_channel(window, link)
+        report = self.scheme.report(self.values, self.view)
+        return {name: float(value) for name, value in report.items()}
+
+    def _measured_channel(self, window: Window, link: Link) -> Tensor:
+        """The uplink's gain on each element, ``[slots, elements]``."""
+        gains = self.tracker.downlink(link.advance).uplink_gains(link, self.config.ofdm)
+        mapper = self.mappers.of(self.config, window)
+        blocks = mapper.frame.blocks_of_turn(0, mapper.frame.chunk_symbols)
+        return mapper.arrange((block, gains) for block in blocks)[: window.slots]
 
     @remote
     def encode(self, plan: dict[str, float]) -> Encoded:
         """For a scheme that is not over the air."""
         self.view.plan = plan
-        return Encoded(torch.atleast_2d(self.scheme.encode(self.values, self.view)), self._state())
+        grid = self.scheme.encode(self.values, self.view)
+        return Encoded(torch.atleast_2d(grid), self._state())
 
     @remote
     def transmit(self, window: Window, grant: Grant) -> None:
         self.view.plan = grant.plan
-        grid = self.scheme.encode(self.values, self.view)
-        flat_or_whole = grid.squeeze().ndim <= 1 or grid.squeeze().shape == (window.slots, window.elements)
-        if grid.numel() != window.slots * window.elements or not flat_or_whole:
-            raise RunError(
-                f"encode gave a grid of {list(grid.shape)}, and the frame has [{window.slots}, {window.elements}]"
-            )
-        grid = grid if grid.dtype == torch.complex64 else grid.to(torch.complex64)
+        grid = _fitted(self.scheme.encode(self.values, self.view), window)
         self.energy = energy_of(grid)
         if grant.precoder is not None:
             self.energy *= energy_of(grant.precoder) / len(grant.precoder)
-        if not self.energy < 1e36:
+        if not self.energy < MOST_ENERGY:
             raise RunError(
                 f"its signal has the energy {self.energy:g}, which no radio can send; check the scheme's gain"
             )
-        self._send(window, self.link, frame_of(self.part, window).modulate(grid, self.index, grant.precoder))
+        chunks = self.mappers.of(self.config, window).modulate(grid, self.index, grant.precoder)
+        self._send(window, self.link, chunks)
 
     def _send(self, window: Window, link: Link, chunks: Iterable[Tensor]) -> None:
-        frame = frame_of(self.part, window)
-        start, chunks = self.tracker.correct(frame.burst_start(self.index), link.advance, chunks)
-        self.peak, self.total, self.length = 0.0, 0.0, frame.burst_length
-        self.radio.transmit(window, start, frame.burst_length, self._metered(chunks))
-
-    def _metered(self, chunks: Iterable[Tensor]) -> Iterator[Tensor]:
-        for chunk in chunks:
-            power = np.square(np.abs(chunk.numpy()))  # NumPy's magnitude is many times faster than torch's.
-            self.peak, self.total = max(self.peak, float(power.max())), self.total + float(power.sum())
-            yield chunk
+        frame = self._frame(window)
+        start = self.tracker.burst_start(frame.burst_start(self.index), link.advance)
+        chunks = self.tracker.on_servers_carrier(start, chunks)
+        self.meter = PeakMeter(frame.burst_length)
+        self.radio.transmit(window, start, frame.burst_length, self.meter.watch(chunks))
 
     @remote
     def finish(self) -> Sent:
         """Wait for the burst to leave."""
         status = self.radio.flush()
-        papr_db = 10 * math.log10(self.peak * self.length / self.total) if self.total else math.nan
-        return Sent(status, self.energy, papr_db, self.level, self._state())
+        return Sent(status, self.energy, self.meter.papr_db, self.downlink_level, self._state())
 
-    def _state(self) -> State:
-        return {"scheme": copy.deepcopy(self.scheme_state) if self.scheme_state else {}, "tracker": self.tracker.state}
+    def _frame(self, window: Window) -> Frame:
+        return self.mappers.of(self.config, window).frame
+
+    def _state(self) -> DeviceState:
+        scheme_state = copy.deepcopy(self.scheme_state) if self.scheme_state else {}
+        return DeviceState(scheme_state, self.tracker.state)
 
     @remote
-    def restore(self, state: State) -> None:
-        self.scheme_state, self.tracker.state = copy.deepcopy(state.get("scheme", {})), state.get("tracker", {})
+    def restore(self, state: DeviceState) -> None:
+        self.scheme_state = copy.deepcopy(state.scheme)
+        self.tracker.state = state.tracker
+
+    @remote
+    def describe(self) -> dict[str, str]:
+        return self.radio.describe()
 
     def close(self) -> None:
         self.radio.close()
+
+
+def _fitted(grid: Tensor, window: Window) -> Tensor:
+    """What `encode` gave as complex64, if it is flat or has the frame's shape."""
+    shape = grid.squeeze().shape
+    is_flat_or_whole = len(shape) <= 1 or shape == (window.slots, window.elements)
+    if grid.numel() != window.slots * window.elements or not is_flat_or_whole:
+        raise RunError(
+            f"encode gave a grid of {list(grid.shape)}, and the frame has [{window.slots}, {window.elements}]"
+        )
+    return grid if grid.dtype == torch.complex64 else grid.to(torch.complex64)

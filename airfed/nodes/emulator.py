@@ -8,15 +8,27 @@ import torch
 from torch import Tensor
 
 from airfed.core import rng
-from airfed.nodes.config import EmulatorConfig, remote
+from airfed.nodes.config import EmulatorConfig
+from airfed.nodes.remote import remote
 from airfed.nodes.transport.ports import BrokenStreamError, Chunk, Port, stream
 from airfed.phy.arrays import power_of
 from airfed.phy.channels.base import oracle_csi
-from airfed.phy.frame import Frame, Window, frame_of
-from airfed.phy.impairments.chain import SERVER
-from airfed.phy.impairments.drift import DriftProcess
+from airfed.phy.frame import Frame
+from airfed.phy.impairments.chain import SERVER, chains_of
+from airfed.phy.impairments.drift import DriftProcess, LinkGains
+from airfed.phy.impairments.oscillator import PhaseWalk
+from airfed.phy.resource_grid import MapperCache
 from airfed.phy.setup import State
 from airfed.phy.stream import Signal, reader
+from airfed.phy.window import Window
+
+
+class EmulatorState(msgspec.Struct, frozen=True):
+    """What the emulator keeps from window to window."""
+
+    medium: State = {}
+    oscillators: dict[str, PhaseWalk] = {}
+    """Of each radio that has phase noise, by its index."""
 
 
 class Survey(msgspec.Struct):
@@ -24,6 +36,14 @@ class Survey(msgspec.Struct):
 
     link_powers: list[float]
     noise_power: float
+
+
+class TransmitCsi(msgspec.Struct, array_like=True):
+    """The oracle's fast knowledge of a window. Both are ``[devices, slots or 1, elements or 1]``."""
+
+    known: Tensor
+    """As each device would know it."""
+    true: Tensor
 
 
 class Carried(msgspec.Struct, array_like=True):
@@ -34,94 +54,119 @@ class Carried(msgspec.Struct, array_like=True):
     rejected: int
     link_powers: list[float] | None
     """The true ones, if they are not those at the start."""
-    state: State
+    state: EmulatorState
 
 
 class Emulator:
     """A window is `carry` and then `finish`. It has no clock of its own: time is what each window says."""
 
-    def __init__(self, part: EmulatorConfig, port: Port) -> None:
-        self.part, self.port = part, port
-        self.medium, self.chains = part.channel.open(part), part.impairments.chains(part)
-        self.drift = DriftProcess(part.drift, part) if part.drift.active else None
-        self.steady = (torch.ones(part.devices, dtype=torch.complex64),) * 2
-        self.noisy = {str(radio): chain for radio, chain in self.chains.items() if chain.faults.phase_noise_hz}
+    def __init__(self, config: EmulatorConfig, port: Port, mappers: MapperCache) -> None:
+        self.config = config
+        self.port = port
+        self.mappers = mappers
+        self.medium = config.channel.open(config)
+        self.chains = chains_of(config.impairments, config)
+        self.noisy_oscillators = {
+            str(radio): chain.oscillator for radio, chain in self.chains.items() if chain.faults.phase_noise_hz
+        }
+        self.drift = DriftProcess(config.drift, config) if config.drift.active else None
+        ones = torch.ones(config.devices, dtype=torch.complex64)
+        self.without_drift = LinkGains(ones, ones)
         self.broken: dict[str, str] = {}
 
-    def _gains(self, time: int) -> tuple[Tensor, ...]:
-        return self.drift.gains(time) if self.drift else self.steady
+    def _drift_gains(self, time: int) -> LinkGains:
+        return self.drift.gains(time) if self.drift else self.without_drift
 
     @remote
     def survey(self, time: int) -> Survey:
-        return Survey(self.medium.mean_powers(time).tolist(), self.part.channel.noise)
+        return Survey(self.medium.mean_powers(time).tolist(), self.config.channel.noise)
 
     @remote
-    def oracle(self, window: Window, calibrated: list[int]) -> tuple[Tensor, Tensor]:
-        """Transmit CSI for a window: as each device would know it, and as it is. Both ``[devices, slots or 1, ...]``.
-
-        A device sees its downlink, and turns that into its uplink by the ratio of its chains when it was calibrated.
-        """
-        frame, devices = frame_of(self.part, window), list(window.devices)
-        blocks = list(self.medium.preview(frame))
-        if all(
-            gains.shape[1:] == (1, 1) and (gains is blocks[0][1] or gains.equal(blocks[0][1])) for _, gains in blocks
-        ):
-            channels = blocks[0][1]
-        else:
-            channels = frame.arrange(blocks, len(devices)).contiguous()
-        if window.turns and channels.shape[1] > 1:
-            own_turn = torch.arange(len(devices))
-            channels = channels.unflatten(1, (len(devices), -1))[own_turn, own_turn]
+    def oracle(self, window: Window, calibrated_at: list[int]) -> TransmitCsi:
+        """A device sees its downlink, and turns that into its uplink by the ratio of its chains when calibrated."""
+        channels = self._coming_channels(window)
         if not self.drift:
-            return channels, channels
-        uplink, downlink = self.drift.gains(window.start)
-        then = {time: torch.div(*self.drift.gains(time)) for time in set(calibrated)}
-        ratios = torch.stack([then[time][device] for device, time in zip(devices, calibrated, strict=True)])
-        return channels * (downlink[devices] * ratios).view(-1, 1, 1), channels * uplink[devices].view(-1, 1, 1)
+            return TransmitCsi(channels, channels)
+        devices = list(window.devices)
+        now = self.drift.gains(window.start)
+        ratios_at = {}
+        for time in set(calibrated_at):
+            then = self.drift.gains(time)
+            ratios_at[time] = then.uplink / then.downlink
+        ratios = torch.stack([ratios_at[time][device] for device, time in zip(devices, calibrated_at, strict=True)])
+        return TransmitCsi(
+            known=channels * (now.downlink[devices] * ratios).view(-1, 1, 1),
+            true=channels * now.uplink[devices].view(-1, 1, 1),
+        )
+
+    def _coming_channels(self, window: Window) -> Tensor:
+        """Each sender's gains in its own burst, ``[devices, slots or 1, elements or 1]``."""
+        mapper = self.mappers.of(self.config, window)
+        blocks = list(self.medium.preview(mapper.frame))
+        first = blocks[0][1]
+        if first.shape[1:] == (1, 1) and all(gains is first or gains.equal(first) for _, gains in blocks):
+            return first
+        devices = len(window.devices)
+        channels = mapper.arrange(blocks, devices).contiguous()
+        if window.turns and channels.shape[1] > 1:
+            own_turn = torch.arange(devices)
+            channels = channels.unflatten(1, (devices, -1))[own_turn, own_turn]
+        return channels
 
     @remote
     def carry(self, window: Window, precoders: Tensor | None = None) -> None:
         """The oracle is told the senders' ``precoders``, because its CSI stands for what their pilots would show."""
-        self.window, self.broken = window, {}
-        frame = frame_of(self.part, window)
+        self.window = window
+        self.broken = {}
+        frame = self.mappers.of(self.config, window).frame
         if window.purpose == "beacon":
             self._downlink(frame)
         else:
             self.port.send("server", self._uplink(frame, precoders))
 
     def _uplink(self, frame: Frame, precoders: Tensor | None) -> Iterator[Chunk]:
-        window, tag = frame.window, (frame.window.round, frame.window.index)
+        window = frame.window
         sources = {device: self._source(f"device-{device}", window, frame.burst_length) for device in window.devices}
         bursts = {device: self._burst(device, window, frame.burst_length, source) for device, source in sources.items()}
-        power = self.part.channel.noise + self.part.power * self.medium.link_powers.sum().item()
-        samples, symbols = frame.length, frame.turns * frame.burst_symbols * (oracle_csi(self.part, frame) != "none")
-        received = self.medium.uplink(frame, bursts, self._gains(window.start)[0], precoders)
-        for number, (chunk, csi) in enumerate(received):
-            chunk, time = chunk.cpu(), window.start + frame.length - samples
-            if chunk.shape[1]:
-                (chunk,) = self.chains[SERVER].digitize(window, time, [chunk], power)
-            samples, symbols = samples - chunk.shape[1], symbols - (0 if csi is None else csi.shape[2])
-            if last := not (samples or symbols):
+        nominal_power = self._nominal_power(self.medium.link_powers.sum().item())
+        samples_sent = 0
+        csi_symbols_owed = 0 if oracle_csi(self.config, frame) == "none" else frame.turns * frame.burst_symbols
+        received = self.medium.uplink(frame, bursts, self._drift_gains(window.start).uplink, precoders)
+        for number, (samples, csi) in enumerate(received):
+            samples = samples.cpu()
+            if samples.shape[1]:
+                (samples,) = self.chains[SERVER].digitize(window, window.start + samples_sent, [samples], nominal_power)
+                samples_sent += samples.shape[1]
+            if csi is not None:
+                csi = csi.cpu()
+                csi_symbols_owed -= csi.shape[2]
+            last = samples_sent == frame.length and not csi_symbols_owed
+            if last:
                 for _ in itertools.chain(*sources.values()):  # What a late burst sends past the window's end.
                     pass
-            yield Chunk(
-                "server", tag, number, last, window.start, frame.length, chunk, None if csi is None else csi.cpu()
-            )
+            yield Chunk("server", window.tag, number, last, window.start, frame.length, samples, csi)
+
+    def _nominal_power(self, link_power: float) -> float:
+        """Per resource element at a receiver. Its impairments' levels are relative to this."""
+        return self.config.channel.noise + self.config.power * link_power
 
     def _burst(self, radio: int, window: Window, count: int, source: Iterator[Chunk]) -> Signal:
+        """A station's samples as they leave its antenna."""
         first = next(source, None)
-        chunks = itertools.chain([first] if first else [], source)
-        samples = (chunk.samples for chunk in chunks if chunk.samples is not None)
-        return self.chains[radio].transmit(window, first.start if first else window.start, count, samples)
+        if first is None:
+            return self.chains[radio].transmit(window, window.start, count, [])
+        samples = (chunk.samples for chunk in itertools.chain([first], source) if chunk.samples is not None)
+        return self.chains[radio].transmit(window, first.start, count, samples)
 
     def _source(self, station: str, window: Window, count: int) -> Iterator[Chunk]:
         """A station's burst. One that breaks is noted, and is silent from there on."""
+        missing = count
         try:
-            for chunk in self.port.receive(station, (window.round, window.index)):
+            for chunk in self.port.receive(station, window.tag):
                 if chunk.samples is None or chunk.samples.ndim != 1:
                     raise BrokenStreamError("a frame does not hold one channel of samples")
-                count -= len(chunk.samples)
-                if count < 0 or (chunk.last and count):
+                missing -= len(chunk.samples)
+                if missing < 0 or (chunk.last and missing):
                     self.port.rejected += 1
                     raise BrokenStreamError("a burst does not have the announced length")
                 yield chunk
@@ -129,25 +174,29 @@ class Emulator:
             self.broken[station] = str(error)
 
     def _downlink(self, frame: Frame) -> None:
-        part, window, tag = self.part, frame.window, (frame.window.round, frame.window.index)
+        window = frame.window
         burst = self._burst(SERVER, window, frame.length, self._source("server", window, frame.length))
         start, faded = self.medium.downlink(frame, burst)
-        gains = self._gains(window.start)[1]
-        for device, clean in zip(window.devices, faded, strict=True):
-            station, random = f"device-{device}", rng.generator(part.seed, "downlink noise", *tag, device)
+        gains = self._drift_gains(window.start).downlink
+        for device, samples in zip(window.devices, faded, strict=True):
             try:
-                spec = next(self.port.receive(station, tag))
+                self._deliver(window, device, reader([samples * gains[device]], start))
             except BrokenStreamError as error:
-                self.broken[station] = str(error)
-                continue
-            signal = reader([clean * gains[device]], start)
+                self.broken[f"device-{device}"] = str(error)
 
-            def air(first: int, count: int, signal: Signal = signal, random: torch.Generator = random) -> Tensor:
-                return rng.complex_normal((count,), random, part.channel.noise).add_(signal(first, count))
+    def _deliver(self, window: Window, device: int, signal: Signal) -> None:
+        """Send a device the samples that it listens for, with its noise and its receiver's faults."""
+        station = f"device-{device}"
+        request = next(self.port.receive(station, window.tag))
+        random = rng.generator(self.config.seed, "downlink noise", *window.tag, device)
 
-            power = part.channel.noise + part.power * self.medium.link_powers[device].item()
-            heard = self.chains[device].receive(window, spec.start, spec.count, air, power)
-            self.port.send(station, stream(station, tag, spec.start, spec.count, [torch.cat(list(heard))[None]]))
+        def noisy(first: int, count: int) -> Tensor:
+            return rng.complex_normal((count,), random, self.config.channel.noise).add_(signal(first, count))
+
+        nominal_power = self._nominal_power(self.medium.link_powers[device].item())
+        chunks = self.chains[device].receive(window, request.start, request.count, noisy, nominal_power)
+        samples = torch.cat(list(chunks))[None]
+        self.port.send(station, stream(station, window.tag, request.start, request.count, [samples]))
 
     @remote
     def finish(self) -> Carried:
@@ -155,22 +204,22 @@ class Emulator:
             self.port.flush()
         except BrokenStreamError as error:
             self.broken["emulator"] = str(error)
-        true = self.medium.true_powers(self.window.start)
+        rejected = self.port.rejected
+        self.port.rejected = 0
+        walks = {radio: oscillator.walk for radio, oscillator in self.noisy_oscillators.items()}
+        return Carried(self.broken, rejected, self._changed_link_powers(), EmulatorState(self.medium.state(), walks))
+
+    def _changed_link_powers(self) -> list[float] | None:
+        powers = self.medium.true_powers(self.window.start)
         if self.drift:
-            true = true * power_of(self._gains(self.window.start)[0])
-        powers = None if true.equal(self.medium.link_powers) else true.tolist()
-        state = {
-            "medium": dict(self.medium.state),
-            "oscillators": {radio: chain.state for radio, chain in self.noisy.items()},
-        }
-        rejected, self.port.rejected = self.port.rejected, 0
-        return Carried(self.broken, rejected, powers, state)
+            powers = powers * power_of(self.drift.gains(self.window.start).uplink)
+        return None if powers.equal(self.medium.link_powers) else powers.tolist()
 
     @remote
-    def restore(self, state: State) -> None:
-        self.medium.state = dict(state.get("medium", {}))
-        for radio, chain in self.noisy.items():
-            chain.state = state.get("oscillators", {}).get(radio, {})
+    def restore(self, state: EmulatorState) -> None:
+        self.medium.restore(state.medium)
+        for radio, oscillator in self.noisy_oscillators.items():
+            oscillator.walk = state.oscillators.get(radio, PhaseWalk())
 
     def close(self) -> None:
         """It holds nothing to release."""

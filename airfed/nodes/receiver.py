@@ -6,78 +6,96 @@ from torch import Tensor
 
 from airfed.core.errors import RunError
 from airfed.nodes.radios.base import Radio
-from airfed.phy import estimation
-from airfed.phy.estimation import Sounding
-from airfed.phy.frame import Block, Frame, Grid, Window, frame_of
+from airfed.phy.calibration import Symbols
+from airfed.phy.estimation import ChannelEstimator
+from airfed.phy.frame import Block, Frame
+from airfed.phy.resource_grid import ResourceGrid, ResourceMapper
 from airfed.phy.schemes.base import Scheme, ServerView
-from airfed.phy.setup import Setup
 from airfed.phy.stream import reader
 
 SNAPSHOT_SAMPLES = 8192
-"""Samples of a round that are kept for the report."""
+"""How many of a round's are kept for the report."""
 
 
 class Receiver:
-    def __init__(self, setup: Setup, radio: Radio) -> None:
-        self.setup, self.radio = setup, radio
-        self.glimpse: Tensor | None = None
-        """The start of the last window at the first antenna."""
+    def __init__(self, radio: Radio) -> None:
+        self.radio = radio
+        self.snapshot: Tensor | None = None
+        """The start of the last payload at the first antenna."""
         self.channel: Tensor | None = None
+        """That payload's CSI, if its scheme has the server know any."""
 
-    def listen(self, window: Window) -> None:
-        self.radio.listen(window, window.start, frame_of(self.setup, window).length)
+    def listen(self, frame: Frame) -> None:
+        self.radio.listen(frame.window, frame.window.start, frame.length)
 
-    def receive(self, window: Window) -> Sounding | None:
-        """Take in a window. Pilots give a measurement; a payload is kept for `decode`."""
-        frame, chunks = frame_of(self.setup, window), self._glimpsed(self.radio.receive())
-        symbols = frame.demodulate(reader(chunks, channels=(self.setup.antennas,)))
-        if window.purpose != "payload":
-            return (estimation.measure_energy if window.purpose == "energy" else estimation.measure_reciprocity)(
-                frame, symbols
-            )
-        self._gather(frame, symbols, chunks)
-        return None
+    def symbols(self, frame: Frame) -> Symbols:
+        """Take in a window of pilots."""
+        return frame.demodulate(reader(self.radio.receive(), channels=(frame.setup.antennas,)))
+
+    def receive_payload(self, mapper: ResourceMapper) -> None:
+        """Keep for `decode` the payload's grid, and the CSI that the scheme asks for, from pilots or the oracle."""
+        frame = mapper.frame
+        antennas = frame.setup.antennas
+        chunks = self._with_snapshot(self.radio.receive())
+        grid = ResourceGrid(mapper, antennas)
+        csi = _CsiGrid(mapper)
+        estimator = ChannelEstimator(frame, frame.pilots) if frame.pilots else None
+        for block, symbols in frame.demodulate(reader(chunks, channels=(antennas,))):
+            grid.put_symbols(block, symbols)
+            csi.take_oracle(self.radio)
+            if estimator:
+                estimator.observe(block, symbols)
+        for _ in chunks:  # The oracle's CSI may follow the last sample.
+            csi.take_oracle(self.radio)
+        if estimator:
+            for block, gains in estimator.gains():
+                csi.put_gains(block, gains)
+        self.grid = grid.elements()
+        self.channel = csi.channel()
 
     def decode(self, scheme: Scheme, view: ServerView) -> Tensor:
         if self.channel is not None:
             view.channel = self.channel
         return decoded(scheme, self.grid, view)
 
-    def _glimpsed(self, chunks: Iterator[Tensor]) -> Iterator[Tensor]:
-        self.glimpse = None
+    def _with_snapshot(self, chunks: Iterator[Tensor]) -> Iterator[Tensor]:
+        self.snapshot = None
         for chunk in chunks:
-            self.glimpse = chunk[0, :SNAPSHOT_SAMPLES] if self.glimpse is None else self.glimpse
+            if self.snapshot is None:
+                self.snapshot = chunk[0, :SNAPSHOT_SAMPLES]
             yield chunk
 
-    def _gather(self, frame: Frame, symbols: Iterator[tuple[Block, Tensor]], rest: Iterator[Tensor]) -> None:
-        """Collect the payload's grid, and the CSI that the scheme asks for, from pilots or from the oracle."""
-        antennas, csi = self.setup.antennas, frame.window.csi
-        grid, estimator = Grid(frame, antennas), estimation.ChannelEstimator(frame)
-        channels = Grid(frame, {"sum": 1, "each": len(frame.window.devices)}.get(csi, 0), antennas)
-        known = 0
 
-        def take_oracle() -> None:
-            nonlocal known
-            while self.radio.oracle:
-                gains = self.radio.oracle.popleft()
-                channels.put(Block(*divmod(known, frame.burst_symbols), gains.shape[2]), gains)
-                known += gains.shape[2]
+class _CsiGrid(ResourceGrid):
+    """The server's CSI for a payload: none, one sum, or each sender's channel."""
 
-        for block, received in symbols:
-            grid.put(block, received, descramble=True)
-            take_oracle()
-            if frame.pilot_group:
-                estimator.observe(block, received)
-        for _ in rest:
-            take_oracle()
-        if frame.pilot_group:
-            for block, gains in estimator.gains():
-                channels.put(block, gains)
-        self.grid = grid.elements()
-        self.channel = channels.elements()[0] if csi == "sum" else channels.elements() if csi == "each" else None
+    def __init__(self, mapper: ResourceMapper) -> None:
+        self.frame = mapper.frame
+        window = self.frame.window
+        channels = {"sum": 1, "each": len(window.devices)}.get(window.csi, 0)
+        super().__init__(mapper, channels, self.frame.setup.antennas)
+        self.symbols_known = 0
+
+    def take_oracle(self, radio: Radio) -> None:
+        """Store what has come with the samples so far."""
+        while radio.oracle:
+            gains = radio.oracle.popleft()
+            turn, first = divmod(self.symbols_known, self.frame.burst_symbols)
+            block = Block(turn, first, gains.shape[2])
+            self.put_gains(block, gains)
+            self.symbols_known += block.symbols
+
+    def channel(self) -> Tensor | None:
+        match self.frame.window.csi:
+            case "sum":
+                return self.elements()[0]
+            case "each":
+                return self.elements()
+        return None
 
 
 def decoded(scheme: Scheme, grid: Tensor, view: ServerView) -> Tensor:
+    """The scheme's ``[length]`` estimate from an ``[antennas, slots, elements]`` grid."""
     estimate = scheme.decode(grid, view)
     if estimate.shape != (view.length,) or estimate.is_complex():
         raise RunError(f"decode gave {estimate.dtype} of shape {list(estimate.shape)}, not {view.length} real values")

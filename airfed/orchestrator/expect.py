@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self
 
@@ -11,22 +10,15 @@ from pydantic import Field, model_validator
 
 from airfed.core.errors import InputError
 from airfed.core.options import Options
-from airfed.core.sources import File
+from airfed.core.paths import File
 from airfed.results import summary
 from airfed.results.csv_files import read_columns
+from airfed.results.records import Verdict
 
 ROUNDING = 1e-4
 """The relative difference that another processor's arithmetic may make."""
 WIDEST = 0.5
 """A comparison whose relative tolerance is wider than this shows nothing, and fails."""
-
-
-@dataclass(frozen=True)
-class Verdict:
-    metric: str
-    expected: str
-    measured: str
-    passed: bool
 
 
 class Expectation(Options):
@@ -78,72 +70,61 @@ class Expectation(Options):
             raise InputError(f"expect.{metric}.baseline: {self.baseline} does not hold {rounds} rounds of {metric}")
 
     def judge(self, metric: str, columns: Mapping[str, np.ndarray]) -> Iterator[Verdict]:
-        values = columns[metric]
-        first, last = self.rounds if isinstance(self.rounds, tuple) else (1, len(values))
-        chosen = slice(first - 1, last)
+        first, last = self.rounds if isinstance(self.rounds, tuple) else (1, len(columns[metric]))
+        span = slice(first - 1, last)
+        chosen = {name: column[span] for name, column in columns.items()}
         if self.min is not None or self.max is not None:
-            whole = self.rounds is not None or self.every
-            label = (
-                f"{metric} in {'each of' if self.every else 'the mean of'} rounds {first} to {last}"
-                if whole
-                else f"final {metric}"
-            )
-            if self.every:
-                yield self._bounded(label, values[chosen])
-            elif whole:
-                mean = summary.mean(metric, [{name: column[chosen] for name, column in columns.items()}])
-                yield self._bounded(label, np.array([mean]))
-            else:
-                yield self._bounded(label, values[-1:])
+            yield self._within_bounds(metric, chosen, f"rounds {first} to {last}")
         if self.theory:
             # The error may fall by decades in a run, so each round counts by its ratio to the theory.
-            law = columns["theory_mse"][chosen]
-            ratios = values[chosen] / np.where(law > 0, law, np.nan)
+            law = chosen["theory_mse"]
+            ratios = chosen[metric] / np.where(law > 0, law, np.nan)
             yield self._compared(f"{metric} over its theory", ratios, np.ones_like(ratios))
         if self.baseline:
-            recorded = read_columns(self.baseline_file)[metric][chosen]
-            yield self._compared(f"{metric} against the baseline", values[chosen], recorded)
+            recorded = read_columns(self.baseline_file)[metric][span]
+            yield self._compared(f"{metric} against the baseline", chosen[metric], recorded)
+
+    def _within_bounds(self, metric: str, chosen: Mapping[str, np.ndarray], rounds: str) -> Verdict:
+        if self.every:
+            return self._bounded(f"{metric} in each of {rounds}", chosen[metric])
+        if self.rounds is None:
+            return self._bounded(f"final {metric}", chosen[metric][-1:])
+        return self._bounded(f"{metric} in the mean of {rounds}", np.array([summary.mean(metric, [chosen])]))
 
     def _bounded(self, label: str, values: np.ndarray) -> Verdict:
-        low, high = -math.inf if self.min is None else self.min, math.inf if self.max is None else self.max
-        expected = " and ".join(
-            f"{sign} {bound:g}" for sign, bound in (("≥", low), ("≤", high)) if math.isfinite(bound)
-        )
-        if not len(values := values[~np.isnan(values)]):
+        values = values[~np.isnan(values)]
+        conditions = []
+        passed = True
+        if self.min is not None:
+            conditions.append(f"≥ {self.min:g}")
+            passed &= bool((values >= self.min).all())
+        if self.max is not None:
+            conditions.append(f"≤ {self.max:g}")
+            passed &= bool((values <= self.max).all())
+        expected = " and ".join(conditions)
+        if not len(values):
             return Verdict(label, expected, "no value", False)
-        least, most = values.min(), values.max()
-        return Verdict(
-            label,
-            expected,
-            f"{least:.5g}" if least == most else f"{least:.5g} to {most:.5g}",
-            bool(low <= least and most <= high),
-        )
+        measured = f"{values.min():.5g}"
+        if values.max() != values.min():
+            measured += f" to {values.max():.5g}"
+        return Verdict(label, expected, measured, passed)
 
     def _compared(self, label: str, values: np.ndarray, reference: np.ndarray) -> Verdict:
+        """A paired t-test of the rounds that have both."""
         from scipy import special
 
         both = ~np.isnan(values) & ~np.isnan(reference)
-        if both.sum() < 2:
-            return Verdict(
-                label,
-                "two rounds or more to compare",
-                f"{both.sum()}: no reference applies, or the run is too short",
-                False,
-            )
-        differences, target = (values - reference)[both], reference[both].mean()
-        error = differences.std(ddof=1) / math.sqrt(len(differences))
-        allowed = special.stdtrit(len(differences) - 1, special.ndtr(self.sigmas)) * error
+        pairs = both.sum()
+        if pairs < 2:
+            measured = f"{pairs}: no reference applies, or the run is too short"
+            return Verdict(label, "two rounds or more to compare", measured, False)
+        differences = (values - reference)[both]
+        target = reference[both].mean()
+        measured = f"{values[both].mean():.5g}"
+        standard_error = differences.std(ddof=1) / math.sqrt(pairs)
+        allowed = special.stdtrit(pairs - 1, special.ndtr(self.sigmas)) * standard_error
         if allowed > WIDEST * abs(target) > 0:
-            return Verdict(
-                label,
-                f"{target:.5g} ± {allowed:.2g}",
-                f"{values[both].mean():.5g}; too noisy to tell, so add rounds",
-                False,
-            )
+            measured += "; too noisy to tell, so add rounds"
+            return Verdict(label, f"{target:.5g} ± {allowed:.2g}", measured, False)
         allowed += (self.tolerance + ROUNDING) * abs(target)
-        return Verdict(
-            label,
-            f"{target:.5g} ± {allowed:.2g}",
-            f"{values[both].mean():.5g}",
-            bool(abs(differences.mean()) <= allowed),
-        )
+        return Verdict(label, f"{target:.5g} ± {allowed:.2g}", measured, bool(abs(differences.mean()) <= allowed))

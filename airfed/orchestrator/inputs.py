@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from airfed.core import imports, sources
+from airfed.core import imports, paths, plugins
+from airfed.core.access import UNRESTRICTED
+from airfed.core.components import Component
 from airfed.core.errors import InputError
-from airfed.core.options import Options, Component
+from airfed.core.options import Options
 from airfed.orchestrator.scenario import Scenario
 
 REFERENCE = re.compile(r"(.+\.py|[A-Za-z_][\w.]*):\w+")
@@ -30,18 +32,20 @@ def changed(scenario: Scenario, recorded: dict[str, str]) -> str | None:
 
 
 def own_digests() -> list[str]:
-    """Of airfed's source, for those who change a built-in part in place."""
+    """Of airfed's source, for those who change a built-in component in place."""
     return [imports.digest(path) for path in sorted(Path(imports.__file__).parents[1].rglob("*.py"))]
 
 
 def _files(scenario: Scenario, written: bool) -> dict[str, Path]:
     files: dict[str, Path] = {}
     for key, value in scenario:
-        for text in () if key in NO_EFFECT else _texts(value, written):
+        if key in NO_EFFECT:
+            continue
+        for text in _texts(value, written):
             if REFERENCE.fullmatch(text):
                 if ".py:" in text:
                     with suppress(InputError):  # Loading it shows any folder that it adds to the search path.
-                        sources.load(text)
+                        plugins.load(text, UNRESTRICTED)
                 files |= imports.files_of(text.rpartition(":")[0])
             elif (os.path.isabs(text) or Path(text).suffix) and os.path.isfile(text):
                 files[text] = Path(text)
@@ -54,10 +58,12 @@ def _texts(value: object, written: bool) -> Iterator[str]:
         yield value.installed().get(value.kind, "")
     if isinstance(value, Options):
         for key, field in type(value).model_fields.items():
-            if written or field.json_schema_extra != sources.WRITTEN:
+            if written or field.json_schema_extra != paths.WRITTEN:
                 yield from _texts(getattr(value, key), written)
-    elif isinstance(value, dict | list | tuple):
-        for inner in value.values() if isinstance(value, dict) else value:
+    elif isinstance(value, dict):
+        yield from _texts(list(value.values()), written)
+    elif isinstance(value, list | tuple):
+        for inner in value:
             yield from _texts(inner, written)
     elif isinstance(value, str | Path):
         yield str(value)

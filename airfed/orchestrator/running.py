@@ -4,46 +4,27 @@ import contextlib
 import dataclasses
 import os
 import shlex
-import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-import safetensors.torch
-import torch
-
+from airfed.core import process
 from airfed.core.errors import InputError, RunError
-from airfed.nodes import roles
-from airfed.orchestrator import loading
-from airfed.orchestrator.cluster.base import Cluster, InProcess
-from airfed.orchestrator.cluster.processes import Listen, ProcessCluster
+from airfed.core.progress import Progress, quiet
+from airfed.orchestrator import inputs, loading, resuming
+from airfed.orchestrator.cluster.base import Cluster
+from airfed.orchestrator.cluster.in_process import InProcessCluster
+from airfed.orchestrator.cluster.listen import Listen
+from airfed.orchestrator.cluster.processes import ProcessCluster
 from airfed.orchestrator.experiment import Experiment
-from airfed.orchestrator.rounds import Outcome, Rounds
-from airfed.orchestrator.scenario import Scenario
-from airfed.phy.schemes.base import Progress
-from airfed.results import csv_files, storage, writer
+from airfed.orchestrator.rounds import Rounds
+from airfed.results import csv_files, folders, storage
+from airfed.results.records import RoundRecord
 from airfed.results.result import Result
-from airfed.results.writer import ResultWriter
-
-_torch_globals = threading.RLock()
+from airfed.results.writer import ResultWriter, RunDescription
 
 
-@contextlib.contextmanager
-def computing() -> Iterator[None]:
-    """Compute in this process as a node would, and leave the caller's threads and random generator as they were."""
-    with _torch_globals, torch.random.fork_rng(devices=[]):
-        threads = torch.get_num_threads()
-        roles.tune_process()
-        try:
-            yield
-        finally:
-            torch.set_num_threads(threads)
-
-
-def quiet(*_: object) -> None:
-    """Show nothing."""
-
-
+@process.borrowed()
 def run(
     scenario: loading.Source,
     overrides: Mapping[str, Any] | None = None,
@@ -54,7 +35,7 @@ def run(
     report: bool = True,
     listen: Listen | None = None,
     progress: Progress = quiet,
-    on_round: Callable[[Outcome], None] = quiet,
+    on_round: Callable[[RoundRecord], None] = quiet,
 ) -> Result:
     """Run a scenario and write its result folder.
 
@@ -73,101 +54,119 @@ def run(
         InputError: The scenario or a file cannot be used.
         RunError: A node failed. The rounds that finished are kept.
     """
-    if overrides and loading.is_built_in(scenario) and not any(key.lower().startswith("expect") for key in overrides):
-        overrides = {**overrides, "expect": {}}  # What a built-in scenario expects holds only while it is unchanged.
-    loaded = loading.load(scenario, overrides)
+    loaded = loading.load(scenario, _without_stale_expectations(scenario, overrides))
     if listen and in_process:
         raise InputError("--listen waits for other processes; leave out --in-process")
     if resume and out is None:
-        out = loading.find(scenario).parent if isinstance(scenario, str | os.PathLike) else None
-        if out is None or not (out / "run.json").exists():
-            raise InputError("--resume needs the run's folder; give it with --out")
+        out = _folder_of(scenario)
     if out is not None:
-        writer.check_folder(Path(out), loaded, resume)
-        if finished(Path(out), loaded):
-            return _reported(Result(out), report and not Path(out, "report.html").exists())
-    with computing():
-        experiment = Experiment.of(loaded, in_process)
-        saved = storage.load_state(Path(out) / "tables.safetensors") if out else {}
-        experiment.prepare(saved, progress)
-    folder = Path(out or writer.new_folder(loading.name_of(scenario))).resolve()
-    with writer.locked(folder), computing():
-        writer.check_folder(folder, loaded, resume)
-        fresh = not (folder / "scenario.yaml").exists()
+        resuming.check_folder(Path(out), loaded, resume)
+        if resuming.is_finished(Path(out), loaded):
+            return _result(Path(out), report=report and not Path(out, "report.html").exists())
+    experiment = Experiment.of(loaded, in_process)
+    experiment.prepare(storage.load_state(Path(out, "tables.safetensors")) if out else {}, progress)
+
+    folder = Path(out or folders.new_folder(loading.name_of(scenario))).resolve()
+    with folders.locked(folder):
+        resuming.check_folder(folder, loaded, resume)
+        is_new = not (folder / "scenario.yaml").exists()
         try:
-            _play(
-                experiment,
-                folder,
-                lambda: connect(experiment, folder, listen, progress),
-                progress,
-                on_round,
-            )
+            _play(experiment, folder, listen, progress, on_round)
         except InputError:
-            if (
-                fresh and not Result(folder).summary["rounds"]
-            ):  # A node or a socket refused, so there is nothing to keep.
-                writer.discard(folder)
+            if is_new and not Result(folder).summary["rounds"]:  # A node or a socket refused.
+                folders.discard(folder)
             raise
         except OSError as error:
             raise RunError(
                 f"cannot write to {folder}: {error.strerror or error}. Once it can, go on with --resume"
             ) from error
-    return _reported(Result(folder), report)
+    return _result(folder, report)
 
 
-def finished(folder: Path, scenario: Scenario) -> bool:
-    """Whether the folder holds all the scenario's rounds, judged by what it now expects."""
-    if not (folder / "run.json").exists() or (result := Result(folder)).status != "finished":
-        return False
-    return (
-        result.summary["rounds"] == scenario.rounds
-        and result.scenario["expect"] == scenario.model_dump(mode="json")["expect"]
-    )
+def _without_stale_expectations(source: loading.Source, overrides: Mapping[str, Any] | None) -> Mapping[str, Any]:
+    """What a built-in scenario expects holds only while it is unchanged."""
+    overrides = overrides or {}
+    states_its_own = any(key.lower().startswith("expect") for key in overrides)
+    if overrides and loading.is_built_in(source) and not states_its_own:
+        return {**overrides, "expect": {}}
+    return overrides
+
+
+def _folder_of(source: loading.Source) -> Path:
+    """The result folder that a scenario was read from."""
+    if isinstance(source, str | os.PathLike):
+        folder = loading.find(source).parent
+        if (folder / "run.json").exists():
+            return folder
+    raise InputError("--resume needs the run's folder; give it with --out")
 
 
 def connect(experiment: Experiment, folder: Path, listen: Listen | None, progress: Progress) -> Cluster:
-    return InProcess(experiment, folder) if experiment.in_process else ProcessCluster(experiment, folder, listen, progress)
+    """Bring the nodes up."""
+    if experiment.in_process:
+        return InProcessCluster(experiment, folder)
+    return ProcessCluster(experiment, folder, listen, progress)
 
 
 def _play(
     experiment: Experiment,
     folder: Path,
-    start: Callable[[], Cluster],
+    listen: Listen | None,
     progress: Progress,
-    on_round: Callable[[Outcome], None],
+    on_round: Callable[[RoundRecord], None],
 ) -> None:
-    scenario, log = experiment.scenario, ResultWriter(folder, experiment)
+    scenario = experiment.scenario
+    writer = ResultWriter(folder, _description(experiment))
     try:
-        with contextlib.closing(log):
+        with contextlib.closing(writer):
             if experiment.tables:
                 storage.save_state(folder / "tables.safetensors", experiment.tables)
-            with start() as cluster:
-                rounds = Rounds(experiment, cluster, log.state)
-                for number in range(log.state.get("round", 0) + 1, scenario.rounds + 1):
-                    log.add(outcome := rounds.play(number))
-                    on_round(outcome)
-                    progress("Rounds", number, scenario.rounds)
-        if (model := log.state["nodes"]["server"]["task"].get("model")) is not None:
-            storage.replace(folder / "model.safetensors", safetensors.torch.save(scenario.task.export(scenario, model)))
+            with connect(experiment, folder, listen, progress) as cluster:
+                rounds = Rounds(experiment, cluster, writer.checkpoint)
+                for round_ in range(writer.checkpoint.round + 1, scenario.rounds + 1):
+                    record = rounds.play(round_)
+                    writer.add(record)
+                    on_round(record)
+                    progress("Rounds", round_, scenario.rounds)
+        if rounds.model is not None:
+            writer.save_model(scenario.task.export(scenario, rounds.model))
         columns = csv_files.read_columns(folder / "metrics.csv")
         if not columns["participants"].any():
             raise RunError(f"no device was heard in any round; {folder / 'events.csv'} says why")
     except BaseException as error:
-        with contextlib.suppress(OSError):  # A full disk must not hide the first error.
-            log.describe("failed" if isinstance(error, Exception) else "interrupted", error=str(error))
-        if log.rounds:
-            error.add_note(f"{log.rounds} rounds are kept; go on with: airfed run {shlex.quote(str(folder))} --resume")
+        _note_failure(writer, error)
         raise
-    verdicts = [
-        verdict for metric, expectation in scenario.expect.items() for verdict in expectation.judge(metric, columns)
-    ]
+    verdicts = []
+    for metric, expectation in scenario.expect.items():
+        verdicts += [dataclasses.asdict(verdict) for verdict in expectation.judge(metric, columns)]
     (folder / "report.html").unlink(missing_ok=True)
-    log.describe("finished", verdicts=[dataclasses.asdict(verdict) for verdict in verdicts])
+    writer.describe("finished", verdicts=verdicts)
 
 
-def _reported(result: Result, wanted: bool) -> Result:
-    if wanted:
-        from airfed.results.report import report
+def _description(experiment: Experiment) -> RunDescription:
+    scenario = experiment.scenario
+    return RunDescription(
+        keys=scenario.model_dump(mode="json"),
+        inputs=inputs.digests(scenario),
+        columns=scenario.columns,
+        final_columns=scenario.task.columns,
+        devices=scenario.devices,
+        estimate_length=experiment.length if scenario.task.keeps_estimates else None,
+    )
 
-        report(result.folder)
+
+def _note_failure(writer: ResultWriter, error: BaseException) -> None:
+    with contextlib.suppress(OSError):  # A full disk must not hide the first error.
+        writer.describe("failed" if isinstance(error, Exception) else "interrupted", error=str(error))
+    if writer.rounds:
+        command = f"airfed run {shlex.quote(str(writer.folder))} --resume"
+        error.add_note(f"{writer.rounds} rounds are kept; go on with: {command}")
+
+
+def _result(folder: Path, report: bool) -> Result:
+    result = Result(folder)
+    if report:
+        from airfed.results.report import report as write_report
+
+        write_report(result.folder)
     return result

@@ -1,40 +1,15 @@
-"""A whole scenario: the nodes' parts, and the keys that only the orchestrator reads."""
+"""A whole scenario: the nodes' keys, and those that only the orchestrator reads."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
-from airfed.core.options import Options
 from airfed.nodes.config import EmulatorConfig, StationConfig
 from airfed.orchestrator.expect import Expectation
+from airfed.orchestrator.metrics.columns import columns_of
+from airfed.orchestrator.participation import Participation
+from airfed.phy.calibration import Calibration
 from airfed.phy.channels import Channel
-
-COLUMNS = ("round", "mse", "nmse", "theory_mse", "participants")
-COSTS = ("energy", "samples", "channel_uses", "airtime", "papr_db", "control_bits", "broadcast_bits")
-
-
-class Calibration(Options):
-    """Measuring the links over the air. It is done with `csi: estimated`, and whenever something drifts."""
-
-    interval: int = Field(0, ge=0)
-    """Rounds between calibrations; 0 calibrates only before round 1."""
-    fades: int = Field(64, ge=1, le=4096)
-    """Energy pilots for each device."""
-    spacing: float | None = Field(None, ge=0)
-    """Seconds between them. By default the channel's coherence time, and 0 on real radios."""
-
-
-class Participation(Options):
-    """Which devices take part in a round. The weights are normalised over those that do."""
-
-    fraction: float = Field(1.0, gt=0, le=1)
-    """The share of devices that is drawn for each round."""
-    stragglers: float = Field(0.0, ge=0, lt=1)
-    """The chance that a drawn device misses the round."""
-    deadline: float | None = Field(None, gt=0)
-    """Seconds of real time that each device gets to compute; a pause does not count. By default it is waited for."""
-    silence: float = Field(5.0, ge=2)
-    """Seconds for which a device may be frozen or cut off before the run goes on without it."""
 
 
 class Scenario(StationConfig, EmulatorConfig):
@@ -62,7 +37,9 @@ class Scenario(StationConfig, EmulatorConfig):
     @field_validator("expect", mode="before")
     @classmethod
     def _lower(cls, given: object) -> object:
-        return {str(name).lower(): value for name, value in given.items()} if isinstance(given, dict) else given or {}
+        if isinstance(given, dict):
+            return {str(name).lower(): value for name, value in given.items()}
+        return given or {}
 
     @property
     def live(self) -> bool:
@@ -70,30 +47,24 @@ class Scenario(StationConfig, EmulatorConfig):
         return self.radio.lead_time is not None
 
     @property
-    def model(self) -> Channel | None:
+    def channel_model(self) -> Channel | None:
+        """Real radios have none."""
         return None if self.live else self.channel
 
     @property
+    def device_names(self) -> list[str]:
+        return [f"device-{device}" for device in range(self.devices)]
+
+    @property
     def stations(self) -> list[str]:
-        return ["server", *(f"device-{device}" for device in range(self.devices))]
+        """The nodes that have a radio."""
+        return ["server", *self.device_names]
 
     @property
     def columns(self) -> tuple[str, ...]:
-        signs = ("sign_errors",) if self.scheme.signs else ()
-        return (
-            *COLUMNS,
-            *self.task.columns,
-            *signs,
-            *self.scheme.columns,
-            *COSTS,
-            "calibration_error_db",
-            "time",
-            "seconds",
-            "mean_square",
-        )
+        return columns_of(self.task, self.scheme)
 
-    def part(self, role: str) -> dict[str, object]:
-        """The keys that a node is told."""
-        return self.model_dump(
-            mode="json", include=set((EmulatorConfig if role == "emulator" else StationConfig).model_fields)
-        )
+    def keys_of(self, role: str) -> dict[str, Any]:
+        """Those that a node is told."""
+        config = EmulatorConfig if role == "emulator" else StationConfig
+        return self.model_dump(mode="json", include=set(config.model_fields))

@@ -10,10 +10,57 @@ from torch import Tensor
 from airfed.core.threads import in_order
 from airfed.phy.stream import Signal, reader
 
-_HALF_WIDTH = 16
+LONGEST_STRETCH = 2**14
+SINC_HALF_WIDTH = 16
+"""Taps on each side of the interpolator's centre."""
+MOST_SLIP = 4
+"""Samples by which the delay may move while the interpolator keeps its lags."""
+KNOT_SLIP = 0.02
+"""Samples by which it moves between two knots."""
 
 Taps = Callable[[Tensor], Tensor]
 """``taps(times)`` gives ``[times, outputs, inputs, taps]`` for times in samples, in double precision."""
+
+
+def next_power_of_two(least: int) -> int:
+    return 1 << (least - 1).bit_length()
+
+
+class _OverlapSave:
+    """The sizes of a convolution by FFT. From knot to knot is a stretch, which consists of hops of one FFT each."""
+
+    def __init__(self, lags: range, length: int, knot_spacing: float, compute: str) -> None:
+        self.compute = compute
+        self.memory = len(lags) - 1
+        longest = max(1, int(min(knot_spacing, length, LONGEST_STRETCH)))
+        self.fft_size = next_power_of_two(min(longest + self.memory, max(512, 8 * self.memory)))
+        self.hop = min(self.fft_size - self.memory, longest)
+        # A stretch may be rounded up only where that cannot take the knots too far apart.
+        self.hops = math.ceil(longest / self.hop) if length <= knot_spacing else longest // self.hop
+        self.stretch = self.hop * self.hops
+        ramp = torch.arange(self.stretch, device=compute) / self.stretch
+        self.ramp = ramp.view(self.hops, self.hop, 1).repeat(1, 1, 2)
+        """From 0 to 1 along a stretch, for real and imaginary parts."""
+
+    def spectra(self, taps: Taps, knots: Tensor) -> Tensor:
+        """The filters at numbered knots, ``[knots, outputs, inputs, bins]``."""
+        return torch.fft.fft(taps(knots.double() * self.stretch).to(self.compute), self.fft_size)
+
+    def apply(self, filters: Tensor, inputs: list[Tensor], most: int) -> Tensor:
+        """Filter some stretches, and give ``[outputs, samples]`` with ``most`` samples at most.
+
+        Args:
+            filters: ``[terms, stretches, outputs, inputs, bins]``. The terms are the filter at a stretch's start and,
+                unless it never changes, its change until the next.
+            inputs: Each has the stretches' samples, and the filter's memory before them.
+        """
+        segments = (samples.to(self.compute).unfold(0, self.hop + self.memory, self.hop) for samples in inputs)
+        spectra = (torch.fft.fft(segment, self.fft_size).view(-1, self.hops, self.fft_size) for segment in segments)
+        terms = torch.view_as_real(torch.fft.ifft(_mix(filters, spectra)))
+        terms = terms[..., self.memory : self.memory + self.hop, :]
+        filtered = terms[0] if len(terms) == 1 else torch.addcmul(terms[0], terms[1], self.ramp)
+        outputs = filters.shape[2]
+        return torch.view_as_complex(filtered).transpose(0, 1).reshape(outputs, -1)[:, :most]
 
 
 def convolve(
@@ -33,44 +80,36 @@ def convolve(
     Yields:
         ``[outputs, samples]`` in chunks of about ``budget`` samples, ``length`` in all.
     """
-    memory, moving = len(lags) - 1, math.isfinite(knot_spacing)
-    stretch = max(1, int(min(knot_spacing, length, 2**14)))
-    size = 1 << (min(stretch + memory, max(512, 8 * memory)) - 1).bit_length()
-    hop = min(size - memory, stretch)
-    hops = -(-stretch // hop) if length <= knot_spacing else stretch // hop
-    stretch = hop * hops
-    ramp = (torch.arange(stretch, device=compute) / stretch).view(hops, hop, 1).repeat(1, 1, 2)
+    plan = _OverlapSave(lags, length, knot_spacing, compute)
+    at_start = plan.spectra(taps, torch.zeros(1))
+    outputs = at_start.shape[1]
+    stretches = math.ceil(length / plan.stretch)
+    stretches_per_job = max(1, min(budget // (plan.stretch * outputs), 2**22 // at_start.numel()))
 
-    def spectra(knots: Tensor) -> Tensor:
-        return torch.fft.fft(taps(knots.double() * stretch).to(compute), size)
+    def jobs() -> Iterator[Callable[[], Tensor]]:
+        at_knots = at_start
+        for first in range(0, stretches, stretches_per_job):
+            count = min(stretches_per_job, stretches - first)
+            if math.isfinite(knot_spacing):
+                following = plan.spectra(taps, torch.arange(first + 1, first + count + 1))
+                at_knots = torch.cat((at_knots[-1:], following))
+                filters = torch.stack((at_knots[:-1], at_knots.diff(dim=0)))
+            else:
+                filters = at_start[None]
+            start = first * plan.stretch
+            pieces = [signal(start - lags[-1], count * plan.stretch + plan.memory) for signal in inputs]
+            yield partial(plan.apply, filters, pieces, length - start)
 
-    spectrum = spectra(torch.zeros(1))
-    outputs = spectrum.shape[1]
-    step = max(1, min(budget // stretch, budget // (stretch * outputs), 2**22 // spectrum.numel()))
-
-    def jobs(spectrum: Tensor) -> Iterator[Callable[[], Tensor]]:
-        stretches = -(-length // stretch)
-        for first in range(0, stretches, step):
-            count = min(step, stretches - first)
-            filters = spectrum[None]
-            if moving:
-                spectrum = torch.cat((spectrum[-1:], spectra(torch.arange(first + 1, first + count + 1))))
-                filters = torch.stack((spectrum[:-1], spectrum.diff(dim=0)))
-            pieces = [signal(first * stretch - lags[-1], count * stretch + memory) for signal in inputs]
-            yield partial(apply, filters, pieces, length - first * stretch)
-
-    def apply(filters: Tensor, pieces: list[Tensor], most: int) -> Tensor:
-        segments = (piece.to(compute).unfold(0, hop + memory, hop) for piece in pieces)
-        mixed = _mix(filters, (torch.fft.fft(segment, size).view(-1, hops, size) for segment in segments))
-        parts = torch.view_as_real(torch.fft.ifft(mixed))[..., memory : memory + hop, :]
-        result = torch.addcmul(parts[0], parts[1], ramp) if moving else parts[0]
-        return torch.view_as_complex(result).transpose(0, 1).reshape(outputs, -1)[:, :most]
-
-    yield from in_order(jobs(spectrum), parallel=length > 2 * step * stretch and compute == "cpu")
+    is_long = length > 2 * stretches_per_job * plan.stretch
+    yield from in_order(jobs(), parallel=is_long and compute == "cpu")
 
 
 def _mix(filters: Tensor, spectra: Iterator[Tensor]) -> Tensor:
-    """Sum ``[terms, stretches, outputs, inputs, bins]`` times each input's ``[stretches, hops, bins]``."""
+    """Sum ``[terms, stretches, outputs, inputs, bins]`` times each input's ``[stretches, hops, bins]``.
+
+    Returns:
+        ``[terms, stretches, outputs, hops, bins]``.
+    """
     terms, _, outputs, inputs, _ = filters.shape
     if min(outputs, inputs) >= 16:
         stacked = torch.stack(list(spectra))
@@ -84,33 +123,41 @@ def _mix(filters: Tensor, spectra: Iterator[Tensor]) -> Tensor:
 
 
 def rotation(cycles_per_sample: float, first: float, count: int) -> Tensor:
-    """``exp(2πj·f·t)`` for ``count`` samples from ``first``, as the product of a coarse and a fine tone."""
-    steps = torch.arange(math.isqrt(count) + 1, dtype=torch.float64) * cycles_per_sample
-    cycles = torch.stack((steps * len(steps) + cycles_per_sample * first % 1, steps))
-    coarse, fine = torch.exp(2j * torch.pi * cycles).to(torch.complex64)
+    """``exp(2πj·f·t)`` for ``[count]`` samples from ``first``, as the product of a coarse and a fine tone."""
+    side = math.isqrt(count) + 1
+    fine_cycles = torch.arange(side, dtype=torch.float64) * cycles_per_sample
+    coarse_cycles = fine_cycles * side + cycles_per_sample * first % 1
+    coarse, fine = torch.exp(2j * torch.pi * torch.stack((coarse_cycles, fine_cycles))).to(torch.complex64)
     return torch.outer(coarse, fine).view(-1)[:count]
 
 
 def resample(signal: Signal, delay: float, slip: float, length: int) -> Iterator[Tensor]:
-    """``y[t] = signal[t - delay - slip·t]`` by windowed-sinc interpolation, in chunks.
+    """``y[t] = signal[t - delay - slip·t]`` by windowed-sinc interpolation, in chunks of ``[samples]``.
 
     The error is below -60 dB for a signal that fills up to 80% of the band.
     """
-    span = min(2**16, int(4 / abs(slip))) if slip else 2**16
+    span = 2**16
+    knot_spacing = math.inf
+    if slip:
+        span = min(span, int(MOST_SLIP / abs(slip)))
+        knot_spacing = KNOT_SLIP / abs(slip)
     for first in range(0, length, span):
-        count, start = min(span, length - first), delay + slip * first
+        count = min(span, length - first)
         if not slip and delay == round(delay):
             yield signal(first - round(delay), count)
             continue
-        # Within a span the delay moves by four samples at most.
-        lags = range(math.floor(start) - _HALF_WIDTH - 4, math.floor(start) + _HALF_WIDTH + 6)
+        delay_here = delay + slip * first
+        reach = SINC_HALF_WIDTH + MOST_SLIP
+        lags = range(math.floor(delay_here) - reach, math.floor(delay_here) + reach + 2)
         piece = reader([signal(first - lags[-1], count + len(lags) - 1)], -lags[-1])
-        taps = partial(_sinc_taps, lags, start, slip)
-        yield from (chunk[0] for chunk in convolve([piece], taps, lags, count, 0.02 / abs(slip) if slip else math.inf))
+        taps = partial(_sinc_taps, lags, delay_here, slip)
+        for chunk in convolve([piece], taps, lags, count, knot_spacing):
+            yield chunk[0]
 
 
 def _sinc_taps(lags: range, delay: float, slip: float, times: Tensor) -> Tensor:
     distance = torch.arange(len(lags)) - (delay + slip * times - lags.start).float()[:, None]
     # The exponential of a semicircle is as good a window as Kaiser's, and far cheaper.
-    window = (8 * ((1 - (distance / _HALF_WIDTH) ** 2).clamp(min=1e-9).sqrt() - 1)).exp()
+    semicircle = (1 - (distance / SINC_HALF_WIDTH) ** 2).clamp(min=1e-9).sqrt()
+    window = (8 * (semicircle - 1)).exp()
     return (torch.sinc(distance) * window).to(torch.complex64)[:, None, None]

@@ -7,7 +7,8 @@ import torch
 from pydantic import Field, model_validator
 from torch import Tensor
 
-from airfed.core.options import BadKeyError, Options
+from airfed.core.errors import BadKeyError
+from airfed.core.options import Options
 
 
 class Ofdm(Options):
@@ -48,11 +49,12 @@ class Ofdm(Options):
     @property
     def frequencies(self) -> Tensor:
         """Each subcarrier's frequency in cycles per sample, rising, in double precision."""
-        index = torch.arange(self.subcarriers, dtype=torch.float64) - self._below
-        return (index + (index >= 0)) / self.fft_size
+        bins = torch.arange(self.subcarriers, dtype=torch.float64) - self._below
+        bins[self._below :] += 1  # DC is skipped.
+        return bins / self.fft_size
 
     def delay(self, samples: float | Tensor) -> Tensor:
-        """What a delay does to each subcarrier: ``[..., subcarriers]`` for delays ``[...]``."""
+        """What delays of ``[...]`` samples do to each subcarrier: ``exp(-2πj·f_k·delay)``, ``[..., subcarriers]``."""
         cycles = torch.as_tensor(samples, dtype=torch.float64)[..., None] * self.frequencies
         return torch.exp(-2j * torch.pi * cycles).to(torch.complex64)
 
@@ -75,7 +77,8 @@ class Ofdm(Options):
 
     def demodulate(self, samples: Tensor) -> Tensor:
         """Turn ``[..., samples]`` into ``[..., symbols, subcarriers]``."""
-        prefix, early = self.cyclic_prefix, self.cyclic_prefix // 4
+        prefix = self.cyclic_prefix
+        early = prefix // 4
         symbols = samples.unflatten(-1, (-1, self.symbol_length))
         # Moving the early samples to the end undoes the phase ramp that an early window would cause.
         body = torch.cat((symbols[..., prefix : self.symbol_length - early], symbols[..., prefix - early : prefix]), -1)

@@ -8,7 +8,7 @@ from airfed.core.options import Options
 from airfed.phy.ofdm import Ofdm
 
 State = dict[str, Any]
-"""What a part keeps between rounds: tensors, numbers, and lists and dicts of them."""
+"""What a component keeps between rounds: tensors, numbers, and lists and dicts of them."""
 
 
 class Prior(NamedTuple):

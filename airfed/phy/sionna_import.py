@@ -8,13 +8,16 @@ from types import ModuleType
 
 import torch
 
+from airfed.core import global_rng
+
 _drawing = threading.Lock()
+"""Sionna's models all draw from one generator."""
 
 
 @cache
 def sionna() -> ModuleType:
-    """``sionna.phy``. The import takes seconds, and would reseed the caller's global generator."""
-    with torch.random.fork_rng(devices=[]):
+    """``sionna.phy``. The import takes seconds, and would reseed the caller's global generators."""
+    with global_rng.preserved():
         import sionna.phy
 
     return sionna.phy
@@ -22,11 +25,15 @@ def sionna() -> ModuleType:
 
 @contextmanager
 def seeded(key: int) -> Iterator[None]:
-    """Make Sionna's draws on the CPU repeatable."""
+    """Make Sionna's draws on the CPU repeatable, and leave its generator as it was."""
     random = sionna().config.torch_rng("cpu")
     with _drawing:
+        before = random.get_state()
         random.manual_seed(key)
-        yield
+        try:
+            yield
+        finally:
+            random.set_state(before)
 
 
 def frequencies_for(seconds: torch.Tensor) -> torch.Tensor:

@@ -9,13 +9,18 @@ from pathlib import Path
 import numpy as np
 
 from airfed.core.errors import InputError
+from airfed.core.paths import write_atomically
+
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def cell(value: object) -> object:
     """A missing number is left empty, and text that a spreadsheet would run as a formula is marked as text."""
-    if isinstance(value, str):
-        return f"'{value}" if value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
-    return "" if isinstance(value, float) and math.isnan(value) else value
+    if isinstance(value, str) and value.startswith(FORMULA_STARTS):
+        return f"'{value}"
+    if isinstance(value, float) and math.isnan(value):
+        return ""
+    return value
 
 
 def lines(rows: Iterable[Iterable[object]]) -> bytes:
@@ -33,7 +38,8 @@ def read_rows(path: Path) -> list[dict[str, str]]:
 def read_columns(path: Path) -> dict[str, np.ndarray]:
     try:
         rows = read_rows(path)
-        return {name: np.array([float(row[name] or "nan") for row in rows]) for name in (rows[0] if rows else ())}
+        names = rows[0] if rows else ()
+        return {name: np.array([float(row[name] or "nan") for row in rows]) for name in names}
     except (ValueError, TypeError, csv.Error) as error:
         raise InputError(f"{path} is not a table of metrics as airfed writes them: {error}") from error
 
@@ -42,6 +48,33 @@ def read_metrics(path: Path) -> dict[str, np.ndarray]:
     """A run's columns. Release 0.1.0 wrote no ``mean_square``, which follows from the two errors."""
     columns = read_columns(path)
     if "nmse" in columns and "mean_square" not in columns:
-        mse, nmse = columns["mse"], columns["nmse"]
-        columns["mean_square"] = np.where(np.isnan(nmse), 0 * mse, mse / np.where(nmse > 0, nmse, np.nan))
+        mse = columns["mse"]
+        nmse = columns["nmse"]
+        had_no_signal = np.isnan(nmse) & ~np.isnan(mse)
+        columns["mean_square"] = np.where(had_no_signal, 0, mse / np.where(nmse > 0, nmse, np.nan))
     return columns
+
+
+def add_mean_square(path: Path) -> None:
+    """Give the ``metrics.csv`` of release 0.1.0 the last column that later ones have."""
+    whole_lines = _whole_lines(path)
+    if len(whole_lines) < 2 or whole_lines[0].endswith(b",mean_square"):
+        return
+    column = ["mean_square", *read_metrics(path)["mean_square"].tolist()]
+    longer = [line + lines([["", value]]) for line, value in zip(whole_lines, column, strict=True)]
+    write_atomically(path, b"".join(longer))
+
+
+def keep_rounds(path: Path, header: tuple[str, ...], last_round: float) -> int:
+    """Start a file whose rows begin with their round, or cut one back to ``last_round``. Gives its number of rows."""
+    rows = [row for row in _whole_lines(path)[1:] if row.strip()]
+    try:
+        kept = [row + b"\n" for row in rows if int(row.partition(b",")[0]) <= last_round]
+    except ValueError as error:
+        raise InputError(f"{path} has been changed: a row does not start with its round") from error
+    write_atomically(path, lines([header]) + b"".join(kept))
+    return len(kept)
+
+
+def _whole_lines(path: Path) -> list[bytes]:
+    return path.read_bytes().split(b"\n")[:-1] if path.exists() else []

@@ -1,10 +1,8 @@
-"""Reading the folder of a run or of a sweep."""
+"""Reading the folder of a run."""
 
 import json
 import os
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,11 +12,13 @@ import safetensors.torch
 from torch import Tensor
 
 from airfed.core.errors import InputError
-from airfed.orchestrator.expect import Verdict
-from airfed.orchestrator.loading import parse
-from airfed.results import csv_files, storage
+from airfed.core.yaml_text import parse
+from airfed.results import csv_files
+from airfed.results.records import Verdict
 
 FORMAT = 1
+SNAPSHOT_FILE = "glimpse.safetensors"
+"""Some values and samples of the last round, for the report."""
 
 
 class Result:
@@ -26,7 +26,9 @@ class Result:
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.folder = Path(folder).resolve()
-        self.described = _described(self.folder / "run.json")
+        """As an absolute path."""
+        self.described = read_description(self.folder / "run.json")
+        """The contents of ``run.json``."""
 
     def __repr__(self) -> str:
         return f"Result({str(self.folder)!r}, {self.status}, {self.summary['rounds']} rounds)"
@@ -46,7 +48,9 @@ class Result:
 
     def shows(self, metric: str) -> bool:
         """Whether a metric says something about this run. Errors of signs cannot stand beside errors of values."""
-        return metric in self.metrics and not (metric in ("mse", "nmse") and "sign_errors" in self.metrics)
+        if metric in ("mse", "nmse") and "sign_errors" in self.metrics:
+            return False
+        return metric in self.metrics
 
     @property
     def own_columns(self) -> list[str]:
@@ -57,6 +61,7 @@ class Result:
 
     @property
     def verdicts(self) -> list[Verdict]:
+        """One for each check in the scenario's ``expect``."""
         return [Verdict(**verdict) for verdict in self.described.get("verdicts", ())]
 
     @property
@@ -76,6 +81,7 @@ class Result:
 
     @cached_property
     def events(self) -> list[dict[str, str]]:
+        """The rows of ``events.csv``, each with its round, node, event and detail."""
         return csv_files.read_rows(self.folder / "events.csv")
 
     @property
@@ -99,49 +105,15 @@ class Result:
         return safetensors.torch.load_file(self.folder / "model.safetensors")
 
 
-@dataclass
-class Point:
-    """One run of a sweep."""
-
-    labels: dict[str, Any]
-    seed: int
-    folder: str
-    error: str = ""
-
-
-class Sweep:
-    """A sweep's folder."""
-
-    def __init__(self, folder: str | os.PathLike[str]) -> None:
-        self.folder = Path(folder).resolve()
-        self.points = [Point(**point) for point in _described(self.folder / "sweep.json")["points"]]
-
-    @staticmethod
-    def write(folder: Path, points: list[Point]) -> None:
-        described = {"format": FORMAT, "points": [asdict(point) for point in points]}
-        storage.replace(folder / "sweep.json", json.dumps(described, indent=1, default=str).encode())
-
-    @property
-    def failed(self) -> list[Point]:
-        return [point for point in self.points if point.error]
-
-    @cached_property
-    def runs(self) -> list[tuple[dict[str, Any], Result]]:
-        """The labels and result of each run that finished."""
-        return [(point.labels, Result(self.folder / point.folder)) for point in self.points if not point.error]
-
-    def results(self, labels: Mapping[str, Any]) -> list[Result]:
-        """The finished runs that have these labels, in the order of their seeds."""
-        return [result for own, result in self.runs if all(own.get(key) == value for key, value in labels.items())]
-
-
 def events_of(results: list[Result]) -> str:
     """What happened in some runs, and how often."""
-    counts = sum((Counter(result.described["events"]) for result in results), Counter[str]())
+    counts = Counter[str]()
+    for result in results:
+        counts.update(result.described["events"])
     return ", ".join(f"{event} ({count})" for event, count in counts.items())
 
 
-def _described(path: Path) -> dict[str, Any]:
+def read_description(path: Path) -> dict[str, Any]:
     try:
         described = json.loads(path.read_bytes())
     except (OSError, ValueError) as error:

@@ -1,61 +1,79 @@
 """Decoding a recording of the server again, offline."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
+from torch import Tensor
 
+from airfed.core import process
 from airfed.core.errors import InputError
 from airfed.nodes.radios.recording import FIRST_FORMAT, Player
 from airfed.nodes.receiver import Receiver
-from airfed.nodes.server import Senders, view_of
-from airfed.orchestrator import loading, running
-from airfed.phy.frame import Window
+from airfed.nodes.server import Senders
+from airfed.orchestrator import loading
+from airfed.orchestrator.scenario import Scenario
+from airfed.phy.frame import Frame
+from airfed.phy.resource_grid import ResourceMapper
+from airfed.phy.schemes.base import ServerView, Tables
+from airfed.phy.setup import State
+from airfed.phy.window import Window
 from airfed.results import storage
 
 
+@process.borrowed()
 def replay(folder: str | os.PathLike[str], overrides: Mapping[str, Any] | None = None) -> dict[int, np.ndarray]:
-    """Each recorded round's estimate, decoded from the samples in a result folder.
+    """Each recorded round's estimate, by its number, decoded again from the server's samples.
 
-    ``overrides`` may change how they are decoded, as ``{"scheme.combiner": "normalized"}`` does.
+    Args:
+        folder: The result folder of a run with ``record: [server]``.
+        overrides: Values by key path that change the decoding: ``{"scheme.combiner": "normalized"}``.
+
+    Raises:
+        InputError: There is no recording, or it does not fit the scenario.
     """
-    recordings = sorted(
-        Path(folder).glob("recordings/server-rx*.sigmf-meta"), key=lambda path: (len(path.name), path.name)
-    )
+    recordings = list(Path(folder).glob("recordings/server-rx*.sigmf-meta"))
     if not recordings:
         raise InputError(f"{folder} holds no recording of the server; run with record: [server]")
-    scenario, estimates = loading.load(Path(folder, "scenario.yaml"), overrides), {}
-    tables, state = storage.load_state(Path(folder, "tables.safetensors")), dict[str, Any]()
-    with running.computing():
-        for path in recordings:
-            try:
-                player = Player(path, scenario)
-                annotations = player.recording.get_annotations()
-                for player.annotation in (entry for entry in annotations if "airfed:roster" in entry):
-                    entry = player.annotation
-                    window = msgspec.convert(entry["airfed:window"], Window)
-                    if window.csi != scenario.scheme.csi:
-                        raise ValueError(
-                            f"it has the CSI {window.csi!r}, and this scheme needs {scenario.scheme.csi!r}"
-                        )
-                    view = view_of(
-                        scenario, msgspec.convert(entry["airfed:roster"], Senders), entry["airfed:length"], tables
-                    )
-                    view.state = state
-                    view.plan = {
-                        name: float(v) if isinstance(v, str) else v for name, v in entry["airfed:plan"].items()
-                    }
-                    if player.version == FIRST_FORMAT:
-                        scenario.scheme.migrate(view)
-                    receiver = Receiver(scenario, player)
-                    receiver.listen(window)
-                    receiver.receive(window)
-                    estimates[window.round] = scenario.task.result(
-                        scenario, receiver.decode(scenario.scheme, view)
-                    ).numpy()
-            except (OSError, ValueError, LookupError, msgspec.ValidationError) as error:
-                raise InputError(f"{path} cannot be replayed: {error}") from error
+    recordings.sort(key=lambda path: (len(path.name), path.name))  # Each resumption starts a numbered one.
+    scenario = loading.load(Path(folder, "scenario.yaml"), overrides)
+    tables = storage.load_state(Path(folder, "tables.safetensors"))
+    scheme_state: State = {}
+    estimates = {}
+    for path in recordings:
+        try:
+            for round_, estimate in _decode(Player(path, scenario), scenario, tables, scheme_state):
+                estimates[round_] = scenario.task.result(scenario, estimate).numpy()
+        except (OSError, ValueError, LookupError, msgspec.ValidationError) as error:
+            raise InputError(f"{path} cannot be replayed: {error}") from error
     return estimates
+
+
+def _decode(player: Player, scenario: Scenario, tables: Tables, scheme_state: State) -> Iterator[tuple[int, Tensor]]:
+    for annotation in player.recording.get_annotations():
+        if "airfed:roster" not in annotation:
+            continue  # It holds pilots, or a payload that was discarded.
+        window = msgspec.convert(annotation["airfed:window"], Window)
+        if window.csi != scenario.scheme.csi:
+            raise ValueError(f"it has the CSI {window.csi!r}, and this scheme needs {scenario.scheme.csi!r}")
+        view = _view(annotation, scenario, tables)
+        view.state = scheme_state
+        if player.version == FIRST_FORMAT:
+            scenario.scheme.migrate(view)
+        player.annotation = annotation
+        frame = Frame(scenario, window)
+        receiver = Receiver(player)
+        receiver.listen(frame)
+        receiver.receive_payload(ResourceMapper(frame))
+        yield window.round, receiver.decode(scenario.scheme, view)
+
+
+def _view(annotation: dict[str, Any], scenario: Scenario, tables: Tables) -> ServerView:
+    senders = msgspec.convert(annotation["airfed:roster"], Senders)
+    view = senders.view(scenario, annotation["airfed:length"], tables)
+    for name, entry in annotation["airfed:plan"].items():
+        view.plan[name] = float(entry) if isinstance(entry, str) else entry  # JSON has infinity only as text.
+    return view

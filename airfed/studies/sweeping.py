@@ -1,22 +1,26 @@
 """A grid of runs over paired seeds, gathered in one tidy table."""
 
 import hashlib
+import importlib.util
 import itertools
 import json
+import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from airfed.core import process
 from airfed.core.errors import InputError
-from airfed.orchestrator import inputs, loading, running
+from airfed.core.progress import Progress, quiet
+from airfed.core.threads import cores
+from airfed.orchestrator import inputs, loading, resuming
 from airfed.orchestrator.experiment import Experiment
 from airfed.orchestrator.scenario import Scenario
-from airfed.phy.schemes.base import Progress
-from airfed.results import csv_files, storage, writer
-from airfed.results.result import Point, Result, Sweep
-from airfed.studies import workers
+from airfed.results import folders
+from airfed.results.sweep import Point, Sweep, write_sweep
+from airfed.studies.workers import Done, Job, run_here
 
 MOST_POINTS = 100_000
 
@@ -40,32 +44,38 @@ def sweep(
     scheduler: str | None = None,
     workers: int | None = None,
     report: bool = True,
-    progress: Progress = running.quiet,
+    progress: Progress = quiet,
 ) -> Sweep:
-    """Run every combination of the values in ``vary`` with each of ``seeds`` seeds, from the scenario's own on.
+    """Run every combination of some keys' values, each with the same seeds.
 
     Calling it again goes on where it stopped. A point that fails is recorded, and the others still run.
+
+    Args:
+        scenario: A file, a built-in name or a dictionary of keys.
+        vary: The values that each key path takes: ``{"channel.snr_db": [0, 10]}``.
+        overrides: Values by key path, for all points.
+        seeds: How many each point gets, from the scenario's own on.
+        out: The sweep's folder; by default one under ``results`` that the same call finds again.
+        scheduler: The address of a Dask scheduler, to run on its cluster.
+        workers: Runs at a time on this machine; by default one per core.
+        report: Write ``report.html``.
+        progress: Called with what is being done, the steps done and their total.
+
+    Raises:
+        InputError: The grid cannot be used, or none of its points can.
     """
-    vary = {key.lower(): [v.item() if hasattr(v, "item") else v for v in values] for key, values in vary.items()}
-    for key, values in vary.items():
-        if not values or len({_digest(value) for value in values}) < len(values):
-            raise InputError(f"--vary {key}: give one or more values, each only once")
-    if "seed" in vary:
-        raise InputError("--vary seed: use --seeds, which gives every point the same ones")
-    grid = list(itertools.islice(itertools.product(*vary.values()), MOST_POINTS + 1))
-    if not 1 <= len(grid) * seeds <= MOST_POINTS:
-        raise InputError(f"a sweep takes from 1 to {MOST_POINTS:,} runs; change --vary or --seeds")
+    vary = {key.lower(): [_plain(value) for value in values] for key, values in vary.items()}
+    _check_grid(vary, seeds)
     specs = []
-    for combination in grid:
+    first_runs = []
+    for combination in itertools.product(*vary.values()):
         labels = dict(zip(vary, combination, strict=True))
-        first = loading.load(scenario, {**(overrides or {}), **labels}).seed
-        specs += [RunSpec(labels, scenario, {**(overrides or {}), **labels, "seed": first + n}) for n in range(seeds)]
-    # Another grid, scenario or version of the code gets another folder, and the same one resumes.
-    firsts = [loading.load(scenario, spec.overrides) for spec in specs[::seeds]]
-    identity = [vary, firsts[0].model_dump(), inputs.own_digests()]
-    identity += [inputs.digests(first, written=False) for first in firsts]
-    default = f"{loading.name_of(scenario)}-sweep-{_digest(identity)}"
-    done = run_specs(specs, Path(out or Path("results", default)), scheduler, workers, progress)
+        changes = {**(overrides or {}), **labels}
+        first_runs.append(loading.load(scenario, changes))
+        first_seed = first_runs[-1].seed
+        specs += [RunSpec(labels, scenario, changes | {"seed": seed}) for seed in range(first_seed, first_seed + seeds)]
+    folder = Path(out) if out else _default_folder(loading.name_of(scenario), vary, first_runs)
+    done = run_specs(specs, folder, scheduler, workers, progress)
     if report:
         from airfed.results.report import report as write_report
 
@@ -73,44 +83,82 @@ def sweep(
     return done
 
 
-def run_specs(specs: list[RunSpec], folder: Path, scheduler: str | None, count: int | None, progress: Progress) -> Sweep:
-    """Run what has not finished, and write ``sweep.json`` and ``sweep.csv``. Wishes that are alike share a run."""
-    if folder.is_dir() and not (folder / "sweep.json").exists() and any(p.name[0] != "." for p in folder.iterdir()):
+def _plain(value: Any) -> Any:
+    """Python's number in place of NumPy's."""
+    return value.item() if hasattr(value, "item") else value
+
+
+def _check_grid(vary: Mapping[str, Sequence[Any]], seeds: int) -> None:
+    for key, values in vary.items():
+        if not values or len({_digest(value) for value in values}) < len(values):
+            raise InputError(f"--vary {key}: give one or more values, each only once")
+    if "seed" in vary:
+        raise InputError("--vary seed: use --seeds, which gives every point the same ones")
+    if not 1 <= seeds * math.prod(map(len, vary.values())) <= MOST_POINTS:
+        raise InputError(f"a sweep takes from 1 to {MOST_POINTS:,} runs; change --vary or --seeds")
+
+
+def _default_folder(name: str, vary: Mapping[str, Sequence[Any]], first_runs: list[Scenario]) -> Path:
+    """Another grid, scenario or version of the code gets another folder, and the same one resumes."""
+    identity = [vary, first_runs[0].model_dump(), inputs.own_digests()]
+    identity += [inputs.digests(scenario, written=False) for scenario in first_runs]
+    return Path("results", f"{name}-sweep-{_digest(identity)}")
+
+
+def run_specs(
+    specs: list[RunSpec], folder: Path, scheduler: str | None, workers: int | None, progress: Progress
+) -> Sweep:
+    """Run what has not finished, and write ``sweep.json`` and ``sweep.csv``. Specs that are alike share a run."""
+    is_sweep = (folder / "sweep.json").exists()
+    if folder.is_dir() and not is_sweep and any(not path.name.startswith(".") for path in folder.iterdir()):
         raise InputError(f"{folder} is not empty and holds no sweep; choose another --out")
-    points, scenarios = [], dict[str, Scenario]()
+    points = []
+    scenarios: dict[str, Scenario] = {}
     for spec in specs:
         name = f"points/{_digest([loading.name_of(spec.scenario), spec.overrides])}"
-        scenarios[name] = loaded = loading.load(spec.scenario, {"expect": {}} | spec.overrides)
-        writer.check_folder(folder / name, loaded, resume=True)
-        points.append(Point(spec.labels, loaded.seed, name))
-    if (folder / "sweep.json").exists() and {point.folder for point in Sweep(folder).points} - set(scenarios):
+        scenarios[name] = loading.load(spec.scenario, {"expect": {}} | spec.overrides)
+        resuming.check_folder(folder / name, scenarios[name], resume=True)
+        points.append(Point(spec.labels, scenarios[name].seed, name))
+    if is_sweep and any(point.folder not in scenarios for point in Sweep(folder).points):
         raise InputError(f"{folder} holds another sweep; choose another --out, or only add values and seeds")
-    todo = [name for name, loaded in scenarios.items() if not running.finished(folder / name, loaded)]
-    _refuse_if_hopeless([scenarios[name] for name in todo] if len(todo) == len(scenarios) else [])
+    unfinished = [name for name, scenario in scenarios.items() if not resuming.is_finished(folder / name, scenario)]
+    if len(unfinished) == len(scenarios):
+        _refuse_if_hopeless(list(scenarios.values()))
 
-    folder, errors = folder.resolve(), dict.fromkeys(todo, "not run")
-    with writer.locked(folder):
+    folder = folder.resolve()
+    jobs = [Job(scenarios[name].model_dump(mode="json"), str(folder / name)) for name in unfinished]
+    errors = {job.folder: "not run" for job in jobs}
+    finished = len(scenarios) - len(jobs)
+    with folders.locked(folder):
         try:
             _write(folder, points, errors)
-            jobs = [(scenarios[name].model_dump(mode="json"), str(folder / name)) for name in todo]
-            progress("Runs", len(scenarios) - len(todo), len(scenarios))
-            for done, (index, error) in enumerate(
-                workers.run_all(jobs, scheduler, count), len(scenarios) - len(todo) + 1
-            ):
-                errors[todo[index]] = error
-                progress("Runs", done, len(scenarios))
+            progress("Runs", finished, len(scenarios))
+            for done in _run(jobs, scheduler, workers):
+                errors[done.job.folder] = done.error
+                finished += 1
+                progress("Runs", finished, len(scenarios))
         finally:
             _write(folder, points, errors)
     return Sweep(folder)
 
 
+def _run(jobs: list[Job], scheduler: str | None, workers: int | None) -> Iterator[Done]:
+    if not scheduler:
+        return run_here(jobs, workers or cores())
+    if not importlib.util.find_spec("distributed"):
+        raise InputError("--scheduler needs Dask; install airfed with its cluster extra")
+    from airfed.studies.dask_workers import run_on_cluster
+
+    return run_on_cluster(jobs, scheduler)
+
+
+@process.borrowed()
 def _refuse_if_hopeless(scenarios: list[Scenario]) -> None:
     """Some combinations in a grid may be refused. If all are, the input is at fault."""
     refusals = []
     for scenario in scenarios:
         try:
-            with running.computing():
-                Experiment.of(scenario, in_process=True)
+            Experiment.of(scenario, in_process=True)
             return
         except InputError as refusal:
             refusals.append(refusal)
@@ -119,24 +167,9 @@ def _refuse_if_hopeless(scenarios: list[Scenario]) -> None:
 
 
 def _write(folder: Path, points: list[Point], errors: dict[str, str]) -> None:
-    rows: list[dict[str, Any]] = []
     for point in points:
-        point.error = errors.get(point.folder, "")
-        labels = {
-            key: json.dumps(value) if isinstance(value, dict | list) else value for key, value in point.labels.items()
-        }
-        head = labels | {"seed": point.seed, "status": "failed" if point.error else "finished", "error": point.error}
-        metrics = {} if point.error else Result(folder / point.folder).metrics
-        values = zip(*(column.tolist() for column in metrics.values()), strict=True)
-        rows += [
-            head | {n: int(v) if v.is_integer() and abs(v) < 2**53 else v for n, v in zip(metrics, row, strict=True)}
-            for row in values
-        ] or [head]
-    columns = list(dict.fromkeys(name for row in rows for name in row))
-    Sweep.write(folder, points)
-    storage.replace(
-        folder / "sweep.csv", csv_files.lines([columns, *([row.get(name, "") for name in columns] for row in rows)])
-    )
+        point.error = errors.get(str(folder / point.folder), "")
+    write_sweep(folder, points)
 
 
 def _digest(value: object) -> str:

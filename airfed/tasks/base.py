@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from torch import Tensor
 
-from airfed.core.options import Component
+from airfed.core.components import Component
 from airfed.phy.setup import Prior, Setup, State
 
 Worker = Callable[[int, Tensor | None], Tensor]
@@ -20,8 +20,12 @@ class Aggregator:
         """Use the round's estimate, if it has one, and give the task's columns."""
         return {}
 
+    def broadcast(self) -> Tensor | None:
+        """The model that the devices get before the next round, if the task has one."""
+        return None
+
     def state(self) -> State:
-        """What to checkpoint. Its ``model``, if there is one, is broadcast before the next round."""
+        """What to checkpoint."""
         return {}
 
     def restore(self, state: State) -> None:

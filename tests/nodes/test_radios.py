@@ -20,7 +20,7 @@ from airfed.nodes.emulator import Emulator
 from airfed.nodes.radios import tagged_stream
 from airfed.nodes.transport.ports import MemoryPort
 from airfed.orchestrator import loading
-from airfed.phy.frame import Window
+from airfed.phy.window import Window
 
 DEBIAN = Path("/usr/lib/python3/dist-packages")
 SYSTEM_PYTHON = "/usr/bin/python3"

@@ -13,7 +13,7 @@ from support import gaussian
 
 from airfed.nodes.transport import ports, wire
 from airfed.nodes.transport.ports import BrokenStreamError, Chunk, InterruptError, SocketPort
-from airfed.phy.frame import Window
+from airfed.phy.window import Window
 
 
 def chunk(number=0, last=False, window=(2, 0), samples=None, station="device-0"):

@@ -11,7 +11,7 @@ from airfed.orchestrator import loading
 from airfed.orchestrator.expect import Expectation
 from airfed.orchestrator.link.sounding import Sounder
 from airfed.phy.channels import Channel
-from airfed.phy.impairments.chain import Impairments
+from airfed.phy.impairments.keys import Impairments
 from airfed.phy.schemes import Scheme
 from airfed.phy.schemes.reed import Reed
 
@@ -35,9 +35,7 @@ def test_built_in_scenarios_cover_every_scheme_channel_and_impairment():
 def test_a_noise_error_of_1_db_is_caught(monkeypatch, name):
     honest = rng.complex_normal
     if name == "awgn":
-        monkeypatch.setattr(
-            rng, "complex_normal", lambda shape, random, power: honest(shape, random, power * 10**0.1)
-        )
+        monkeypatch.setattr(rng, "complex_normal", lambda shape, random, power: honest(shape, random, power * 10**0.1))
     else:  # The emulator is wrong, while the theory still reads the scenario.
         opened = type(loading.load(name).channel).open
         monkeypatch.setattr(

@@ -46,12 +46,12 @@ def test_keys_are_private_and_each_role_holds_only_its_own_secret(keys):
 @pytest.mark.parametrize("host", ["lab.invalid", "0.0.0.0", "[::]", "[2001:db8::1]", "[::ffff:192.0.2.1]"])
 def test_an_address_beyond_loopback_needs_keys(host):
     with pytest.raises(airfed.InputError, match="needs --keys"):
-        security.check_address(f"tcp://{host}:5555", keyed=False)
+        security.check_address(f"tcp://{host}:5555", has_keys=False)
 
 
 def test_an_ipv6_address_without_brackets_is_shown_how_to_write_it():
     with pytest.raises(airfed.InputError, match=r"tcp://\[::1\]:PORT"):
-        security.check_address("tcp://::1:5555", keyed=False)
+        security.check_address("tcp://::1:5555", has_keys=False)
 
 
 @pytest.mark.parametrize("keyed", [False, True])

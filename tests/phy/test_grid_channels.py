@@ -4,7 +4,8 @@ import torch
 from scipy import stats
 from support import assert_mean, error_db, gaussian, medium_of, payload, through
 
-from airfed.phy.frame import Frame, Window
+from airfed.phy.frame import Frame
+from airfed.phy.window import Window
 
 
 def fades(channel, devices=2, antennas=1, symbols=1, slots=1, rounds=1):

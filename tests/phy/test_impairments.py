@@ -7,10 +7,10 @@ from scipy import special, stats
 from support import assert_mean, decibels, error_db, gaussian, vectors
 
 from airfed.orchestrator import loading
-from airfed.phy.frame import Window
 from airfed.phy.impairments.drift import Drift, DriftProcess
 from airfed.phy.ofdm import Ofdm
 from airfed.phy.stream import reader
+from airfed.phy.window import Window
 
 RATE, OFDM = 7.68e6, Ofdm()
 SYMBOLS = gaussian(300, 192)

@@ -6,9 +6,10 @@ from support import assert_mean, decibels, error_db, gaussian, medium_of, payloa
 
 import airfed
 from airfed.core import rng
-from airfed.phy.frame import Frame, Window
+from airfed.phy.frame import Frame
 from airfed.phy.sionna_import import seeded, sionna
 from airfed.phy.stream import reader
+from airfed.phy.window import Window
 
 RATE, CARRIER = 7.68e6, 3.5e9
 

@@ -8,10 +8,10 @@ from typing import Any, ClassVar
 import msgspec
 from torch import Tensor
 
-from airfed.core.options import Component
+from airfed.core.components import Component
 from airfed.nodes.transport.ports import Port
-from airfed.phy.frame import Window
 from airfed.phy.setup import Setup
+from airfed.phy.window import Window
 
 
 class Status(msgspec.Struct, array_like=True):

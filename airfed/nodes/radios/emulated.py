@@ -7,8 +7,8 @@ from torch import Tensor
 
 from airfed.nodes.radios.base import FrontEnd, Radio, Status
 from airfed.nodes.transport.ports import BrokenStreamError, Chunk, Port, stream
-from airfed.phy.frame import Window
 from airfed.phy.setup import Setup
+from airfed.phy.window import Window
 
 
 class Emulated(FrontEnd):

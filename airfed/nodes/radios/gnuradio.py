@@ -10,15 +10,15 @@ import numpy as np
 import zmq
 from pydantic import Field
 
-from airfed.core import sources
 from airfed.core.errors import InputError
+from airfed.core.paths import File
 from airfed.nodes.radios import tagged_stream
 from airfed.nodes.radios.base import Radio
 from airfed.nodes.radios.live import PATIENCE, LiveFrontEnd, LiveRadio
 from airfed.nodes.transport import security
 from airfed.nodes.transport.ports import Port
-from airfed.phy.frame import Window
 from airfed.phy.setup import Setup
+from airfed.phy.window import Window
 
 STARTUP = 20.0
 """Seconds to wait for the flowgraph."""
@@ -28,7 +28,7 @@ class GnuRadio(LiveFrontEnd):
     """A running flowgraph. It takes bursts tagged with `tx_time`, and gives a stream tagged with `rx_time`."""
 
     kind: str = "gnuradio"
-    folder: sources.File | None = None
+    folder: File | None = None
     """Where the ipc sockets `NODE-tx` and `NODE-rx` lie, for nodes that are not in `nodes`."""
     nodes: dict[str, tuple[str, str]] = Field(default_factory=dict)
     """A node's two addresses: where it binds for the flowgraph's PULL source, and where it finds the PUSH sink."""
@@ -43,7 +43,7 @@ class GnuRadio(LiveFrontEnd):
     def check(self, setup: Setup, names: list[str]) -> None:
         for address in (address for name in names for address in self.addresses(name)):
             try:
-                security.check_address(address, keyed=False)
+                security.check_address(address, has_keys=False)
             except InputError as error:
                 raise InputError(
                     f"radio.nodes: {address} must be ipc or tcp on loopback, since GNU Radio's streams have no "
@@ -51,7 +51,7 @@ class GnuRadio(LiveFrontEnd):
                 ) from error
 
     def open(self, name: str, setup: Setup, port: Port) -> Radio:
-        sources.permit("gnuradio")
+        self._access.permit("gnuradio")
         return GnuRadioRadio(self, name, setup)
 
 

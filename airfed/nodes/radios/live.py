@@ -11,8 +11,8 @@ from pydantic import Field
 from torch import Tensor
 
 from airfed.nodes.radios.base import FrontEnd, Radio, Status
-from airfed.phy.frame import Window
 from airfed.phy.setup import Setup
+from airfed.phy.window import Window
 
 PATIENCE = 2.0
 """Seconds past a window's end after which its samples count as lost."""

@@ -2,8 +2,8 @@
 
 from typing import Annotated
 
+from airfed.core.components import AnyKind, by_kind
 from airfed.core.errors import InputError
-from airfed.core.options import AnyKind, by_kind
 from airfed.nodes.radios.base import FrontEnd, Radio
 from airfed.nodes.transport.ports import Port
 from airfed.phy.setup import Setup

@@ -13,8 +13,8 @@ import torch
 from torch import Tensor
 
 from airfed.nodes.radios.base import Radio, Status
-from airfed.phy.frame import Window
 from airfed.phy.setup import Setup
+from airfed.phy.window import Window
 
 FORMAT = "2.0.0"
 """The version of the ``airfed`` extension to SigMF."""

@@ -9,14 +9,13 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
-from airfed.core import sources
-from airfed.core.errors import InputError
-from airfed.core.options import Options, suggest
+from airfed.core.errors import InputError, suggest
+from airfed.core.options import Options
 from airfed.nodes.radios.base import Radio, Status
 from airfed.nodes.radios.live import PATIENCE, LiveFrontEnd, LiveRadio
 from airfed.nodes.transport.ports import Port
-from airfed.phy.frame import Window
 from airfed.phy.setup import Setup
+from airfed.phy.window import Window
 
 ERRORS = {
     -1: "timeouts",
@@ -75,7 +74,7 @@ class Soapy(LiveFrontEnd):
                 raise InputError(f"radio.nodes: there is no node {name}; {suggest(name, names)}")
 
     def open(self, name: str, setup: Setup, port: Port) -> Radio:
-        sources.permit("soapy")
+        self._access.permit("soapy")
         return SoapyRadio(self, name, setup)
 
 

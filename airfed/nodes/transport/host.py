@@ -11,14 +11,16 @@ from typing import Any
 import msgspec
 import zmq
 
+from airfed.core.access import Access
 from airfed.core.errors import InputError, RunError
 from airfed.nodes import roles
-from airfed.nodes.config import remote
-from airfed.nodes.roles import NodeConfig
+from airfed.nodes.config import NodeConfig
+from airfed.nodes.remote import failure, remote, signature
 from airfed.nodes.transport import addresses, lifeline, security, wire
 from airfed.nodes.transport.control import Control
 from airfed.nodes.transport.deadline import DeadlineTimer
 from airfed.nodes.transport.ports import LARGEST_FRAME, BrokenStreamError, InterruptError, SocketPort
+from airfed.phy.resource_grid import MapperCache
 
 CONNECT_TIMEOUT_MS = 700
 """Trying anew finds a healed network sooner than TCP's own retries, which come ever more rarely."""
@@ -37,6 +39,7 @@ class Host:
         role: str,
         address: str,
         devices: list[int],
+        access: Access,
         keys: Path | None = None,
         data: str | None = None,
         recordings: str = "recordings",
@@ -45,6 +48,7 @@ class Host:
         self.role = role
         self.address = address
         self.devices = devices
+        self.access = access
         self.data_address = data
         self.recordings = Path(recordings)
         self.identity: security.Identity | None = None
@@ -94,8 +98,10 @@ class Host:
         try:
             for call in request.calls:
                 name = call.node
-                method, hints = roles.method(self if name == "host" else self.nodes[name], call.method)
-                given = arguments.of(call, hints[:-1])
+                node: Any = self if name == "host" else self.nodes[name]
+                kind: type = type(node)
+                given = arguments.of(call, signature(kind, call.method).arguments)
+                method = getattr(node, call.method)
                 if request.deadline is None:
                     reply.results.append(method(*given))
                     continue
@@ -108,10 +114,10 @@ class Host:
             pass
         except Exception as error:
             traceback.print_exc()
-            failure = roles.failure(self.role if name == "host" else name, error)
-            self.control.reply(wire.Reply(request.serial, [], str(failure), isinstance(failure, InputError)))
+            named = failure(self.role if name == "host" else name, error)
+            self.control.reply(wire.Reply(request.serial, [], str(named), isinstance(named, InputError)))
             self.control.next_order()  # An exit that is noticed before the reply would hide the error.
-            raise failure from None
+            raise named from None
 
     @remote
     def admit(self, peers: Peers) -> None:
@@ -120,13 +126,13 @@ class Host:
         self.allowed.update(peers.keys)
 
     @remote
-    def open(self, names: list[str], briefing: NodeConfig, emulator: str, emulator_key: bytes) -> None:
+    def open(self, names: list[str], config: NodeConfig, emulator: str, emulator_key: bytes) -> None:
         """Connect to the emulator and build the nodes. A process that has been away keeps those that it has."""
         if self.role != "emulator" and emulator:
             self._reach(names, emulator, emulator_key)
         if self.nodes:
             return
-        self.nodes = roles.create(names, briefing, self.port, self.recordings)
+        self.nodes = roles.create(names, config, self.port, self.recordings, MapperCache(), self.access)
         for node in self.nodes.values():
             self.cleanup.callback(node.close)
         print(f"joined as {', '.join(names)}", flush=True)

@@ -73,7 +73,8 @@ class MemoryPort(Port):
     """Within one process a stream is just the sender's generator, which the receiver runs."""
 
     def __init__(self, outbox: dict[str, Iterable[Chunk]], inbox: dict[str, Iterable[Chunk]]) -> None:
-        self.outbox, self.inbox = outbox, inbox
+        self.outbox = outbox
+        self.inbox = inbox
 
     def send(self, station: str, chunks: Iterable[Chunk]) -> None:
         self.outbox[station] = chunks
@@ -217,11 +218,18 @@ class SocketPort(Port):
         if self.routes.get(message.station) != peer:
             return False
         if isinstance(message, Credit):
-            if (waiting := self.outgoing.get(message.station)) and waiting.window == message.window:
-                if not waiting.credit:
-                    self.ready.append(message.station)
-                waiting.credit += 1
+            self._accept_credit(message)
             return True
+        return self._accept_chunk(message)
+
+    def _accept_credit(self, credit: Credit) -> None:
+        stream = self.outgoing.get(credit.station)
+        if stream and stream.window == credit.window:
+            if not stream.credit:
+                self.ready.append(credit.station)
+            stream.credit += 1
+
+    def _accept_chunk(self, message: Chunk) -> bool:
         if message.station in self.incoming and message.window < self.incoming[message.station].window:
             return False
         stream = self._stream(message.station, message.window)
@@ -234,7 +242,8 @@ class SocketPort(Port):
             stream.fault = "a frame does not hold finite complex64 samples"
         else:
             stream.chunks.append(message)
-            stream.expected, stream.closed = stream.expected + 1, message.last
+            stream.expected += 1
+            stream.closed = message.last
         return not stream.fault
 
 

@@ -1,6 +1,7 @@
 """Who may connect: ZeroMQ's CURVE with an allow-list on every endpoint that is not private to this machine."""
 
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -23,10 +24,14 @@ class Identity:
     secret: bytes
 
     def serve(self, socket: zmq.Socket) -> None:
-        socket.curve_publickey, socket.curve_secretkey, socket.curve_server = self.public, self.secret, True
+        socket.curve_publickey = self.public
+        socket.curve_secretkey = self.secret
+        socket.curve_server = True
 
     def call(self, socket: zmq.Socket, peer: bytes) -> None:
-        socket.curve_publickey, socket.curve_secretkey, socket.curve_serverkey = self.public, self.secret, peer
+        socket.curve_publickey = self.public
+        socket.curve_secretkey = self.secret
+        socket.curve_serverkey = peer
 
 
 def create_keys(folder: Path) -> None:
@@ -39,8 +44,8 @@ def create_keys(folder: Path) -> None:
             (folder / role).mkdir(parents=True, exist_ok=True)
             zmq.auth.create_certificates(folder / role, role)
         for role in ROLES:
-            for owner, holder in ((role, "orchestrator"), ("orchestrator", role)):
-                (folder / holder / f"{owner}.key").write_bytes((folder / owner / f"{owner}.key").read_bytes())
+            shutil.copy(folder / role / f"{role}.key", folder / "orchestrator")
+            shutil.copy(folder / "orchestrator" / "orchestrator.key", folder / role)
     finally:
         os.umask(previous)
 
@@ -60,18 +65,19 @@ def load_keys(folder: Path, role: str) -> tuple[Identity, dict[bytes, str]]:
     return Identity(public, secret), peers
 
 
-def check_address(address: str, keyed: bool) -> None:
+def check_address(address: str, has_keys: bool) -> None:
     """Refuse an address that is malformed, or that others could reach without keys."""
     if address.startswith("ipc://"):
         return
     try:
         parts = urlsplit(address)
-        host, port = parts.hostname, parts.port
+        host = parts.hostname
+        port = parts.port
     except ValueError:
         host = port = None
     if not address.startswith("tcp://") or not host or port is None:
         raise InputError(f"{address} is not an address; write tcp://HOST:PORT, or for IPv6 tcp://[::1]:PORT")
-    if not keyed and not is_loopback(host):
+    if not has_keys and not is_loopback(host):
         raise InputError(f"{address} is beyond loopback, so it needs --keys; make them with airfed keys")
 
 

@@ -24,7 +24,20 @@ _DTYPES = {
 }
 _MORE = int(zmq.SNDMORE)
 _CODES = {dtype: code for code, dtype in _DTYPES.items()}
-_DESCRIPTOR = msgspec.msgpack.Decoder(tuple[str, list[int], int])
+SMALL_FRAME = 2**14
+"""Bytes up to which a frame may lie unaligned in ZeroMQ's shared buffer."""
+
+
+class _Descriptor(msgspec.Struct, array_like=True):
+    """Stands for an array in the header."""
+
+    dtype: str
+    shape: list[int]
+    frame: int
+    """Which of the frames after the header holds it."""
+
+
+_DESCRIPTORS = msgspec.msgpack.Decoder(_Descriptor)
 
 
 class ProtocolError(Exception):
@@ -163,9 +176,8 @@ def encode(message: Any) -> list[Any]:
         if not isinstance(value, Tensor) or value.dtype not in _CODES:
             raise TypeError(f"{getattr(value, 'dtype', type(value))} cannot be sent; use numbers, lists or tensors")
         if id(value) not in seen:
-            seen[id(value)] = msgspec.msgpack.Ext(
-                1, msgspec.msgpack.encode((_CODES[value.dtype], tuple(value.shape), len(buffers)))
-            )
+            descriptor = _Descriptor(_CODES[value.dtype], list(value.shape), len(buffers))
+            seen[id(value)] = msgspec.msgpack.Ext(1, msgspec.msgpack.encode(descriptor))
             buffers.append(value.contiguous().numpy(force=True).reshape(-1))
         return seen[id(value)]
 
@@ -183,17 +195,17 @@ def decode(frames: Sequence[Any], expected: Any) -> Any:
             f"the peer speaks protocol version {mark[-1]} and this side {VERSION}; install the same airfed on both"
         )
 
-    def array(_: int, descriptor: memoryview) -> Tensor:
-        code, shape, index = _DESCRIPTOR.decode(descriptor)
-        frame, dtype = memoryview(frames[2:][index]).cast("B"), _DTYPES[code]
+    def array(_: int, packed: memoryview) -> Tensor:
+        descriptor = _DESCRIPTORS.decode(packed)
+        shape = descriptor.shape
+        dtype = _DTYPES[descriptor.dtype]
+        frame = memoryview(frames[2:][descriptor.frame]).cast("B")
         if min(shape, default=0) < 0 or math.prod(shape) * dtype.itemsize != len(frame):
             raise ProtocolError(f"an array of {shape} came with {len(frame)} bytes")
         if not len(frame):
             return torch.empty(shape, dtype=dtype)
-        # Small messages lie unaligned in ZeroMQ's shared buffer.
-        return torch.frombuffer(
-            frame if len(frame) > 2**14 and not frame.readonly else bytearray(frame), dtype=dtype
-        ).view(shape)
+        needs_copy = len(frame) <= SMALL_FRAME or frame.readonly
+        return torch.frombuffer(bytearray(frame) if needs_copy else frame, dtype=dtype).view(shape)
 
     try:
         return convert(msgspec.msgpack.decode(frames[1], ext_hook=array), expected)
@@ -207,7 +219,9 @@ def convert(value: Any, expected: Any) -> Any:
 
 def send(socket: zmq.Socket, message: Any, to: bytes | None = None) -> None:
     # Frame by frame, because pyzmq's multipart calls spend more time on flags than a small message takes to send.
-    *frames, last = ([to] if to else []) + encode(message)
+    *frames, last = encode(message)
+    if to:
+        frames.insert(0, to)
     for frame in frames:
         socket.send(frame, _MORE, copy=False)
     socket.send(last, copy=False)

@@ -1,22 +1,10 @@
-"""How the orchestrator reaches its nodes, and the way that needs no sockets."""
+"""How the orchestrator reaches its nodes."""
 
-import os
-import traceback
 from abc import ABC, abstractmethod
-from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
-from airfed.nodes import roles
-from airfed.nodes.transport.deadline import DeadlineTimer
-from airfed.nodes.transport.ports import MemoryPort
 from airfed.nodes.transport.wire import Call
-from airfed.orchestrator.experiment import Experiment
-
-
-class Event(NamedTuple):
-    node: str
-    event: str
-    detail: str = ""
+from airfed.results.records import Event
 
 
 def late(node: str, deadline: float) -> Event:
@@ -26,8 +14,17 @@ def late(node: str, deadline: float) -> Event:
 class Cluster(ABC):
     """The nodes of a run. Leaving its ``with`` block ends them."""
 
-    events: list[Event]
-    """Losses and returns, until the round loop takes them."""
+    def __init__(self) -> None:
+        self.events: list[Event] = []
+        """What has happened to the nodes, until the round loop takes it."""
+
+    def record(self, node: str, event: str, detail: str = "") -> None:
+        self.events.append(Event(node, event, detail))
+
+    def take_events(self) -> list[Event]:
+        events = list(self.events)
+        self.events.clear()
+        return events
 
     @abstractmethod
     def call(
@@ -58,62 +55,3 @@ class Cluster(ABC):
 
     def __exit__(self, *error: object) -> None:
         self.close()
-
-
-class InProcess(Cluster):
-    """All nodes as objects of this process."""
-
-    def __init__(self, experiment: Experiment, folder: Path) -> None:
-        scenario = experiment.scenario
-        self.logs = folder / "logs"
-        self.events = []
-        self.timer = DeadlineTimer()
-        self.nodes: dict[str, Any] = {}
-        up, down = dict[str, Any](), dict[str, Any]()
-        for names, port in ((["emulator"], MemoryPort(down, up)), (scenario.stations, MemoryPort(up, down))):
-            roles.start_logs(self.logs, names, f"pid {os.getpid()}")
-            try:
-                self.nodes |= roles.create(names, experiment.briefing(names[0]), port, folder / "recordings")
-            except Exception as error:
-                self.timer.close()
-                raise self._failure(names[0], error) from error
-        self.new = list(self.nodes)
-
-    def call(
-        self, calls: list[Call], *, deadline: float | None = None, together: bool = False, heavy: bool = False
-    ) -> dict[str, Any]:
-        results = {}
-        for call in calls:
-            if deadline is None:
-                results[call.node] = self._make(call)
-                continue
-            with self.timer.limit(deadline) as timing:
-                result = self._make(call)
-            if timing.late:
-                self.events.append(late(call.node, deadline))
-            else:
-                results[call.node] = result
-        return results
-
-    def _make(self, call: Call) -> Any:
-        try:
-            return getattr(self.nodes[call.node], call.method)(*call.arguments)
-        except Exception as error:
-            raise self._failure(call.node, error) from error
-
-    def _failure(self, node: str, error: Exception) -> Exception:
-        with (self.logs / f"{node}.log").open("a") as log:
-            traceback.print_exception(error, file=log)
-        return roles.failure(node, error)
-
-    def newcomers(self) -> list[str]:
-        new, self.new = self.new, []
-        return new
-
-    def present(self, node: str) -> bool:
-        return True
-
-    def close(self) -> None:
-        self.timer.close()
-        for node in self.nodes.values():
-            node.close()

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from airfed.core.threads import cores
-from airfed.nodes import roles
 from airfed.nodes.device import Device
 from airfed.nodes.emulator import Emulator
+from airfed.nodes.remote import signature
 from airfed.nodes.server import Server
 from airfed.nodes.transport import wire
 from airfed.nodes.transport.host import Host
@@ -207,7 +207,7 @@ class Caller:
         exchange.late = reply.late
         exchange.results = {}
         for call, result in zip(exchange.request.calls, reply.results, strict=True):
-            expected = roles.signature(_KINDS.get(call.node, Device), call.method)[-1]
+            expected = signature(_KINDS.get(call.node, Device), call.method).result
             exchange.results[call.node] = wire.convert(result, expected)
 
     def reported(self, member: Member, standing: wire.Standing) -> None:

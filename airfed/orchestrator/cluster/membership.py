@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 from airfed.core.errors import RunError
 from airfed.nodes.transport import wire
-from airfed.orchestrator.cluster.base import Event
 from airfed.orchestrator.cluster.clock import RunningClock
 from airfed.orchestrator.cluster.endpoint import Endpoint
 from airfed.orchestrator.cluster.members import Member, Members, MemberState, RefusalError
+from airfed.results.records import Event
 
 PING = 0.5
 """Seconds between pings."""

@@ -3,25 +3,26 @@
 import shutil
 import tempfile
 from contextlib import ExitStack
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import zmq
 
 from airfed.core.errors import InputError, RunError
+from airfed.core.progress import Progress
 from airfed.nodes import roles
-from airfed.nodes.transport import addresses, security, wire
+from airfed.nodes.transport import addresses, wire
 from airfed.nodes.transport.host import Peers
+from airfed.nodes.transport.spawner import Exit, Start
 from airfed.nodes.transport.wire import Call
-from airfed.orchestrator.cluster.base import Cluster, Event
+from airfed.orchestrator.cluster.base import Cluster
 from airfed.orchestrator.cluster.calls import Caller
 from airfed.orchestrator.cluster.endpoint import Endpoint, Letter
-from airfed.orchestrator.cluster.launcher import Exit, Launcher, room_for
+from airfed.orchestrator.cluster.launcher import Launcher, room_for
+from airfed.orchestrator.cluster.listen import Listen
 from airfed.orchestrator.cluster.members import Member, Members, MemberState
 from airfed.orchestrator.cluster.membership import PARTITION, Membership
 from airfed.orchestrator.experiment import Experiment
-from airfed.phy.schemes.base import Progress
 
 LONELY = 60.0
 """Seconds to wait when no device is left, and none is merely cut off."""
@@ -29,36 +30,16 @@ POLL_MS = 20
 _Incoming = wire.Hello | wire.Ping | wire.Standing | wire.Reply
 
 
-@dataclass(frozen=True)
-class Listen:
-    """Where to wait for nodes that are started with ``airfed node``."""
-
-    address: str
-    keys: Path | None = None
-    remote: tuple[str, ...] = security.ROLES
-    """The roles to wait for. The others are started here."""
-
-    def __post_init__(self) -> None:
-        security.check_address(self.address, bool(self.keys))
-        if self.address.endswith(":0"):
-            raise InputError(f"--listen: nodes could not find {self.address}; choose a port")
-        if unknown := set(self.remote) - set(security.ROLES):
-            raise InputError(f"--remote: {unknown.pop()} is not a role; choose from {', '.join(security.ROLES)}")
-        if self.keys:
-            security.load_keys(self.keys, "orchestrator")
-
-
 class ProcessCluster(Cluster):
     """Brings the processes up, and hands what they send to `Membership` and `Caller`."""
 
     def __init__(self, experiment: Experiment, folder: Path, listen: Listen | None, progress: Progress) -> None:
-        scenario = experiment.scenario
+        super().__init__()
         self.experiment = experiment
         self.folder = folder
         self.remote = listen.remote if listen else ()
         self.keys = listen.keys if listen else None
-        self.events = []
-        self.members = Members(scenario.stations if scenario.live else ["emulator", *scenario.stations])
+        self.members = Members(experiment.nodes)
         self.launcher: Launcher | None = None
         self.logged: set[Member] = set()
         """The remote processes whose logs have been begun."""
@@ -69,7 +50,8 @@ class ProcessCluster(Cluster):
             self.endpoint = Endpoint(listen.address if listen else f"ipc://{sockets}/control", self.keys, self.cleanup)
             self.poller = zmq.Poller()
             self.poller.register(self.endpoint.socket, zmq.POLLIN)
-            self.membership = Membership(self.members, self.endpoint, scenario.participation.silence, self._record)
+            silence = experiment.scenario.participation.silence
+            self.membership = Membership(self.members, self.endpoint, silence, self.events.append)
             self.caller = Caller(self.membership, self._pump)
             self._launch(sockets)
             self.cleanup.callback(self.endpoint.close)
@@ -79,29 +61,35 @@ class ProcessCluster(Cluster):
             self.close()
             raise
 
-    def _record(self, event: Event) -> None:
-        self.events.append(event)
-
     def _launch(self, sockets: str) -> None:
         singles = [role for role in ("emulator", "server") if role in self.members.wanted and role not in self.remote]
         groups = [] if "device" in self.remote else self.experiment.groups()
         if not (singles or groups):
             return
         self.cleanup.enter_context(room_for(len(singles) + len(groups)))
-        self.launcher = Launcher(self.experiment.scenario.part("device"), self.folder / "logs", sockets)
+        self.launcher = Launcher(self.experiment.scenario.keys_of("device"), self.folder, sockets)
         self.cleanup.callback(self.launcher.close)
-        self.poller.register(self.launcher.notices, zmq.POLLIN)
-        address = self.endpoint.address
-        common = {
-            "address": addresses.from_this_machine(address),
-            "keys": str(self.keys) if self.keys else None,
-            "recordings": str(self.folder / "recordings"),
-            "data": addresses.tcp(addresses.host_of(address), 0) if self.keys and address.startswith("tcp") else None,
-        }
+        self.poller.register(self.launcher.child.incoming, zmq.POLLIN)
         for role in singles:
-            self.launcher.start([role], role=role, devices=[], **common)
+            self.launcher.start(self._local_process(role, [role], []))
         for group in groups:
-            self.launcher.start([f"device-{device}" for device in group], role="device", devices=list(group), **common)
+            self.launcher.start(self._local_process("device", [f"device-{device}" for device in group], list(group)))
+
+    def _local_process(self, role: str, names: list[str], devices: list[int]) -> Start:
+        address = self.endpoint.address
+        data_address = None
+        if self.keys and address.startswith("tcp"):  # Remote stations must be able to reach a local emulator.
+            data_address = addresses.tcp(addresses.host_of(address), 0)
+        return Start(
+            names=names,
+            logs=str(self.folder / "logs"),
+            role=role,
+            devices=devices,
+            address=addresses.from_this_machine(address),
+            keys=str(self.keys) if self.keys else None,
+            data_address=data_address,
+            recordings=str(self.folder / "recordings"),
+        )
 
     def _gather(self, progress: Progress) -> None:
         """Wait for all nodes, and have them built."""
@@ -130,8 +118,8 @@ class ProcessCluster(Cluster):
             if member.state is not MemberState.SEATED:
                 continue
             member.state = MemberState.OPENING
-            briefing = self.experiment.briefing(member.hello.role)
-            self.caller.request(member, [Call("host", "open", (member.names, briefing, address, key))])
+            config = self.experiment.config_of(member.hello.role)
+            self.caller.request(member, [Call("host", "open", (member.names, config, address, key))])
             if not member.local and member not in self.logged:
                 self.logged.add(member)
                 roles.start_logs(self.folder / "logs", member.names, f"pid {member.hello.pid} on {member.hello.host}")
@@ -186,8 +174,8 @@ class ProcessCluster(Cluster):
             for letter in self.endpoint.letters():
                 self._handle(letter)
         if self.launcher:
-            self.launcher.flush()
-            if self.launcher.notices in ready:
+            self.launcher.child.flush()
+            if self.launcher.child.incoming in ready:
                 for ended in self.launcher.ended():
                     self._died(ended, self.launcher)
         if self.membership.watch():

@@ -1,21 +1,22 @@
-"""The schedule of the air: announcing windows, seeing them through, and counting what they cost."""
+"""Seeing a window through: who is called for it, and whether it can be used."""
 
-import math
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar, NamedTuple
 
 import msgspec
 from torch import Tensor
 
 from airfed.nodes.device import Heard, Sent
-from airfed.nodes.emulator import Carried
+from airfed.nodes.emulator import Survey, TransmitCsi
 from airfed.nodes.radios.base import Status
 from airfed.nodes.server import Received
 from airfed.nodes.transport.wire import Call
-from airfed.orchestrator.cluster.base import Cluster, Event
+from airfed.orchestrator.cluster.base import Cluster
+from airfed.orchestrator.link.schedule import Schedule
 from airfed.orchestrator.scenario import Scenario
-from airfed.phy.frame import Csi, Purpose, Window, frame_of
-from airfed.phy.setup import State
+from airfed.phy.window import Window
+from airfed.results.checkpoint import Checkpoint
 
 
 class SpoiledError(Exception):
@@ -25,119 +26,123 @@ class SpoiledError(Exception):
         self.devices = devices
 
 
-class Air:
-    def __init__(self, scenario: Scenario, cluster: Cluster) -> None:
-        self.scenario, self.cluster, self.live = scenario, cluster, scenario.live
-        self.names = scenario.stations[1:]
-        self.clock = self.next_round = self.ended = 0
-        self.carried: Carried | None = None
-        self.states: dict[str, State] = {}
-        """The latest state of each node."""
+class Arrival(NamedTuple):
+    """How an uplink window went at both ends."""
 
-    def begin(self, round_: int) -> None:
-        self.round, self.index, self.uplink_samples, self.downlink_samples = round_, 0, 0, 0
-        self.clock = self.started = max(self.clock, self.next_round)
-        self.next_round = self.clock + self._samples(self.scenario.round_interval)
+    received: Received
+    sent: list[Sent]
 
-    def _samples(self, seconds: float) -> int:
-        return math.ceil(seconds * self.scenario.ofdm.sample_rate - 1e-6)
 
-    def wait(self, seconds: float) -> None:
-        self.clock += self._samples(seconds)
+class Air(ABC):
+    """What lies between the stations: the emulator, or the real thing."""
 
-    def window(
-        self,
-        purpose: Purpose,
-        devices: Sequence[int],
-        slots: int,
-        elements: int,
-        turns: bool = False,
-        csi: Csi = "none",
-    ) -> Window:
-        """The next window. On real radios its start is fixed only by `announce`."""
-        if self.index:
-            self.wait(self.scenario.sync.turnaround)
-        self.index += 1
-        return Window(self.round, self.index - 1, purpose, self.clock, tuple(devices), slots, elements, turns, csi)
+    own_nodes: ClassVar[tuple[str, ...]]
+    """Those that it needs besides the stations."""
+    repeatable: ClassVar[bool]
+    """Whether a round that is played again gives the same."""
 
-    def announce(self, window: Window) -> Window:
-        if self.live:
-            # Only the wait since the last window counts, because the radios' clocks may have been set since.
-            wait = max(
-                self._samples(self.scenario.radio.lead_time or 0), window.start - self.ended if window.index else 0
-            )
-            window = msgspec.structs.replace(window, start=self.cluster.ask("server", "now") + wait)
-        length = frame_of(self.scenario, window).length
-        self.clock = self.ended = window.start + length
-        if window.purpose == "beacon":
-            self.downlink_samples += length
-        else:
-            self.uplink_samples += length
-        return window
+    def __init__(self, scenario: Scenario, cluster: Cluster, checkpoint: Checkpoint) -> None:
+        self.scenario = scenario
+        self.cluster = cluster
+        self.names = scenario.device_names
+        self.schedule = Schedule(scenario, checkpoint.clock)
+        self.states = checkpoint.nodes.copy()
+
+    @staticmethod
+    @abstractmethod
+    def check(scenario: Scenario, in_process: bool) -> None:
+        """Raise `InputError` if the scenario cannot be run on this air."""
+
+    @abstractmethod
+    def survey(self, time: int) -> Survey | None:
+        """The links' mean powers and the noise, if there is an oracle to tell."""
+
+    @abstractmethod
+    def transmit_csi(self, window: Window, calibrated_at: list[int]) -> TransmitCsi:
+        """The oracle's, for senders that were calibrated at these times."""
+
+    @abstractmethod
+    def true_powers(self) -> list[float] | None:
+        """The mean power of every link in the last window, if it can be known."""
+
+    @abstractmethod
+    def _timed(self, window: Window) -> Window:
+        """The window with the start that it will really have."""
+
+    @abstractmethod
+    def _carry(self, window: Window, first: list[Call], last: list[Call], precoders: Tensor | None) -> dict[str, Any]:
+        """Make the stations' calls that begin and end a window, and give the results of those that were not lost."""
+
+    def _broken_streams(self) -> dict[str, str]:
+        """The stations whose samples of the last window went astray on the way, and why."""
+        return {}
+
+    def admit(self, newcomers: list[str]) -> None:
+        """Give their state to nodes that are new or have been away."""
+        self.restore(newcomers)
+
+    def restore(self, nodes: list[str]) -> None:
+        self.cluster.call([Call(name, "restore", (self.states.of(name),)) for name in nodes])
 
     def beacon(self, devices: Sequence[int], pilots: bool) -> dict[int, Heard]:
         """Send the beacon, and give the devices that found it."""
+        slots = 2 if pilots else 1
         elements = self.scenario.sync.beacon_symbols * self.scenario.ofdm.subcarriers
-        window = self.announce(self.window("beacon", devices, 1 + pilots, elements))
-        names, about = [self.names[device] for device in devices], (window,)
-        first = [*(Call(name, "listen", about) for name in names), Call("server", "beacon", about)]
-        results = self._carry(window, first, [Call(name, "hear", about) for name in names])
-        self._judge(
-            window,
-            results["server"],
-            {device: Status(counts=results[self.names[device]].status.counts) for device in devices},
-        )
-        heard = {device: results[self.names[device]] for device in devices}
-        for device, result in heard.items():
-            self.states[self.names[device]] = self.states.get(self.names[device], {}) | {"tracker": result.tracker}
-            if result.status.spoiled or not result.found:
-                self.cluster.events.append(Event(self.names[device], "missed the beacon", result.status.spoiled))
-        return {device: result for device, result in heard.items() if result.found and not result.status.spoiled}
+        window = self._book(self.schedule.window("beacon", devices, slots, elements))
+        names = self._names_in(window)
+        first = [*(Call(name, "listen", (window,)) for name in names), Call("server", "beacon", (window,))]
+        last = [Call(name, "hear", (window,)) for name in names]
+        results = self._play(window, first, last)
+        # A device that cannot hear misses the beacon, and spoils it for no other.
+        statuses = {name: Status(counts=results[name].status.counts) for name in names}
+        self._judge(window, statuses | {"server": results["server"]})
+        found = {}
+        for device, name in zip(devices, names, strict=True):
+            heard: Heard = results[name]
+            self.states.devices[name] = msgspec.structs.replace(self.states.of_device(name), tracker=heard.tracker)
+            if heard.found and not heard.status.spoiled:
+                found[device] = heard
+            else:
+                self.cluster.record(name, "missed the beacon", heard.status.spoiled)
+        return found
 
-    def uplink(
-        self, window: Window, method: str, arguments: Sequence[Any], precoders: Tensor | None = None
-    ) -> tuple[Received, list[Sent]]:
+    def uplink(self, window: Window, method: str, arguments: Sequence[Any], precoders: Tensor | None = None) -> Arrival:
         """Have each of the window's devices send, by calling ``method`` with its own argument."""
-        window = self.announce(window)
-        names = [self.names[device] for device in window.devices]
-        sends = [Call(name, method, (window, argument)) for name, argument in zip(names, arguments, strict=True)]
-        last = [Call("server", "receive", (window,)), *(Call(name, "finish") for name in names)]
-        results = self._carry(window, [Call("server", "listen", (window,)), *sends], last, precoders)
-        sent = [results[name] for name in names]
-        self._judge(window, results["server"].status, {d: s.status for d, s in zip(window.devices, sent, strict=True)})
-        return results["server"], sent
+        window = self._book(window)
+        names = self._names_in(window)
+        first = [Call("server", "listen", (window,))]
+        first += [Call(name, method, (window, argument)) for name, argument in zip(names, arguments, strict=True)]
+        last = [Call("server", "receive", (window,))]
+        last += [Call(name, "finish") for name in names]
+        results = self._play(window, first, last, precoders)
+        self._judge(window, {name: results[name].status for name in (*names, "server")})
+        return Arrival(results["server"], [results[name] for name in names])
 
-    def _carry(
+    def _names_in(self, window: Window) -> list[str]:
+        return [self.names[device] for device in window.devices]
+
+    def _book(self, window: Window) -> Window:
+        window = self._timed(window)
+        self.schedule.book(window)
+        return window
+
+    def _play(
         self, window: Window, first: list[Call], last: list[Call], precoders: Tensor | None = None
     ) -> dict[str, Any]:
-        if self.live:
-            results = self.cluster.call(first + last)
-        else:
-            results = self.cluster.call(
-                [*first, Call("emulator", "carry", (window, precoders)), *last, Call("emulator", "finish")],
-                together=True,
-            )
-        if len(results) < len(window.devices) + 2 - self.live:
+        results = self._carry(window, first, last, precoders)
+        expected = ("server", *self.own_nodes, *self._names_in(window))
+        if len(results) < len(expected):
             raise SpoiledError({device for device in window.devices if not self.cluster.present(self.names[device])})
-        if not self.live:
-            self.carried = results["emulator"]
-            self.states["emulator"] = results["emulator"].state
         return results
 
-    def _judge(self, window: Window, server: Status, devices: dict[int, Status]) -> None:
+    def _judge(self, window: Window, statuses: dict[str, Status]) -> None:
         """Record each radio's troubles, and raise `SpoiledError` if they ruin the window."""
-        statuses = {self.names[d]: status for d, status in devices.items() if status.spoiled or status.counts} | {
-            "server": server
-        }
         spoiled = {name: status.spoiled for name, status in statuses.items() if status.spoiled}
-        if self.carried:
-            spoiled |= self.carried.broken
-            if self.carried.rejected:
-                self.cluster.events.append(Event("emulator", "rejected frames", str(self.carried.rejected)))
+        spoiled |= self._broken_streams()
         for name, status in statuses.items():
-            self.cluster.events += [Event(name, trouble, str(count)) for trouble, count in status.counts.items()]
+            for trouble, count in status.counts.items():
+                self.cluster.record(name, trouble, str(count))
+        for name, reason in spoiled.items():
+            self.cluster.record(name, f"spoiled the {window.purpose} window", reason)
         if spoiled:
-            self.cluster.events += [
-                Event(name, f"spoiled the {window.purpose} window", why) for name, why in spoiled.items()
-            ]
             raise SpoiledError({device for device in window.devices if self.names[device] in spoiled})

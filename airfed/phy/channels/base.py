@@ -10,11 +10,13 @@ from pydantic import Field, model_validator
 from torch import Tensor
 
 from airfed.core import rng
-from airfed.core.errors import InputError
-from airfed.core.options import BadKeyError, Options, Component, per_device
-from airfed.phy.frame import Block, Csi, Frame
+from airfed.core.components import Component
+from airfed.core.errors import BadKeyError, InputError
+from airfed.core.options import Options, per_device
+from airfed.phy.frame import Block, Frame
 from airfed.phy.setup import Setup, State
 from airfed.phy.stream import Signal
+from airfed.phy.window import Csi
 
 
 class PathLoss(Options):
@@ -45,6 +47,7 @@ class Channel(Component):
 
     family: ClassVar[str] = "channel"
     default_kind: ClassVar[str] = "rayleigh"
+    rival_keys: ClassVar[tuple[str, ...]] = ("snr_db", "noise_power")
 
     snr_db: float | None = Field(None, ge=-150, le=300)
     """Receive SNR of a device with power 1 on a 0 dB link; 20 if no noise is given."""
@@ -97,7 +100,13 @@ class Medium(ABC):
 
     link_powers: Tensor
     """Mean power per resource element at the start, ``[devices]``."""
-    state: State
+
+    def state(self) -> State:
+        """What later windows depend on."""
+        return {}
+
+    def restore(self, state: State) -> None:
+        """Go back to a `state`; an empty one is the start."""
 
     def mean_powers(self, time: int) -> Tensor:
         """What the oracle gives at a time in samples: `true_powers`, or where that is unknown the long-run mean."""
@@ -137,19 +146,3 @@ class Medium(ABC):
 def oracle_csi(setup: Setup, frame: Frame) -> Csi:
     """The CSI that the emulator owes the server for a frame."""
     return frame.window.csi if setup.csi == "oracle" and frame.window.csi != "transmit" else "none"
-
-
-def correlate(draws: Tensor, axis: int, correlation: float, previous: Tensor | None = None) -> Tensor:
-    """Give independent unit draws w the correlation ``r^|lag|`` along an axis: ``h[n] = r·h[n - 1] + √(1 - r²)·w[n]``.
-
-    The recursion goes on from ``previous``, which lacks that axis; without it h[0] is w[0]. It is unrolled by doubling
-    the lag, so n draws take log n passes at most.
-    """
-    fresh = draws.movedim(axis, 0)
-    sums = fresh * math.sqrt(1 - correlation**2)
-    sums[0] = fresh[0] if previous is None else sums[0] + correlation * previous
-    lag = 1
-    while lag < len(sums) and correlation**lag > 1e-8:
-        sums[lag:] += sums[:-lag] * correlation**lag
-        lag *= 2
-    return sums.movedim(0, axis)

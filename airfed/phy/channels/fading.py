@@ -1,113 +1,190 @@
-"""Drawing a grid channel's gains, apart from applying them."""
+"""Drawing a grid channel's Rayleigh fading, apart from applying it."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
+import msgspec
 import torch
 from torch import Tensor
 
 from airfed.core import rng
-from airfed.phy.channels.base import correlate
+from airfed.phy.channels.correlation import correlate
 from airfed.phy.frame import Block, Frame
-from airfed.phy.setup import Setup, State
+from airfed.phy.setup import Setup
 from airfed.phy.sionna_import import seeded, sionna
 
-if TYPE_CHECKING:
-    from airfed.phy.channels.grid import GridChannel
+Coherence = Literal["symbol", "slot", "round"]
+
+
+@dataclass(frozen=True)
+class Correlation:
+    """The amplitude correlation r of neighbouring draws on each axis. Draws further apart have ``r^|lag|``."""
+
+    time: float
+    frequency: float
+    antenna: float
+
+
+class FadingState(msgspec.Struct):
+    """How far the sequences of draws have been used."""
+
+    fading: int = 0
+    """The number of the next draw for payloads."""
+    sounding: int = 0
+    """The same for calibration."""
+    round: int | None = None
+    """Of the last window that took a payload's draws."""
+    before: Tensor | None = None
+    """With a time correlation: the draw before that window, ``[devices, antennas, subcarriers or 1]``."""
+    after: Tensor | None = None
+    """And the last one in it."""
+
+
+class _Page(NamedTuple):
+    sequence: str
+    devices: tuple[int, ...]
+    number: int
+
+
+class RayleighDraws:
+    """Each device's endless, numbered sequences of Sionna's unit Rayleigh draws. They are independent in time."""
+
+    def __init__(self, correlation: Correlation, setup: Setup) -> None:
+        self.correlation = correlation
+        self.setup = setup
+        self.subcarriers = 1 if correlation.frequency == 1 else setup.ofdm.subcarriers
+        # Draws come a page at a time, because a call to Sionna costs more than a small round.
+        self.page_size = max(1, min(1024, 2**13 // (setup.antennas * self.subcarriers)))
+        self.latest_page: dict[_Page, Tensor] = {}
+
+    def take(self, sequence: str, devices: tuple[int, ...], first: int, count: int) -> Tensor:
+        """``[devices, antennas, count, subcarriers or 1]``."""
+        pieces = []
+        for number in range(first // self.page_size, (first + count - 1) // self.page_size + 1):
+            page = _Page(sequence, devices, number)
+            if page not in self.latest_page:
+                self.latest_page = {page: self._draw(page)}
+            offset = first - number * self.page_size
+            pieces.append(self.latest_page[page][:, :, max(offset, 0) : offset + count])
+        return pieces[0] if len(pieces) == 1 else torch.cat(pieces, 2)
+
+    def _draw(self, page: _Page) -> Tensor:
+        model = sionna().channel.RayleighBlockFading(1, 1, 1, 1, device="cpu")
+        shape = (len(page.devices), self.setup.antennas, self.page_size, self.subcarriers)
+        draws = torch.empty(shape, dtype=torch.complex64)
+        for own, device in zip(draws, page.devices, strict=True):
+            with seeded(rng.key(self.setup.seed, page.sequence, device, page.number)):
+                gains, _ = model(own.numel(), 1)
+            own.copy_(gains.view_as(own))
+            if 0 < self.correlation.frequency < 1:
+                own.copy_(correlate(own, 2, self.correlation.frequency))
+            if self.correlation.antenna:
+                own.copy_(correlate(own, 0, self.correlation.antenna))
+        return draws
+
+
+@dataclass
+class _Reading:
+    """How one window reads a sequence. Each of its turns reads the same numbers, from its own senders' sequences."""
+
+    sequence: Literal["fading", "sounding"]
+    first: int
+    """The number of its first draw."""
+    hold: int
+    """Symbols for which a draw holds."""
+    correlation: float
+    previous: Tensor | None
+    """The draw from which a time correlation goes on, ``[devices, antennas, subcarriers or 1]``."""
 
 
 class FadingProcess:
-    """Each device has endless numbered rows of Sionna's Rayleigh draws, and windows take them in order.
+    """Gives each window the next draws.
 
-    Payloads take theirs from one row, correlated in time. Calibration takes independent ones from another, as it would
-    by spreading its pilots over time, and so leaves the payloads' fading as it is.
+    Payloads take theirs from one sequence, correlated in time. Calibration takes independent ones from another, as it
+    would by spreading its pilots over time, and so leaves the payloads' fading as it is.
     """
 
-    def __init__(self, channel: "GridChannel", setup: Setup) -> None:
-        self.channel, self.setup, self.everyone = channel, setup, tuple(range(setup.devices))
-        self.width = 1 if channel.frequency_correlation == 1 else setup.ofdm.subcarriers
-        self.page = max(1, min(1024, 2**13 // (setup.antennas * self.width)))
-        self.held: tuple[object, Tensor] = None, torch.empty(0)
+    def __init__(self, coherence: Coherence, correlation: Correlation, setup: Setup) -> None:
+        self.coherence = coherence
+        self.correlation = correlation
+        self.setup = setup
+        self.everyone = tuple(range(setup.devices))
+        self.draws = RayleighDraws(correlation, setup)
 
-    def of_window(self, frame: Frame, state: State) -> Iterator[tuple[Block, Tensor]]:
+    def of_window(self, frame: Frame, state: FadingState) -> Iterator[tuple[Block, Tensor]]:
         """Unit-power gains of each block's senders, ``[senders, antennas, symbols or 1, subcarriers or 1]``.
 
-        ``state`` holds each row's position, and the correlated row's draws before and after the last window. It is
-        brought up to date once the last block has been taken.
+        ``state`` is brought up to date once the last block has been taken.
         """
-        window, coherence = frame.window, self.channel.coherence
-        main = window.purpose == "payload" or (coherence == "round" and window.purpose != "energy")
-        row, correlation = ("fading", self.channel.time_correlation) if main else ("sounding", 0.0)
-        whole_round = main and coherence == "round"
-        hold = frame.burst_symbols if whole_round else 1 if coherence == "symbol" else frame.slot_symbols
-        # A later window of the same round steps back to the draw that the round began with.
-        again = whole_round and state.get("round") == window.round
-        start, before = state.get(row, 0) - again, state.get("before" if again else "after")
-        after = self.take(row, self.everyone, start, 1)[:, :, 0] if correlation and before is None else before
-        size = self._block_symbols(frame)
+        reading = self._reading(frame, state)
+        latest = reading.previous
+        if reading.correlation and latest is None:  # So that a device that does not send has a draw to go on from.
+            latest = self.draws.take(reading.sequence, self.everyone, reading.first, 1)[:, :, 0]
         for turn in range(frame.turns):
             senders = frame.senders(turn)
-            drawn = senders if window.turns else self.everyone
-            draws = None if before is None else self.select(before, drawn)[:, :, None]
-            for block in frame.blocks(size, turn):
-                low, high = block.first // hold, (block.first + block.symbols - 1) // hold
-                draws = self._next(
-                    row, drawn, range(start + low, start + high + 1), draws, block.first % hold > 0, correlation
-                )
-                fades = draws if window.turns else self.select(draws, senders)
-                if hold > 1 and high > low:
-                    fades = fades.index_select(2, torch.arange(block.first, block.first + block.symbols) // hold - low)
-                yield block, self.channel.shape(fades, senders, self.setup)
-            if correlation and after is not None and draws is not None:
-                after = after.index_copy(0, torch.tensor(drawn), draws[:, :, -1])
-        state[row] = start + frame.burst_symbols // hold
-        if main:
-            state.update(round=window.round, before=before, after=after)
+            drawn = senders if frame.window.turns else self.everyone
+            for block, draws in self._draws_of_turn(frame, turn, drawn, reading):
+                gains = draws if frame.window.turns else self.select(draws, senders)
+                yield block, _held(gains, block, reading.hold)
+            if reading.correlation and latest is not None:
+                latest = latest.index_copy(0, torch.tensor(drawn), draws[:, :, -1])
+        following = reading.first + frame.burst_symbols // reading.hold
+        if reading.sequence == "sounding":
+            state.sounding = following
+            return
+        state.fading = following
+        state.round = frame.window.round
+        state.before = reading.previous
+        state.after = latest
 
     def select(self, values: Tensor, devices: tuple[int, ...]) -> Tensor:
+        """From a row for every device, those of some."""
         return values if devices == self.everyone else values[list(devices)]
 
+    def _reading(self, frame: Frame, state: FadingState) -> _Reading:
+        window = frame.window
+        if self.coherence == "round" and window.purpose != "energy":
+            hold = frame.burst_symbols
+            if state.round == window.round:  # A later window steps back to the draw that the round began with.
+                return _Reading("fading", state.fading - 1, hold, self.correlation.time, state.before)
+            return _Reading("fading", state.fading, hold, self.correlation.time, state.after)
+        hold = 1 if self.coherence == "symbol" else frame.slot_symbols
+        if window.purpose == "payload":
+            return _Reading("fading", state.fading, hold, self.correlation.time, state.after)
+        return _Reading("sounding", state.sounding, hold, correlation=0.0, previous=None)
+
+    def _draws_of_turn(
+        self, frame: Frame, turn: int, devices: tuple[int, ...], reading: _Reading
+    ) -> Iterator[tuple[Block, Tensor]]:
+        """The draws that each block touches, ``[devices, antennas, draws, subcarriers or 1]``."""
+        previous = None if reading.previous is None else self.select(reading.previous, devices)
+        taken = 0
+        for block in frame.blocks_of_turn(turn, self._block_symbols(frame)):
+            pieces = []
+            if previous is not None and block.first % reading.hold:
+                pieces.append(previous[:, :, None])  # It holds on from the block before.
+            needed = (block.first + block.symbols - 1) // reading.hold + 1
+            if needed > taken:
+                fresh = self.draws.take(reading.sequence, devices, reading.first + taken, needed - taken)
+                if reading.correlation:
+                    fresh = correlate(fresh, 2, reading.correlation, previous)
+                pieces.append(fresh)
+                taken = needed
+            draws = pieces[0] if len(pieces) == 1 else torch.cat(pieces, 2)
+            previous = draws[:, :, -1]
+            yield block, draws
+
     def _block_symbols(self, frame: Frame) -> int:
-        links = self.setup.antennas * (1 if frame.window.turns or self.width == 1 else self.setup.devices)
-        return min(frame.chunk_symbols, frame.block_symbols(self.setup.antennas), frame.block_symbols(links, 2**22))
+        antennas = self.setup.antennas
+        links = antennas * self.setup.devices
+        if frame.window.turns or self.draws.subcarriers == 1:
+            links = antennas
+        return min(frame.chunk_symbols, frame.block_symbols(antennas), frame.block_symbols(links, 2**22))
 
-    def _next(
-        self,
-        row: str,
-        devices: tuple[int, ...],
-        numbers: range,
-        last: Tensor | None,
-        holds_on: bool,
-        correlation: float,
-    ) -> Tensor:
-        """The draws with these numbers, after the ``last`` ones. If the last of those ``holds_on``, it is the first."""
-        kept = [last[:, :, -1:]] if last is not None and holds_on else []
-        if len(numbers) == len(kept):
-            return kept[0]
-        fresh = self.take(row, devices, numbers[len(kept)], len(numbers) - len(kept))
-        if correlation:
-            fresh = correlate(fresh, 2, correlation, None if last is None else last[:, :, -1])
-        return torch.cat([*kept, fresh], 2) if kept else fresh
 
-    def take(self, row: str, devices: tuple[int, ...], first: int, count: int) -> Tensor:
-        """Draws that are independent in time: ``[devices, antennas, count, subcarriers or 1]``."""
-        pieces = [
-            self._page(row, devices, page)[:, :, max(first - page * self.page, 0) : first + count - page * self.page]
-            for page in range(first // self.page, (first + count - 1) // self.page + 1)
-        ]
-        return pieces[0] if len(pieces) == 1 else torch.cat(pieces, 2)
-
-    def _page(self, row: str, devices: tuple[int, ...], page: int) -> Tensor:
-        """Draws come a page at a time, because a call to Sionna costs more than a small round."""
-        if self.held[0] != (row, devices, page):
-            model = sionna().channel.RayleighBlockFading(1, 1, 1, 1, device="cpu")
-            draws = torch.empty(len(devices), self.setup.antennas, self.page, self.width, dtype=torch.complex64)
-            for own, device in zip(draws, devices, strict=True):
-                with seeded(rng.key(self.setup.seed, row, device, page)):
-                    own.copy_(model(own.numel(), 1)[0].view_as(own))
-                if 0 < self.channel.frequency_correlation < 1:
-                    own.copy_(correlate(own, 2, self.channel.frequency_correlation))
-                if self.channel.antenna_correlation:
-                    own.copy_(correlate(own, 0, self.channel.antenna_correlation))
-            self.held = (row, devices, page), draws
-        return self.held[1]
+def _held(draws: Tensor, block: Block, hold: int) -> Tensor:
+    """Repeat each of a block's draws for the symbols that it holds, unless there is only one."""
+    if hold == 1 or draws.shape[2] == 1:
+        return draws
+    return draws.index_select(2, block.numbers() // hold - block.first // hold)

@@ -1,9 +1,10 @@
 """Channels that fade each resource element, as the papers' models do."""
 
+import copy
 import math
 from collections.abc import Iterator, Mapping
-from typing import Literal
 
+import msgspec
 import torch
 from pydantic import Field
 from torch import Tensor
@@ -12,16 +13,17 @@ from airfed.core import rng
 from airfed.core.errors import InputError
 from airfed.phy.arrays import power_of
 from airfed.phy.channels.base import Channel, Medium, oracle_csi
-from airfed.phy.channels.fading import FadingProcess
-from airfed.phy.frame import Block, Csi, Frame
-from airfed.phy.setup import Setup
+from airfed.phy.channels.fading import Coherence, Correlation, FadingProcess, FadingState, RayleighDraws
+from airfed.phy.frame import Block, Frame
+from airfed.phy.setup import Setup, State
 from airfed.phy.stream import Signal
+from airfed.phy.window import Csi
 
 
 class GridChannel(Channel):
     """Gaussian fading, with correlations that fall as ``r^|lag|`` on each axis."""
 
-    coherence: Literal["symbol", "slot", "round"] = "symbol"
+    coherence: Coherence = "symbol"
     """How long one draw holds."""
     time_correlation: float = Field(0.0, ge=0, le=1)
     """Amplitude correlation of consecutive draws, also from round to round."""
@@ -34,6 +36,9 @@ class GridChannel(Channel):
     def independent(self) -> bool:
         """Whether every element of every link has a zero-mean draw of its own."""
         return False
+
+    def _correlation(self) -> Correlation:
+        return Correlation(self.time_correlation, self.frequency_correlation, self.antenna_correlation)
 
     def shape(self, scatter: Tensor, devices: tuple[int, ...], setup: Setup) -> Tensor:
         """Turn unit Rayleigh draws ``[devices, antennas, draws, subcarriers or 1]`` into this model's gains."""
@@ -73,8 +78,19 @@ class GridMedium(Medium):
         self.channel, self.setup = channel, setup
         self.amplitudes = channel.amplitudes(setup)
         self.link_powers = self.amplitudes**2 * channel.mean_powers(setup)
-        self.fades = FadingProcess(channel, setup)
-        self.state = {}
+        self.fades = FadingProcess(channel.coherence, channel._correlation(), setup)
+        self.fading_state = FadingState()
+
+    def state(self) -> State:
+        return msgspec.structs.asdict(self.fading_state)
+
+    def restore(self, state: State) -> None:
+        self.fading_state = FadingState(**state)
+
+    def _gains(self, frame: Frame, state: FadingState) -> Iterator[tuple[Block, Tensor]]:
+        """The model's gains for each block's senders, ``[senders, antennas, symbols or 1, subcarriers or 1]``."""
+        for block, scatter in self.fades.of_window(frame, state):
+            yield block, self.channel.shape(scatter, frame.senders(block.turn), self.setup)
 
     def uplink(
         self, frame: Frame, bursts: Mapping[int, Signal], gains: Tensor, precoders: Tensor | None = None
@@ -108,7 +124,7 @@ class GridMedium(Medium):
         csi: Csi,
         precoders: Tensor | None,
     ) -> Iterator[tuple[Tensor, Tensor | None]]:
-        for block, fades in self.fades.of_window(frame, self.state):
+        for block, fades in self._gains(frame, self.fading_state):
             shape = (self.setup.antennas, block.symbols, frame.ofdm.subcarriers)
             fades = fades.to(gains.device) * self.fades.select(gains, frame.senders(block.turn)).view(-1, 1, 1, 1)
             received = rng.complex_normal(shape, random, self.channel.noise)
@@ -162,7 +178,7 @@ class GridMedium(Medium):
 
     def downlink(self, frame: Frame, burst: Signal) -> tuple[int, Tensor]:
         fades = torch.cat(
-            [part[:, 0].expand(-1, block.symbols, -1) for block, part in self.fades.of_window(frame, self.state)], 1
+            [part[:, 0].expand(-1, block.symbols, -1) for block, part in self._gains(frame, self.fading_state)], 1
         )
         fades = fades * self.fades.select(self.amplitudes, frame.window.devices).view(-1, 1, 1)
         # A grid channel has no delay to find, so the beacon's slot is faded flat, with the link's power at that time.
@@ -171,9 +187,9 @@ class GridMedium(Medium):
 
     def preview(self, frame: Frame) -> Iterator[tuple[Block, Tensor]]:
         amplitudes = self.fades.select(self.amplitudes, frame.window.devices).view(-1, 1, 1)
-        return ((block, fades[:, 0] * amplitudes) for block, fades in self.fades.of_window(frame, dict(self.state)))
+        return ((block, fades[:, 0] * amplitudes) for block, fades in self._gains(frame, copy.copy(self.fading_state)))
 
     def sample(self, count: int) -> Tensor:
-        fades = FadingProcess(self.channel, self.setup.model_copy(update={"seed": 0, "antennas": 1}))
+        fades = RayleighDraws(self.channel._correlation(), self.setup.model_copy(update={"seed": 0, "antennas": 1}))
         gains = self.channel.shape(fades.take("sample", (0,), 0, count), (0,), self.setup)[0, 0]
         return gains * (self.amplitudes[0] / self.link_powers[0].sqrt())

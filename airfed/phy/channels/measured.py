@@ -9,11 +9,12 @@ import torch
 
 from airfed.core import array_files
 from airfed.core.errors import InputError
-from airfed.core.sources import File, locate
+from airfed.core.memory import require_memory
+from airfed.core.paths import File
 from airfed.phy.channels.moving import MAX_TAPS
 from airfed.phy.channels.taps import SINC_TAIL, Paths, TapChannel
-from airfed.phy.frame import Csi
 from airfed.phy.setup import Setup
+from airfed.phy.window import Csi
 
 GAIN_BYTES = 48
 """A gain as stored, as complex128, and once more when it is normalised."""
@@ -44,7 +45,7 @@ class Measured(TapChannel):
         self.paths(setup)
 
     def paths(self, setup: Setup) -> Paths:
-        path = locate(self.file)
+        path = self._access.locate(self.file)
         try:
             responses = _read_paths(path, setup) if array_files.is_npz(path) else _read_taps(path, setup)
             return self._paths(responses, setup)
@@ -121,4 +122,4 @@ def _check_memory(shape: tuple[int, ...], spread: int) -> None:
     devices, antennas, paths = shape
     lags = spread + 2 * SINC_TAIL + 1
     needed = devices * paths * (GAIN_BYTES * antennas + PULSE_BYTES * lags)
-    array_files.require_memory(needed, f"gains of shape {list(shape)}", "keep only the strongest paths")
+    require_memory(needed, f"gains of shape {list(shape)}", "keep only the strongest paths")

@@ -11,9 +11,9 @@ from torch import Tensor
 from airfed.core import rng
 from airfed.core.errors import InputError
 from airfed.phy.channels.taps import KNOT_RADIANS, TapChannel
-from airfed.phy.frame import Csi
 from airfed.phy.setup import Setup
 from airfed.phy.sionna_import import frequencies_for, seeded, sionna
+from airfed.phy.window import Csi
 
 LIGHT = 299_792_458.0
 DOUBLE = {"precision": "double", "device": "cpu"}

@@ -15,9 +15,10 @@ from airfed.core.errors import InputError
 from airfed.phy.arrays import power_of
 from airfed.phy.channels.base import Channel, Medium, oracle_csi
 from airfed.phy.filtering import convolve
-from airfed.phy.frame import Block, Csi, Frame
+from airfed.phy.frame import Block, Frame
 from airfed.phy.setup import Setup
 from airfed.phy.stream import Signal
+from airfed.phy.window import Csi
 
 SINC_TAIL = 6
 """Taps kept before the first path and after the last, as in Sionna."""
@@ -76,7 +77,6 @@ class TapMedium(Medium):
 
     def __init__(self, channel: TapChannel, setup: Setup) -> None:
         self.channel, self.setup, self.paths = channel, setup, channel.paths(setup)
-        self.state = {}
         delays = self.paths.delays.double() * setup.ofdm.sample_rate
         tail = 0 if torch.allclose(delays, delays.round(), rtol=0, atol=1e-6) else SINC_TAIL
         self.lags = range(math.floor(delays.min() + 1e-6) - tail, math.ceil(delays.max() - 1e-6) + tail + 1)

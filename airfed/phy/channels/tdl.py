@@ -7,12 +7,12 @@ from pydantic import Field
 from torch import Tensor
 
 from airfed.core.errors import InputError
-from airfed.phy.channels.base import correlate
+from airfed.phy.channels.correlation import correlate
 from airfed.phy.channels.moving import DOUBLE, SpreadChannel, replay
 from airfed.phy.channels.taps import Paths
-from airfed.phy.frame import Csi
 from airfed.phy.setup import Setup
 from airfed.phy.sionna_import import sionna
+from airfed.phy.window import Csi
 
 
 class Tdl(SpreadChannel):

@@ -11,9 +11,9 @@ from airfed.core import rng
 from airfed.core.errors import InputError
 from airfed.phy.channels.moving import DOUBLE, MovingChannel, line_array
 from airfed.phy.channels.taps import Paths
-from airfed.phy.frame import Csi
 from airfed.phy.setup import Setup
 from airfed.phy.sionna_import import frequencies_for, seeded, sionna
+from airfed.phy.window import Csi
 
 
 class Urban(MovingChannel):

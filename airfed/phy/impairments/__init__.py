@@ -1,1 +1,1 @@
-"""What real radios do to samples."""
+"""What real radios do to samples. Each fault has a file, its keys are in `keys`, and `chain` applies all in order."""

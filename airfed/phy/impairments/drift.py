@@ -1,6 +1,7 @@
 """Slow changes that make a calibration stale."""
 
 import math
+from typing import NamedTuple
 
 import torch
 from pydantic import Field
@@ -28,23 +29,41 @@ class Drift(Options):
         return bool(self.power_db or self.chain_gain_db or self.chain_phase_deg)
 
 
+class LinkGains(NamedTuple):
+    """Each device's complex amplitude gain, ``[devices]``."""
+
+    uplink: Tensor
+    downlink: Tensor
+
+
 class DriftProcess:
-    """The drift of all links. It is a sum of sinusoids, and so a function of time with no state to keep."""
+    """The drift of all links. It is a sum of sinusoids, and so a function of time with no state to keep.
+
+    Each quantity is ``size · √(2/N) · Σ_n cos(ω_n·t + φ_n)``. Gaussian rates ω_n give it a Gaussian correlation.
+    """
 
     SINUSOIDS = 64
 
     def __init__(self, drift: Drift, setup: Setup) -> None:
-        randoms = [rng.generator(setup.seed, "drift", device) for device in range(setup.devices)]
-        rates = torch.stack([torch.randn(5, self.SINUSOIDS, generator=random) for random in randoms], 1)
-        self.rates = rates.double() / (drift.time * setup.ofdm.sample_rate)
-        self.phases = 2 * math.pi * torch.stack([torch.rand(5, self.SINUSOIDS, generator=r) for r in randoms], 1)
-        neper, radian = math.log(10) / 20, math.pi / 180
-        sizes = [drift.power_db * neper, *[drift.chain_gain_db * neper, drift.chain_phase_deg * radian] * 2]
-        self.sizes = torch.tensor(sizes)[:, None] * math.sqrt(2 / self.SINUSOIDS)
+        nepers_per_db = math.log(10) / 20
+        link_size = drift.power_db * nepers_per_db
+        gain_size = drift.chain_gain_db * nepers_per_db
+        phase_size = drift.chain_phase_deg * (math.pi / 180)
+        sizes = torch.tensor([link_size, gain_size, phase_size, gain_size, phase_size])
+        self.amplitudes = sizes[:, None] * math.sqrt(2 / self.SINUSOIDS)
 
-    def gains(self, time: int) -> tuple[Tensor, Tensor]:
-        """Each device's complex amplitude gain at a time in samples: for the uplink, and for the downlink."""
-        link, tx_gain, tx_phase, rx_gain, rx_phase = (
-            (self.rates * time + self.phases).cos().sum(-1) * self.sizes
-        ).float()
-        return torch.polar((link + tx_gain).exp(), tx_phase), torch.polar((link + rx_gain).exp(), rx_phase)
+        shape = (len(sizes), self.SINUSOIDS)
+        randoms = [rng.generator(setup.seed, "drift", device) for device in range(setup.devices)]
+        rates = torch.stack([torch.randn(shape, generator=random) for random in randoms], 1)
+        self.rates = rates.double() / (drift.time * setup.ofdm.sample_rate)
+        """Radians per sample, ``[quantities, devices, sinusoids]``."""
+        self.phases = 2 * math.pi * torch.stack([torch.rand(shape, generator=random) for random in randoms], 1)
+
+    def gains(self, time: int) -> LinkGains:
+        """At a time in samples."""
+        quantities = (self.rates * time + self.phases).cos().sum(-1) * self.amplitudes
+        link, tx_gain, tx_phase, rx_gain, rx_phase = quantities.float()
+        return LinkGains(
+            uplink=torch.polar((link + tx_gain).exp(), tx_phase),
+            downlink=torch.polar((link + rx_gain).exp(), rx_phase),
+        )

@@ -2,7 +2,6 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, get_args
 
@@ -10,12 +9,13 @@ import torch
 from torch import Tensor
 
 from airfed.core import rng
-from airfed.core.errors import InputError, RunError
-from airfed.core.options import Component, suggest
+from airfed.core.components import Component
+from airfed.core.errors import InputError, RunError, suggest
+from airfed.core.progress import Progress
 from airfed.phy.arrays import energy_of
 from airfed.phy.channels import Channel
-from airfed.phy.frame import Csi
 from airfed.phy.setup import Prior, Setup, State
+from airfed.phy.window import Csi
 
 Report = dict[str, float]
 """The scalars that a device sends to the server before its burst."""
@@ -25,9 +25,6 @@ Plan = dict[str, Any]
 
 Tables = dict[str, Tensor]
 """What a scheme works out once, before the first round, such as a codebook."""
-
-Progress = Callable[[str, int, int], None]
-"""Is told what is being done, and how much of how much is finished."""
 
 
 @dataclass(slots=True)

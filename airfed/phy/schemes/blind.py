@@ -9,15 +9,15 @@ from pydantic import Field, model_validator
 from torch import Tensor
 
 from airfed.core import rng
-from airfed.core.errors import InputError
-from airfed.core.options import BadKeyError
+from airfed.core.errors import BadKeyError, InputError
+from airfed.core.progress import Progress
 from airfed.phy.arrays import energy_of, pack, power_of, unpack
 from airfed.phy.channels import Channel
 from airfed.phy.channels.awgn import Awgn
 from airfed.phy.channels.rayleigh import Rayleigh
-from airfed.phy.frame import Csi
-from airfed.phy.schemes.base import DeviceView, Plan, Progress, Report, Scheme, ServerView, Tables, Truth
+from airfed.phy.schemes.base import DeviceView, Plan, Report, Scheme, ServerView, Tables, Truth
 from airfed.phy.setup import Setup
+from airfed.phy.window import Csi
 
 
 class Blind(Scheme):

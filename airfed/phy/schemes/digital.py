@@ -11,10 +11,10 @@ from torch import Tensor
 from airfed.core import rng
 from airfed.core.threads import in_order
 from airfed.phy.arrays import power_of
-from airfed.phy.frame import Csi
 from airfed.phy.schemes.base import DeviceView, Plan, Report, Scheme, ServerView
 from airfed.phy.setup import Setup
 from airfed.phy.sionna_import import sionna
+from airfed.phy.window import Csi
 
 CRC_BITS = 24
 BITS_PER_SYMBOL = {"qpsk": 2, "16qam": 4, "64qam": 6, "256qam": 8}

@@ -8,9 +8,9 @@ from pydantic import Field
 from torch import Tensor
 
 from airfed.phy.arrays import energy_of, pack, power_of, unpack
-from airfed.phy.frame import Csi
 from airfed.phy.schemes.base import DeviceView, Plan, Report, Scheme, ServerView, Truth
 from airfed.phy.setup import Setup
+from airfed.phy.window import Csi
 
 
 class Inversion(Scheme):

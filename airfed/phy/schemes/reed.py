@@ -1,14 +1,14 @@
 """Resource-element energy difference (Chen and Bozorgasl, arXiv 2605.07263)."""
 
 import math
-from typing import Self
+from typing import ClassVar, Self
 
 import torch
 from pydantic import Field, model_validator
 from torch import Tensor
 
 from airfed.core import rng
-from airfed.core.options import BadKeyError
+from airfed.core.errors import BadKeyError
 from airfed.phy.arrays import energy_of, power_of
 from airfed.phy.channels.rayleigh import Rayleigh
 from airfed.phy.schemes.base import DeviceView, Plan, Report, Scheme, ServerView, Truth
@@ -19,6 +19,8 @@ class Reed(Scheme):
     """Noncoherent: a value is the difference of the energies on two elements. Needs only mean link powers."""
 
     kind: str = "reed"
+    rival_keys: ClassVar[tuple[str, ...]] = ("energy", "gain")
+
     chips: int = Field(1, ge=1, le=4096)
     """Pairs of elements for each value, sent in consecutive slots."""
     dither: bool = True

@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 
 from airfed.core.errors import InputError
-from airfed.results import summary, writer
+from airfed.results import summary
+from airfed.results.folders import new_folder
 from airfed.results.report import page, signals
 from airfed.results.report.charts import LABELS, Chart, against_rounds, line
 from airfed.results.report.page import Section, Table
-from airfed.results.result import Result, Sweep, events_of
+from airfed.results.result import Result, events_of
+from airfed.results.sweep import Sweep
 
 ERRORS = ("accuracy", "loss", "mse", "theory_mse", "nmse", "sign_errors")
 COSTS = ("participants", "energy", "airtime", "papr_db", "control_bits", "seconds")
@@ -48,7 +50,7 @@ def report(*folders: str | os.PathLike[str], out: str | os.PathLike[str] | None 
     sections = iter(
         [Section("Summary", MEANING, tables=[_summary(groups)]), Section("Progress", drawings=[*_curves(groups)])]
     )
-    return page.write(Path(out or writer.new_folder("comparison")), "Comparison", list(sections))
+    return page.write(Path(out or new_folder("comparison")), "Comparison", list(sections))
 
 
 def _of_run(result: Result) -> Iterator[Section]:

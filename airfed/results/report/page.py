@@ -11,8 +11,8 @@ import jinja2
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from airfed.orchestrator.expect import Verdict
-from airfed.results import storage
+from airfed.core.paths import write_atomically
+from airfed.results.records import Verdict
 from airfed.results.report.charts import plain
 
 
@@ -62,7 +62,7 @@ def write(folder: Path, title: str, sections: list[Section]) -> Path:
         return {"name": name, "png": base64.b64encode(png.read_bytes()).decode()}
 
     template = jinja2.Template(Path(__file__).with_name("page.html").read_text("utf-8"), autoescape=True)
-    storage.replace(
+    write_atomically(
         folder / "report.html", template.render(title=title, sections=sections, render=render).encode(errors="replace")
     )
     return folder / "report.html"

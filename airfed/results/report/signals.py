@@ -10,7 +10,7 @@ from torch import Tensor
 from airfed.phy.ofdm import Ofdm
 from airfed.results import storage
 from airfed.results.report.charts import COLOURS
-from airfed.results.result import Result
+from airfed.results.result import SNAPSHOT_FILE, Result
 
 SHOWN_DEVICES = 8
 
@@ -23,15 +23,15 @@ class Picture:
 
 
 def pictures(result: Result) -> Iterator[Picture]:
-    glimpse, devices = storage.load_state(result.folder / "glimpse.safetensors"), result.devices
+    snapshot, devices = storage.load_state(result.folder / SNAPSHOT_FILE), result.devices
     ofdm = Ofdm.model_validate(result.scenario["ofdm"])
-    if glimpse:
+    if snapshot:
         yield Picture(
             "estimate",
             "Estimate against truth, last round",
-            lambda axes: _scatter(axes, glimpse["truth"], glimpse["estimate"]),
+            lambda axes: _scatter(axes, snapshot["truth"], snapshot["estimate"]),
         )
-    if (samples := glimpse.get("samples")) is not None and len(samples) >= ofdm.symbol_length and samples.any():
+    if (samples := snapshot.get("samples")) is not None and len(samples) >= ofdm.symbol_length and samples.any():
         yield Picture("spectrum", "Spectrum at the server", lambda axes: _spectrum(axes, samples, ofdm))
         yield Picture("grid", "Resource grid at the server", lambda axes: _grid(axes, samples, ofdm))
     if np.isfinite(devices).any():

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from airfed.core.errors import RunError
-from airfed.orchestrator.expect import Verdict
-from airfed.phy.schemes.base import Progress
+from airfed.core.progress import Progress
+from airfed.results.records import Verdict
 from airfed.results.report import page
 from airfed.results.report.page import Section
 from airfed.studies import sweeping

@@ -4,10 +4,10 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
-from airfed.orchestrator.expect import Verdict
+from airfed.results.records import Verdict
 from airfed.results.report.charts import Chart, against_rounds, line
 from airfed.results.report.page import Section, Table
-from airfed.results.result import Sweep
+from airfed.results.sweep import Sweep
 from airfed.studies.papers.study import Study, above, accuracies, decibels, near, spread
 from airfed.studies.sweeping import RunSpec
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from airfed.orchestrator.expect import Verdict
 from airfed.results import storage
+from airfed.results.records import Verdict
 from airfed.results.report.charts import Chart, Line, line
 from airfed.results.report.page import Section, Table
-from airfed.results.result import Sweep
+from airfed.results.sweep import Sweep
 from airfed.studies.papers.study import Study, above, decibels, near
 from airfed.studies.sweeping import RunSpec
 

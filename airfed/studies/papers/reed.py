@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from airfed.orchestrator.expect import Verdict
+from airfed.results.records import Verdict
 from airfed.results.report.charts import Chart, Line, against_rounds, line
 from airfed.results.report.page import Section, Table
-from airfed.results.result import Result, Sweep
+from airfed.results.result import Result
+from airfed.results.sweep import Sweep
 from airfed.studies.papers.study import Study, above, accuracies, decibels, near, spread
 from airfed.studies.sweeping import RunSpec
 

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from airfed.orchestrator.expect import Verdict
 from airfed.results import summary
+from airfed.results.records import Verdict
 from airfed.results.report.page import Section
-from airfed.results.result import Result, Sweep
+from airfed.results.result import Result
+from airfed.results.sweep import Sweep
 from airfed.studies.sweeping import RunSpec
 
 

@@ -7,7 +7,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from airfed.core.options import Component
+from airfed.core.components import Component
 from airfed.phy.setup import State
 from airfed.tasks.learning.learner import Learner
 

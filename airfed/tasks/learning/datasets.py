@@ -15,10 +15,11 @@ import platformdirs
 import torch
 from torch import Tensor
 
-from airfed.core import array_files, sources
+from airfed.core import array_files, plugins
+from airfed.core.access import Access
 from airfed.core.array_files import Header
-from airfed.core.errors import InputError
-from airfed.core.options import suggest
+from airfed.core.errors import InputError, suggest
+from airfed.core.memory import require_memory
 
 _IDX = ("train-images-idx3-ubyte", "train-labels-idx1-ubyte", "t10k-images-idx3-ubyte", "t10k-labels-idx1-ubyte")
 _ARRAYS = ("x_train", "y_train", "x_test", "y_test")
@@ -100,12 +101,12 @@ class Dataset:
         return values.div_(255) if stored.dtype == np.uint8 else values
 
 
-def load(name: str) -> Dataset:
+def load(name: str, access: Access) -> Dataset:
     """A data set by name, from an ``.npz`` file, or from the user's ``file.py:function``."""
     if name.lower().endswith(".npz"):
-        path = sources.locate(Path(name))
+        path = access.locate(Path(name))
         return _load(str(path), path.stat().st_mtime_ns)
-    return _load(name, sources.load(name) if ":" in name else os.environ.get("AIRFED_DATA"))
+    return _load(name, plugins.load(name, access) if ":" in name else os.environ.get("AIRFED_DATA"))
 
 
 @lru_cache(maxsize=1)
@@ -139,7 +140,7 @@ def _check_headers(headers: list[Header]) -> None:
     labels = sum(header.size for header in headers[1::2])
     largest = max(headers, key=lambda header: header.nbytes)
     needed = stored + INPUT_BYTES * inputs + LABEL_BYTES * labels
-    array_files.require_memory(needed, f"{largest} and the other arrays", "use fewer or smaller samples")
+    require_memory(needed, f"{largest} and the other arrays", "use fewer or smaller samples")
 
 
 def _check_shapes(shapes: list[tuple[int, ...]]) -> None:
@@ -189,7 +190,7 @@ def _cifar(path: Path) -> list[np.ndarray]:
         for member in archive:
             unpacked += member.size
             needed = (2 + INPUT_BYTES) * unpacked  # The bytes are held as batches, and again when joined.
-            array_files.require_memory(needed, f"{path} up to {member.name}", "get a new copy")
+            require_memory(needed, f"{path} up to {member.name}", "get a new copy")
             if member.name.endswith(".bin") and (file := archive.extractfile(member)):
                 batches[Path(member.name).name] = file.read()
     arrays = []

@@ -8,9 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from airfed.core import sources
-from airfed.core.errors import InputError
-from airfed.core.options import suggest
+from airfed.core import plugins
+from airfed.core.access import Access
+from airfed.core.errors import InputError, suggest
 
 
 def linear(shape: tuple[int, ...], classes: int) -> nn.Module:
@@ -50,16 +50,16 @@ def cnn(shape: tuple[int, ...], classes: int) -> nn.Module:
 BUILT_IN: dict[str, Callable[..., Any]] = {"linear": linear, "mlp": mlp, "cnn": cnn}
 
 
-def find(name: str) -> Callable[..., Any]:
+def find(name: str, access: Access) -> Callable[..., Any]:
     """The function that builds a model."""
     if ":" not in name and name not in BUILT_IN:
         raise InputError(f"task.model: unknown model {name!r}; {suggest(name, BUILT_IN)} Your own is file.py:function")
-    return BUILT_IN.get(name) or sources.load(name)
+    return BUILT_IN.get(name) or plugins.load(name, access)
 
 
-def build(name: str, shape: tuple[int, ...], classes: int) -> Any:
+def build(name: str, access: Access, shape: tuple[int, ...], classes: int) -> Any:
     """A built-in model, or what the user's function returns for ``(shape, classes)`` or for no arguments."""
-    function = find(name)
+    function = find(name, access)
     try:
         required = [p for p in inspect.signature(function).parameters.values() if p.default is p.empty]
         return function(*(shape, classes)[: len(required)])

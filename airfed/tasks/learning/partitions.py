@@ -6,9 +6,9 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from airfed.core.array_files import require_memory
+from airfed.core.components import Component
 from airfed.core.errors import InputError
-from airfed.core.options import Component
+from airfed.core.memory import require_memory
 
 
 class Partition(Component):

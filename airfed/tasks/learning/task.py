@@ -12,9 +12,10 @@ import torch
 from pydantic import Field, field_validator
 from torch import Tensor, nn
 
-from airfed.core import rng
+from airfed.core import global_rng, rng
+from airfed.core.access import Access
+from airfed.core.components import AnyKind, by_kind
 from airfed.core.errors import InputError, RunError
-from airfed.core.options import AnyKind, by_kind
 from airfed.phy.arrays import is_finite
 from airfed.phy.setup import Setup, State
 from airfed.tasks.base import Aggregator, Task, Worker
@@ -52,31 +53,30 @@ class Learning(Task):
     def _any_case(cls, name: str) -> str:
         return name if ":" in name or "." in name else name.lower()
 
+    def _data(self) -> datasets.Dataset:
+        return datasets.load(self.dataset, self._access)
+
     def preload(self) -> None:
-        data = datasets.load(self.dataset)
+        data = self._data()
         data.inputs(data.x_test[:1], self.normalize)
 
     def _shares(self, setup: Setup) -> list[np.ndarray]:
-        return _split(self.partition.model_dump_json(), datasets.load(self.dataset), setup.devices, setup.seed)
+        return _split(self.partition.model_dump_json(), self._access, self._data(), setup.devices, setup.seed)
 
     def _tensors(self, setup: Setup, inputs: np.ndarray, labels: np.ndarray) -> tuple[Tensor, Tensor]:
-        scaled = datasets.load(self.dataset).inputs(inputs, self.normalize)
+        scaled = self._data().inputs(inputs, self.normalize)
         return scaled.to(setup.compute), torch.from_numpy(labels).to(setup.compute)
 
     def _training_samples(self, setup: Setup, indices: np.ndarray) -> tuple[Tensor, Tensor]:
-        data = datasets.load(self.dataset)
+        data = self._data()
         return self._tensors(setup, data.x_train[indices], data.y_train[indices])
 
     def learner(self, setup: Setup) -> Learner:
         """The initial model, which is the same on every node."""
         settings = (self.model_dump_json(), setup.seed, setup.devices, setup.compute)
-        sources = (models.find(self.model), type(self.algorithm), datasets.load(self.dataset))
+        sources = (models.find(self.model, self._access), type(self.algorithm), self._data())
         layout = _layout(_LayoutRequest((settings, sources), partial(self._find_layout, setup)))
-        if layout.constants:
-            # Constants are never broadcast, so each node must draw the same ones.
-            with trial.seeded_globals(rng.key(setup.seed, "model")):
-                learner = self._build(setup)
-        else:
+        with global_rng.seeded(rng.key(setup.seed, "model")):
             learner = self._build(setup)
         learner.layout = layout
         if unequal := learner.restore_constants():
@@ -87,7 +87,7 @@ class Learning(Task):
         return learner
 
     def _find_layout(self, setup: Setup) -> Layout:
-        with trial.seeded_globals(rng.key(setup.seed, "model")):
+        with global_rng.seeded(rng.key(setup.seed, "model")):
             learner = self._build(setup)
             self._check_logits(setup, learner)
             travelling = trial.named(self.also_send, learner)
@@ -114,7 +114,7 @@ class Learning(Task):
             ) from error
 
     def _check_logits(self, setup: Setup, learner: Learner) -> None:
-        data = datasets.load(self.dataset)
+        data = self._data()
         logits = learner.logits(self._tensors(setup, data.x_train[:2], data.y_train[:2])[0])
         has_parameters = any(weight.trainable for weight in learner.weights.values())
         if logits.ndim != 2 or logits.shape[1] < data.classes or not has_parameters:
@@ -123,9 +123,8 @@ class Learning(Task):
             )
 
     def _build(self, setup: Setup) -> Learner:
-        data, key = datasets.load(self.dataset), rng.key(setup.seed, "model")
-        build = partial(models.build, self.model, data.shape, data.classes)
-        torch.default_generator.manual_seed(key)
+        data, key = self._data(), rng.key(setup.seed, "model")
+        build = partial(models.build, self.model, self._access, data.shape, data.classes)
         if isinstance(model := build(), nn.Module):
             return TorchLearner(model, setup.compute)
         if not any(base.__module__.startswith("keras") for base in type(model).__mro__):
@@ -135,7 +134,7 @@ class Learning(Task):
         return KerasLearner(build, key, torch.zeros(2, *data.shape))
 
     def survey(self, setup: Setup, rounds: int, signs: bool) -> tuple[int, list[float]]:
-        data, sizes = datasets.load(self.dataset), [float(len(share)) for share in self._shares(setup)]
+        data, sizes = self._data(), [float(len(share)) for share in self._shares(setup)]
         if not min(sizes):
             raise InputError(
                 f"devices: {setup.devices} are too many for the {len(data.y_train)} training samples; lower it"
@@ -157,22 +156,21 @@ class Learning(Task):
         def train(round_: int, model: Tensor | None) -> Tensor:
             assert model is not None
             learner.load(model)
-            learner.reseed(rng.key(setup.seed, "dropout", round_, device))
             random = rng.generator(setup.seed, "batches", round_, device)
-            update = self.algorithm.local(learner, model, inputs, labels, round_, random)
+            with global_rng.LOCK:
+                learner.reseed(rng.key(setup.seed, "dropout", round_, device))
+                update = self.algorithm.local(learner, model, inputs, labels, round_, random)
             _check_nothing_is_lost(learner, update, round_)
             return update
 
         return train
 
     def aggregator(self, setup: Setup, signs: bool) -> Aggregator:
-        data = datasets.load(self.dataset)
+        data = self._data()
         return Trainer(self, self.learner(setup), self._tensors(setup, data.x_test, data.y_test), signs)
 
     def export(self, setup: Setup, model: Tensor) -> dict[str, Tensor]:
         learner = self.learner(setup)
-        if len(model) != learner.layout.length:  # A checkpoint that no round has followed is still as it was stored.
-            model = migration.model(model, learner, learner.vector())
         learner.load(model)
         return learner.named()
 
@@ -205,9 +203,9 @@ def _check_nothing_is_lost(learner: Learner, update: Tensor, round_: int) -> Non
 
 
 @lru_cache(maxsize=1)
-def _split(partition: str, data: datasets.Dataset, devices: int, seed: int) -> list[np.ndarray]:
+def _split(partition: str, access: Access, data: datasets.Dataset, devices: int, seed: int) -> list[np.ndarray]:
     random = np.random.default_rng(rng.key(seed, "partition"))
-    return Partition.choose(json.loads(partition)).split(data.y_train, devices, random)
+    return Partition.choose(json.loads(partition), access).split(data.y_train, devices, random)
 
 
 class Trainer(Aggregator):
@@ -230,11 +228,15 @@ class Trainer(Aggregator):
         if round_ % self.task.evaluate_every and not last:
             return {}
         self.learner.load(self.model)
-        metrics = self.learner.test(*self.test_set)
+        with global_rng.LOCK:
+            metrics = self.learner.test(*self.test_set)
         self.learner.restore_constants()  # One test must not depend on those before it.
         if not math.isfinite(metrics["loss"]):
             raise RunError(f"the test loss of round {round_} is not finite; training has diverged")
         return metrics
+
+    def broadcast(self) -> Tensor:
+        return self.model
 
     def state(self) -> State:
         state: State = {"model": self.model, "optimizer": dict(self.optimizer)}

@@ -1,17 +1,14 @@
 """A trial training that finds which of a model's tensors training changes, and so must travel."""
 
-import contextlib
 import fnmatch
-import random
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from airfed.core import rng
-from airfed.core.errors import InputError
-from airfed.core.options import suggest
+from airfed.core.errors import InputError, suggest
 from airfed.phy.arrays import is_finite
 from airfed.phy.setup import State
 from airfed.tasks.learning.algorithms import Algorithm
@@ -148,17 +145,3 @@ def _short_rounds(shares: list[np.ndarray], seed: int) -> list[np.ndarray]:
     np.random.default_rng(rng.key(seed, "trial samples")).shuffle(starts)
     offsets = np.arange(SHORT_ROUND_SAMPLES)
     return [pooled.take(start + offsets, mode="wrap") for start in np.resize(starts, SHORT_ROUNDS)]
-
-
-@contextlib.contextmanager
-def seeded_globals(key: int) -> Iterator[None]:
-    """Fix what a model draws from Python's and NumPy's global generators, and leave them as they were."""
-    python_state = random.getstate()
-    numpy_state = np.random.get_state()
-    random.seed(key)
-    np.random.seed(key)
-    try:
-        yield
-    finally:
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)

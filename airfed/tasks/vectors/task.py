@@ -12,9 +12,10 @@ from pydantic import Field, PositiveInt, model_validator
 from torch import Tensor
 
 from airfed.core import array_files, rng
-from airfed.core.errors import InputError
-from airfed.core.options import BadKeyError, per_device
-from airfed.core.sources import File, locate
+from airfed.core.errors import BadKeyError, InputError
+from airfed.core.memory import require_memory
+from airfed.core.options import per_device
+from airfed.core.paths import File
 from airfed.phy.setup import Prior, Setup
 from airfed.tasks.base import Task, Worker
 from airfed.tasks.vectors.csv_file import NO_KEYS, CsvKeys, read_table
@@ -98,7 +99,7 @@ class Vectors(Task):
 
     def _stored(self) -> np.ndarray:
         assert self.file
-        path = locate(self.file)
+        path = self._access.locate(self.file)
         return _read(path, path.stat().st_mtime_ns, self._csv_keys)
 
     def defaults(self) -> dict[str, int]:
@@ -207,7 +208,7 @@ def _read(path: Path, modified: int, keys: CsvKeys) -> np.ndarray:
             raise InputError(f"it holds {header}; it must be real numbers, [devices, d] or [rounds, devices, d]")
         # The file is mapped, so only one round is in memory: as float64, and as the float32 that devices send.
         one_round = math.prod(header.shape[-2:])
-        array_files.require_memory(12 * one_round, f"a round of {header}", "use fewer devices or values")
+        require_memory(12 * one_round, f"a round of {header}", "use fewer devices or values")
         return np.lib.format.open_memmap(path, "r")
     except InputError as error:
         raise InputError(f"task.file: {path}: {error}") from error

@@ -8,10 +8,11 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from airfed.core import rng
+from airfed.core import global_rng, rng
 from airfed.core.options import Options
-from airfed.core.sources import WRITTEN, File
-from airfed.phy.schemes.base import Progress, Tables
+from airfed.core.paths import WRITTEN, File
+from airfed.core.progress import Progress
+from airfed.phy.schemes.base import Tables
 from airfed.phy.schemes.power_control import policies
 
 HIDDEN = 96
@@ -96,8 +97,7 @@ def _standard(values: Tensor) -> Tensor:
 
 
 def build(problem: Problem, seed: int = 0) -> QNetwork:
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(rng.key(seed, "dqn weights"))
+    with global_rng.seeded(rng.key(seed, "dqn weights")):
         return QNetwork(problem)
 
 

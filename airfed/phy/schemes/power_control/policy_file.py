@@ -13,7 +13,9 @@ import safetensors
 import safetensors.torch
 
 from airfed.core.errors import InputError
-from airfed.phy.schemes.base import Progress, Tables
+from airfed.core.paths import write_atomically
+from airfed.core.progress import Progress
+from airfed.phy.schemes.base import Tables
 
 FORMAT = "1"
 
@@ -55,9 +57,7 @@ def _train_into(path: Path, metadata: dict[str, str], train: Callable[[], Tables
     path.parent.mkdir(parents=True, exist_ok=True)
     with filelock.FileLock(path.with_name(f".{path.name}.lock")):
         if not path.exists():
-            draft = path.with_name(f".{path.name}.draft")
-            draft.write_bytes(safetensors.torch.save(train(), metadata))
-            draft.replace(path)
+            write_atomically(path, safetensors.torch.save(train(), metadata))
 
 
 def _read(path: Path) -> tuple[Purpose, Tables]:

@@ -9,17 +9,17 @@ import torch
 from pydantic import Field, model_validator
 from torch import Tensor
 
-from airfed.core.errors import InputError
-from airfed.core.options import BadKeyError
+from airfed.core.errors import BadKeyError, InputError
+from airfed.core.progress import Progress
 from airfed.phy.arrays import energy_of, pack, unpack
 from airfed.phy.channels import Channel
 from airfed.phy.channels.grid import GridChannel
 from airfed.phy.channels.rayleigh import Rayleigh
-from airfed.phy.frame import Csi
-from airfed.phy.schemes.base import DeviceView, Plan, Progress, Report, Scheme, ServerView, Tables, Truth
+from airfed.phy.schemes.base import DeviceView, Plan, Report, Scheme, ServerView, Tables, Truth
 from airfed.phy.schemes.power_control import policies, policy_file
-from airfed.phy.schemes.power_control.dqn import Dqn, QNetwork, Problem, build, train
+from airfed.phy.schemes.power_control.dqn import Dqn, Problem, QNetwork, build, train
 from airfed.phy.setup import Prior, Setup
+from airfed.phy.window import Csi
 
 Levels = Annotated[list[Annotated[float, Field(gt=0)]], Field(min_length=1, max_length=1024)]
 DEFAULT_LEVELS = 20

@@ -1,0 +1,64 @@
+"""Whether a folder may be written to, and whether the run in it may go on."""
+
+from pathlib import Path
+from typing import Any
+
+from airfed.core.errors import InputError
+from airfed.core.paths import draft_of
+from airfed.orchestrator import inputs, loading
+from airfed.orchestrator.scenario import Scenario
+from airfed.results import folders
+from airfed.results.result import Result
+
+MAY_CHANGE = ("rounds", "expect", "description")
+
+
+def check_folder(folder: Path, scenario: Scenario, resume: bool) -> None:
+    """Refuse to overwrite anything, and to resume what is not the same run."""
+    stored = folder / "scenario.yaml"
+    leftovers = (folders.LOCK, draft_of(stored).name)
+    if not folder.is_dir() or all(path.name in leftovers for path in folder.iterdir()):
+        return
+    if not stored.exists():
+        raise InputError(f"{folder} is not empty and holds no run; choose another --out")
+    if not resume:
+        raise InputError(f"{folder} already holds a result; choose another --out, or add --resume")
+    _check_keys(folder, before=loading.load(stored).model_dump(mode="json"), now=scenario.model_dump(mode="json"))
+    _check_inputs(folder, scenario)
+
+
+def _check_keys(folder: Path, before: dict[str, Any], now: dict[str, Any]) -> None:
+    if now["rounds"] < before["rounds"]:
+        raise InputError(f"rounds: {folder} was run for {before['rounds']}, and --resume can only add more")
+    unchanged = {key: before[key] for key in MAY_CHANGE}
+    if change := _first_difference(before, now | unchanged, ()):
+        raise InputError(f"{change} in {folder}; --resume allows no change but more rounds")
+
+
+def _first_difference(before: Any, now: Any, path: tuple[str, ...]) -> str | None:
+    if isinstance(before, dict) and isinstance(now, dict):
+        for key in before | now:
+            if change := _first_difference(before.get(key), now.get(key), (*path, key)):
+                return change
+        return None
+    return None if before == now else f"{'.'.join(path)}: {now}, but it is {before}"
+
+
+def _check_inputs(folder: Path, scenario: Scenario) -> None:
+    if not (folder / "run.json").exists():
+        return
+    result = Result(folder)
+    if not result.metrics:
+        return  # No round has finished, so nothing can be stale.
+    if name := inputs.changed(scenario, result.described.get("inputs", {})):
+        raise InputError(f"{name} has changed since {folder} was run; restore it, or choose another --out")
+
+
+def is_finished(folder: Path, scenario: Scenario) -> bool:
+    """Whether the folder holds all the scenario's rounds, judged by what it now expects."""
+    if not (folder / "run.json").exists():
+        return False
+    result = Result(folder)
+    if result.status != "finished" or result.summary["rounds"] != scenario.rounds:
+        return False
+    return result.scenario["expect"] == scenario.model_dump(mode="json")["expect"]

@@ -1,0 +1,39 @@
+"""One use of the air, as all nodes are told of it."""
+
+from typing import Literal
+
+import msgspec
+
+Csi = Literal["none", "sum", "each", "transmit"]
+"""The fast fading that a scheme must know: the server the senders' summed channel or each one's, or each device
+its own."""
+
+Purpose = Literal["beacon", "energy", "reciprocity", "payload"]
+
+
+class Window(msgspec.Struct, frozen=True, array_like=True, cache_hash=True):
+    """One use of the air, as the orchestrator announces it. Only a beacon travels from server to devices."""
+
+    round: int
+    """Counted from 1."""
+    index: int
+    """Counts the windows of a round."""
+    purpose: Purpose
+    """`beacon`; `energy` or `reciprocity`, which calibrate the links; or `payload`."""
+    start: int
+    """In samples of the server's clock."""
+    devices: tuple[int, ...]
+    """Those that send, or that listen to a beacon."""
+    slots: int
+    """In each burst."""
+    elements: int
+    """In each slot."""
+    turns: bool = False
+    """Whether the devices send one after another, or all at once."""
+    csi: Csi = "none"
+    """That of the scheme, for a payload."""
+
+    @property
+    def tag(self) -> tuple[int, int]:
+        """Its round and index, which order the windows of a run."""
+        return self.round, self.index

@@ -1,0 +1,74 @@
+"""All that the next round depends on."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import msgspec
+
+from airfed.nodes.device import DeviceState
+from airfed.nodes.emulator import EmulatorState
+from airfed.nodes.server import ServerState
+from airfed.nodes.transport.wire import convert
+from airfed.phy.calibration import CalibrationState
+from airfed.results import storage
+
+
+class Clock(msgspec.Struct, frozen=True, array_like=True):
+    """In samples of the server's clock."""
+
+    now: int = 0
+    next_round: int = 0
+    """The earliest start of the next round."""
+
+
+@dataclass
+class NodeStates:
+    """The latest state that each node has returned."""
+
+    server: ServerState = field(default_factory=ServerState)
+    emulator: EmulatorState = field(default_factory=EmulatorState)
+    devices: dict[str, DeviceState] = field(default_factory=dict)
+    """By name, for those that have returned one."""
+
+    def of(self, node: str) -> ServerState | EmulatorState | DeviceState:
+        if node == "server":
+            return self.server
+        if node == "emulator":
+            return self.emulator
+        return self.of_device(node)
+
+    def of_device(self, name: str) -> DeviceState:
+        return self.devices.get(name) or DeviceState()
+
+    def copy(self) -> "NodeStates":
+        return replace(self, devices=dict(self.devices))
+
+
+@dataclass
+class Checkpoint:
+    """By default, that before round 1."""
+
+    round: int = 0
+    clock: Clock = field(default_factory=Clock)
+    calibration: CalibrationState | None = None
+    nodes: NodeStates = field(default_factory=NodeStates)
+
+    def save(self, path: Path) -> None:
+        nodes = {"server": self.nodes.server, "emulator": self.nodes.emulator, **self.nodes.devices}
+        stored = {"round": self.round, "clock": self.clock, "sounder": self.calibration, "nodes": nodes}
+        storage.save_state(path, stored)
+
+    @classmethod
+    def load(cls, path: Path) -> "Checkpoint":
+        stored = storage.load_state(path)
+        if not stored:
+            return cls()
+        nodes = stored["nodes"]
+        server = convert(nodes.pop("server"), ServerState)
+        emulator = convert(nodes.pop("emulator", {}), EmulatorState)
+        return cls(
+            round=stored["round"],
+            clock=convert(stored["clock"], Clock),
+            calibration=convert(stored["sounder"], CalibrationState),
+            nodes=NodeStates(server, emulator, devices=convert(nodes, dict[str, DeviceState])),
+        )

@@ -1,0 +1,60 @@
+"""What a run finds out: about a round, and about what it expects."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from torch import Tensor
+
+from airfed.results.checkpoint import Checkpoint
+
+
+class Event(NamedTuple):
+    """A row of ``events.csv``, without its round."""
+
+    node: str
+    event: str
+    detail: str = ""
+
+
+class DeviceFigures(NamedTuple):
+    """A row of ``devices.npy``. They are NaN for a device that did not send."""
+
+    energy: float = math.nan
+    true_link_power: float = math.nan
+    calibrated_link_power: float = math.nan
+
+
+@dataclass
+class RoundRecord:
+    """A finished round, as `run` gives it to ``on_round``."""
+
+    metrics: dict[str, float]
+    """Its row of ``metrics.csv``."""
+    events: list[Event]
+    """Each has a node, an event and a detail."""
+    devices: list[DeviceFigures]
+    """Each device's energy, true link power and calibrated link power."""
+    checkpoint: Checkpoint
+    repeatable: bool
+    """Whether playing it again would give the same. It would not after a real fault, or on real radios."""
+    estimate: Tensor | None = None
+    """The server's, if any device was heard."""
+    truth: Tensor | None = None
+    """What that estimates."""
+    samples: Tensor | None = None
+    """The start of the payload at the server's first antenna."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The outcome of one check."""
+
+    metric: str
+    """What was checked."""
+    expected: str
+    """In words."""
+    measured: str
+    """In words."""
+    passed: bool
+    """Whether the two agree."""
