@@ -9,13 +9,15 @@ import time
 import torch
 import zmq
 
-from airfed.nodes import roles
+from airfed.core import process
 from airfed.nodes.emulator import Emulator
 from airfed.nodes.radios.emulated import EmulatedRadio
 from airfed.nodes.transport.ports import SocketPort
 from airfed.orchestrator import loading
 from airfed.phy import sync
-from airfed.phy.frame import Frame, Grid
+from airfed.phy.frame import Frame
+from airfed.phy.impairments.chain import chains_of
+from airfed.phy.resource_grid import MapperCache, ResourceGrid, ResourceMapper
 from airfed.phy.stream import reader
 from airfed.phy.window import Window
 from benchmarks import peers
@@ -47,7 +49,11 @@ def chunks(frame, piece):
 def applied(changes, samples):
     """Drawing the fading, applying it and any impairments, and adding noise, with no sockets."""
     scenario = loading.load(TDL, changes)
-    medium, chains, numbers = scenario.channel.open(scenario), scenario.impairments.chains(scenario), itertools.count(1)
+    medium, chains, numbers = (
+        scenario.channel.open(scenario),
+        chains_of(scenario.impairments, scenario),
+        itertools.count(1),
+    )
     pieces, gains = peers.noise(scenario.devices, 2**16), torch.ones(scenario.devices, dtype=torch.complex64)
 
     def once():
@@ -64,7 +70,7 @@ def applied(changes, samples):
 
 
 def end_point(role, address, samples, barrier, times):
-    roles.tune_process()
+    process.take_over()
     scenario, context = loading.load(TDL), zmq.Context()
     socket = context.socket(zmq.ROUTER if role == "emulator" else zmq.DEALER)
     port = SocketPort(socket, context.socket(zmq.PAIR))
@@ -72,7 +78,7 @@ def end_point(role, address, samples, barrier, times):
         socket.router_mandatory = True
         socket.bind(address)
         port.routes = dict.fromkeys(scenario.stations, b"feeder") | {"server": b"drain"}
-        emulator = Emulator(scenario, port)
+        emulator = Emulator(scenario, port, MapperCache())
     else:
         socket.routing_id = role.encode()
         socket.connect(address)
@@ -104,11 +110,11 @@ def over_sockets(samples):
         processes = [
             context.Process(target=end_point, args=(role, *shared)) for role in ("emulator", "feeder", "drain")
         ]
-        for process in processes:
-            process.start()
+        for child in processes:
+            child.start()
         measured = [rates.get() for _ in range(5)]
-        for process in processes:
-            process.join()
+        for child in processes:
+            child.join()
     return statistics.median(measured[1:])
 
 
@@ -120,18 +126,19 @@ def waveform():
     scenario = loading.load({"devices": 1})
     frame = frame_for(scenario, 2_000_000)
     grid, bare = peers.noise(1, frame.window.elements), peers.noise(200, 256)
-    samples = torch.cat(list(frame.modulate(grid, 0)))
+    mapper = ResourceMapper(frame)
+    samples = torch.cat(list(mapper.modulate(grid, 0)))
 
     def demodulate():
-        gathered = Grid(frame, 1)
+        gathered = ResourceGrid(mapper, 1)
         for block, symbols in frame.demodulate(reader([samples[None]])):
-            gathered.put(block, symbols, descramble=True)
+            gathered.put_symbols(block, symbols)
 
     with threads(1):
         fft = 200 * 320 / seconds(lambda: torch.fft.fft(bare))
         yield compared(
             "Framing and modulation, one core",
-            frame.length / seconds(lambda: list(frame.modulate(grid, 0))),
+            frame.length / seconds(lambda: list(mapper.modulate(grid, 0))),
             "the FFT alone",
             fft,
         )
@@ -144,7 +151,7 @@ def waveform():
 
 
 def rows():
-    roles.tune_process()
+    process.take_over()
     ours, taps = applied({}, 10_000_000)
     sionna, gnuradio = peers.sionna_apply(10, 1, taps), peers.gnuradio(10, taps)
     yield compared("Applying the channel, 10 devices", ours, "Sionna", sionna)

@@ -49,7 +49,7 @@ def gnuradio(scenario, summary):
 
 def training(scenario, summary):
     workers = [scenario.task.worker(scenario, device) for device in range(DEVICES)]
-    model = scenario.task.network(scenario).vector()
+    model = scenario.task.learner(scenario).vector()
     with threads(CORES):
         return "the training alone", seconds(lambda: [train(1, model) for train in workers], budget=0.2)
 

@@ -8,7 +8,7 @@ import time
 import torch
 from torch import nn
 
-from airfed.nodes import roles
+from airfed.core import process
 from airfed.tasks.learning import models
 from benchmarks.timing import CORES, duration, round_seconds, seconds, threads
 
@@ -34,7 +34,7 @@ def stepper(model, batches=94):
 
 
 def tuned_share(barrier):
-    roles.tune_process()
+    process.take_over()
     steps = stepper(models.cnn((1, 28, 28), 10))
     steps(20)
     while True:

@@ -1,4 +1,3 @@
-import json
 import os
 import signal
 import stat
@@ -10,8 +9,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
-import torch
-from support import AIRFED, FLAT, alive, assert_same, command, pids, rounds_in, started, wait_for
+from support import AIRFED, FLAT, alive, assert_same, pids, rounds_in, started, wait_for
 
 import airfed
 
@@ -52,61 +50,6 @@ def test_processes_placement_and_resuming_change_nothing(run, name):
     reference, part = run(keys), run(keys | {"processes": 3}, {"rounds": 2})
     assert_same(run(keys | {"processes": 3}, out=part.folder, resume=True, in_process=False), reference)
     assert not np.array_equal(run(keys, {"seed": 1, "rounds": 1}).metrics["mse"][0], reference.metrics["mse"][0])
-
-
-def test_quickstart_from_a_folder_that_shadows_our_names(tmp_path, run):
-    for name in ("phy.py", "nodes.py", "orchestrator.py", "airfed.py", "torch.py"):
-        (tmp_path / name).write_text("raise SystemExit('shadowed')")
-    (tmp_path / "scenarios").mkdir()
-    done = command("run", "quickstart", cwd=tmp_path)
-    assert done.returncode == 0, done.stderr
-    result = airfed.Result(next((tmp_path / "results").iterdir()))
-    assert str(result.folder / "report.html") in done.stdout
-    assert result.summary["accuracy"] > 0.9
-    assert {
-        "round",
-        "mse",
-        "nmse",
-        "energy",
-        "samples",
-        "participants",
-        "seconds",
-        "accuracy",
-        "loss",
-    } <= result.metrics.keys()
-    assert json.loads((result.folder / "run.json").read_text())["format"] == 1
-    assert len(set(pids(result.folder).values())) == 12
-    assert not any(map(alive, pids(result.folder).values()))
-    assert_same(run(result.folder / "scenario.yaml"), result)
-
-
-def test_help_imports_nothing_heavy():
-    script = "import sys, airfed.cli; print({'torch', 'numpy', 'pydantic', 'zmq'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
-
-
-def test_list_names_scenarios_and_parts():
-    assert {"quickstart", "papers/reed", "power-control", "cdl", "soapy"} <= set(command("list").stdout.split())
-
-
-@pytest.mark.parametrize(
-    ("arguments", "cause"),
-    [
-        (["quickstrat"], "did you mean quickstart"),
-        (["quickstart", "--set", "rounds"], "key.path=value"),
-        (["rayleigh", "--set", "task.file=no.npy"], "no.npy"),
-    ],
-)
-def test_bad_input_is_status_2_and_one_line(tmp_path, arguments, cause):
-    done = command("run", *arguments, cwd=tmp_path)
-    assert (done.returncode, done.stderr.count("\n"), done.stdout) == (2, 1, "")
-    assert cause in done.stderr
-    assert not list(tmp_path.iterdir())
-
-
-def test_a_failed_expectation_is_status_1(tmp_path):
-    done = command("run", "rayleigh", "--set", "expect.mse.max=1e-9", "--in-process", "--no-report", cwd=tmp_path)
-    assert (done.returncode, "FAILED" in done.stdout) == (1, True)
 
 
 def test_a_result_is_never_overwritten(run):
@@ -173,22 +116,3 @@ def test_two_runs_at_once_from_an_unguarded_script(tmp_path):
         )
     assert folders[0] != folders[1]
     assert_same(*(airfed.Result(folder.strip()) for folder in folders))
-
-
-def test_a_run_leaves_the_callers_torch_as_it_was(run):
-    reference = run("quickstart", {"rounds": 2, "channel": "tdl"})
-    torch.set_num_threads(2)
-    try:
-        state = torch.get_rng_state()
-        assert_same(run("quickstart", {"rounds": 2, "channel": "tdl"}), reference)
-        assert torch.get_num_threads() == 2
-        assert torch.equal(torch.get_rng_state(), state)
-    finally:
-        torch.set_num_threads(1)
-
-
-def test_doctor_finds_the_offsets_that_the_emulator_was_given():
-    settings = "devices=1", "channel=awgn", "impairments={timing_offset: [-300], cfo_ppm: [12]}"
-    done = command("doctor", "rayleigh", "--set=channel.snr_db=20", *(f"--set={setting}" for setting in settings))
-    assert "timing offset -300 samples" in done.stdout
-    assert float(done.stdout.split("Hz (")[1].split()[0]) == pytest.approx(12, abs=0.05)

@@ -14,7 +14,8 @@ from support import ROOT, assert_same, need
 from torch.nn.functional import cross_entropy
 
 import airfed
-from airfed.core import rng, sources
+from airfed.core import plugins, rng
+from airfed.core.access import UNRESTRICTED
 from airfed.orchestrator import loading
 from airfed.results import storage
 from airfed.tasks.learning import datasets
@@ -38,7 +39,7 @@ def scenario_of(model, **task):
 def as_built(reference):
     with torch.random.fork_rng():
         torch.manual_seed(rng.key(0, "model"))
-        return sources.load(reference)()
+        return plugins.load(reference, UNRESTRICTED)()
 
 
 def initial(model):
@@ -87,7 +88,7 @@ def test_ideal_training_equals_centralised_training(run, model, algorithm):
     module = as_built(f"{MODELS}:{model}")
     if model == "FrozenByTrain":
         module.train()
-    data = datasets.load("digits")
+    data = datasets.load("digits", UNRESTRICTED)
     optimizer = torch.optim.SGD(module.parameters(), lr=0.05)
     for _ in range(3):
         optimizer.zero_grad()
@@ -149,7 +150,7 @@ def test_a_buffer_that_is_a_view_of_the_data_does_not_overwrite_it(run):
 @pytest.mark.parametrize("algorithm", [{"kind": "fedavg", "batch_size": 352}, {"kind": "fedsgd"}])
 def test_a_change_that_the_trial_missed_is_an_error_with_a_remedy(run, tmp_path, algorithm):
     # The shares have 8 and 7 samples, and the trial takes only the larger one whole.
-    data = datasets.load("digits")
+    data = datasets.load("digits", UNRESTRICTED)
     arrays = {"x_train": data.x_train[:15], "y_train": data.y_train[:15], "x_test": data.x_test, "y_test": data.y_test}
     np.savez(tmp_path / "few.npz", **arrays)
     keys = scenario_of("Surprise", algorithm=algorithm, dataset=tmp_path / "few.npz") | {"devices": 2}
@@ -193,14 +194,14 @@ def test_the_trial_leaves_global_generators_alone():
 
 def test_the_trial_leaves_a_shared_module_as_it_was():
     scenario = loading.load(scenario_of("shared"))
-    module = sources.load(f"{MODELS}:SHARED")
+    module = plugins.load(f"{MODELS}:SHARED", UNRESTRICTED)
     before = {name: tensor.clone() for name, tensor in module.state_dict().items()}
     scenario.task.survey(scenario, 1, False)
     torch.testing.assert_close(module.state_dict(), before, atol=0, rtol=0)
 
 
 def test_one_trial_serves_all_devices_of_a_process(run):
-    counted = sources.load(f"{MODELS}:Counted")
+    counted = plugins.load(f"{MODELS}:Counted", UNRESTRICTED)
     counted.steps = 0
     run(scenario_of("Counted", algorithm="fedsgd") | {"rounds": 1, "devices": 200, "scheme": "ideal"})
     assert 200 < counted.steps < 400
@@ -220,7 +221,7 @@ def test_keras_constants_stay_exact_and_are_not_sent(run, way):
 
     result = run(scenario_of("keras_frozen"), WAYS[way])
     keras.utils.set_random_seed(rng.key(0, "model"))
-    model = sources.load(f"{MODELS}:keras_frozen")()
+    model = plugins.load(f"{MODELS}:keras_frozen", UNRESTRICTED)()
     model(np.zeros((2, 8, 8, 1), np.float32))
     saved = {int(name.partition(".")[0]): tensor for name, tensor in result.model.items()}
     moved = [

@@ -20,6 +20,7 @@ from airfed.nodes.emulator import Emulator
 from airfed.nodes.radios import tagged_stream
 from airfed.nodes.transport.ports import MemoryPort
 from airfed.orchestrator import loading
+from airfed.phy.resource_grid import MapperCache
 from airfed.phy.window import Window
 
 DEBIAN = Path("/usr/lib/python3/dist-packages")
@@ -92,7 +93,10 @@ def radios(request):
             )
         for radio in opened:
             stack.callback(radio.close)
-        yield *opened, (lambda window: None) if scenario.live else Emulator(scenario, MemoryPort(down, up)).carry
+        yield (
+            *opened,
+            (lambda window: None) if scenario.live else Emulator(scenario, MemoryPort(down, up), MapperCache()).carry,
+        )
 
 
 def test_every_front_end_adds_timed_bursts(radios):

@@ -73,9 +73,7 @@ class GreedyChannel(airfed.Channel.kinds["awgn"]):
 
 IMPATIENT = """
 from airfed.cli import main
-from airfed.orchestrator.cluster import calls
-from airfed.orchestrator.cluster import membership
-from airfed.orchestrator.cluster import processes
+from airfed.orchestrator.cluster import calls, membership, processes
 
 calls.STALL = calls.REACH = membership.PARTITION = processes.LONELY = 2
 main()

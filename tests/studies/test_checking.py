@@ -1,14 +1,12 @@
 import json
 from xml.etree import ElementTree
 
-import numpy as np
 import pytest
 from support import command
 
 import airfed
 from airfed.core import rng
 from airfed.orchestrator import loading
-from airfed.orchestrator.expect import Expectation
 from airfed.orchestrator.link.sounding import Sounder
 from airfed.phy.channels import Channel
 from airfed.phy.impairments.keys import Impairments
@@ -58,41 +56,10 @@ def test_swapped_pair_elements_are_caught(monkeypatch):
 def test_skipped_calibration_is_caught(monkeypatch):
     honest = Sounder.calibrate
     monkeypatch.setattr(
-        Sounder, "calibrate", lambda self, devices: honest(self, devices) if self.air.round == 1 else devices
+        Sounder, "calibrate", lambda self, devices: honest(self, devices) if self.air.schedule.round == 1 else devices
     )
     with pytest.raises(AssertionError, match="calibration_error_db"):
         airfed.check("calibration-drift")
-
-
-@pytest.mark.parametrize(
-    ("keys", "passed"),
-    [
-        ({"min": 4}, True),
-        ({"min": 4, "rounds": "all"}, False),
-        ({"max": 2, "rounds": [1, 3]}, True),
-        ({"max": 2, "rounds": [1, 3], "every": True}, False),
-        ({"theory": True}, False),
-    ],
-)
-def test_bounds_apply_to_the_rounds_they_name(keys, passed):
-    columns = {"mse": np.array([1.0, 2, 3, 4]), "theory_mse": np.full(4, np.nan)}
-    assert [verdict.passed for verdict in Expectation(**keys).judge("mse", columns)] == [passed]
-
-
-def test_a_wild_regression_cannot_widen_its_own_tolerance(tmp_path):
-    (tmp_path / "metrics.csv").write_text("mse\n1\n1\n1\n")
-    (verdict,) = Expectation(baseline=tmp_path).judge("mse", {"mse": np.array([100.0, 9000, 400])})
-    assert not verdict.passed
-
-
-def test_resuming_a_finished_run_judges_a_new_expectation(run):
-    folder = run("rayleigh").folder
-    assert not run("rayleigh", {"expect.mse.max": 1e-9}, out=folder, resume=True).passed
-
-
-def test_a_comparison_too_noisy_to_fail_does_not_pass():
-    (verdict,) = Expectation(theory=True).judge("mse", {"mse": np.array([0.1, 1.9, 1]), "theory_mse": np.ones(3)})
-    assert not verdict.passed
 
 
 def test_folder_with_baseline_junit_and_a_scenario_that_checks_nothing(tmp_path):

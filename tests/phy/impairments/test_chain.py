@@ -7,6 +7,7 @@ from scipy import special, stats
 from support import assert_mean, decibels, error_db, gaussian, vectors
 
 from airfed.orchestrator import loading
+from airfed.phy.impairments.chain import chains_of
 from airfed.phy.impairments.drift import Drift, DriftProcess
 from airfed.phy.ofdm import Ofdm
 from airfed.phy.stream import reader
@@ -19,7 +20,7 @@ WINDOW = Window(1, 0, "payload", 0, (0,), 1, 1)
 
 def chain_of(**impairments):
     scenario = loading.load({"devices": 1, "impairments": impairments})
-    return scenario.impairments.chains(scenario)[0]
+    return chains_of(scenario.impairments, scenario)[0]
 
 
 def sent(samples, window=WINDOW, **impairments):

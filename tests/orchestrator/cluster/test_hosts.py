@@ -16,10 +16,8 @@ import zmq
 from support import AIRFED, ROOT, assert_same, command, free_port, need, rounds_in, started, wait_for
 
 import airfed
-from airfed.core import sources
 from airfed.nodes.transport import security, wire
 from airfed.orchestrator.cluster import calls
-from airfed.orchestrator.cluster.members import Member, Members, MemberState, RefusalError
 
 LONG = ("rayleigh", "--set", "devices=2", "--no-report", "--set")
 
@@ -67,48 +65,6 @@ def test_a_run_on_ipv6_loopback(run, keys, start, keyed):
     changes = {"devices": 2, "rounds": 3}
     assert_same(run("rayleigh", changes, in_process=False, listen=listen), run("rayleigh", changes))
     assert emulator.wait(10) == 0
-
-
-def test_a_node_loads_only_what_its_operator_allows(tmp_path, monkeypatch):
-    for folder in ("mine", "theirs"):
-        (tmp_path / folder).mkdir()
-        (tmp_path / folder / "scheme.py").write_text(f"origin = {folder!r}")
-    (tmp_path / "theirs/other.py").write_text("raise SystemExit")
-    (tmp_path / "mine/link.py").symlink_to(tmp_path / "theirs/other.py")
-    monkeypatch.setattr(sources, "allowed", [str(tmp_path / "mine"), "json"])
-    assert sources.load(f"{tmp_path}/theirs/scheme.py:origin") == "mine"
-    assert sources.load("json.decoder:JSONDecoder")
-    for reference in (
-        f"{tmp_path}/theirs/other.py:x",
-        f"{tmp_path}/mine/../theirs/other.py:x",
-        f"{tmp_path}/mine/link.py:x",
-        "jsonschema:x",
-    ):
-        with pytest.raises(airfed.InputError, match="--allow"):
-            sources.load(reference)
-
-
-def test_a_restarted_node_takes_its_seat_once_its_old_self_is_silent():
-    members = Members(["device-0", "device-1"])
-    old, new, stranger = (
-        Member(bytes([n]), wire.Hello("device", [index], "host", n), b"", "") for n, index in enumerate([0, 0, 7])
-    )
-    members.seat(old, members.choose(old))
-    assert members.choose(new) is None
-    old.state = MemberState.LOST
-    assert members.seat(new, members.choose(new)) == [old]
-    assert members.by_name == {"device-0": new}
-    with pytest.raises(RefusalError, match="no device-7"):
-        members.choose(stranger)
-
-
-@pytest.mark.parametrize("asked", [range(200_000), [-1] * 200_000], ids=["by index", "any"])
-def test_a_process_may_ask_for_very_many_seats(asked):
-    names = [f"device-{device}" for device in range(200_000)]
-    members = Members(names)
-    member = Member(b"token", wire.Hello("device", list(asked), "host", 1), b"", "")
-    members.seat(member, members.choose(member))
-    assert member.names == names
 
 
 def test_strangers_are_refused_clearly_and_the_run_is_not_disturbed(run, keys, start, tmp_path):

@@ -16,6 +16,7 @@ from support import assert_same, need
 from torch.nn.functional import cross_entropy
 
 import airfed
+from airfed.core.access import UNRESTRICTED
 from airfed.orchestrator import loading
 from airfed.tasks.learning import datasets, models
 from airfed.tasks.learning.partitions import Partition
@@ -42,13 +43,14 @@ def test_partitions_have_their_shapes():
 
 
 def test_the_network_tests_as_it_trains():
-    model, images = models.build("cnn", (3, 19, 22), 5), torch.randn(4, 3, 19, 22)
+    model, images = models.build("cnn", UNRESTRICTED, (3, 19, 22), 5), torch.randn(4, 3, 19, 22)
     torch.testing.assert_close(torch.no_grad()(model)(images), model(images))
 
 
 def test_models_have_the_papers_sizes():
     sizes = {
-        name: sum(p.numel() for p in models.build(name, (1, 28, 28), 10).parameters()) for name in ("linear", "cnn")
+        name: sum(p.numel() for p in models.build(name, UNRESTRICTED, (1, 28, 28), 10).parameters())
+        for name in ("linear", "cnn")
     }
     assert sizes == {"linear": 7850, "cnn": 21840}
 
@@ -67,8 +69,8 @@ def test_ideal_full_batch_training_equals_centralised_training(run, algorithm, o
         "scheme": "ideal",
         "task": {"partition": "dirichlet", "algorithm": algorithm | {"lr": 0.1, "lr_decay_power": 0.5}},
     }
-    scenario, data = loading.load(keys), datasets.load("digits")
-    module = scenario.task.network(scenario).module
+    scenario, data = loading.load(keys), datasets.load("digits", UNRESTRICTED)
+    module = scenario.task.learner(scenario).module
     steps = optimizer(module.parameters())
     for number in range(1, 6):
         steps.zero_grad()
@@ -165,13 +167,13 @@ def test_idx_files_are_downloaded_and_checked(mirror, tmp_path):
     )
     mirror("mnist", {}, contents)
     with pytest.raises(airfed.InputError, match=f"Put train-images-idx3-ubyte.gz, .* in {tmp_path}/data/mnist"):
-        datasets.load("mnist")
+        datasets.load("mnist", UNRESTRICTED)
     mirror("mnist", {file: gzip.compress(content + b"!") for file, content in contents.items()}, contents)
     with pytest.raises(airfed.InputError, match="checksum"):
-        datasets.load("mnist")
+        datasets.load("mnist", UNRESTRICTED)
     assert not list((tmp_path / "cache/airfed/data/mnist").iterdir())
     mirror("mnist", {file: gzip.compress(content) for file, content in contents.items()}, contents)
-    data = datasets.load("mnist")
+    data = datasets.load("mnist", UNRESTRICTED)
     assert (data.x_test.tolist(), data.y_train.tolist()) == ([[[[0, 1, 2]]], [[[3, 4, 5]]]], [7, 3])
 
 
@@ -182,7 +184,7 @@ def test_cifar_is_read_from_its_binary_edition(mirror):
             (member := tarfile.TarInfo(f"cifar-10-batches-bin/{name}.bin")).size = 3073
             archive.addfile(member, io.BytesIO(bytes([label] + [10] * 1024 + [20] * 1024 + [30] * 1024)))
     mirror("cifar10", *[{"cifar-10-binary.tar.gz": packed.getvalue()}] * 2)
-    data = datasets.load("cifar10")
+    data = datasets.load("cifar10", UNRESTRICTED)
     assert (data.y_train.tolist(), data.y_test.tolist(), data.x_test[0, :, 5, 5].tolist()) == (
         [0, 1, 2, 3, 4],
         [5],

@@ -1,0 +1,24 @@
+import airfed
+
+
+def test_reports_are_self_contained_and_save_each_figure(run, tmp_path):
+    first, second = run("quickstart", {"rounds": 3}, report=True), run("ideal", {"rounds": 3})
+    page = (first.folder / "report.html").read_text()
+    names = {
+        "accuracy-round",
+        "accuracy-airtime",
+        "accuracy-energy",
+        "mse-round",
+        "estimate",
+        "spectrum",
+        "grid",
+        "power",
+        "drift",
+    }
+    assert {path.name for path in (first.folder / "figures").iterdir()} == {
+        f"{name}.{kind}" for name in names for kind in ("png", "pdf")
+    }
+    assert page.count("src=") == page.count('src="data:image/png') == len(names)
+    compared = airfed.report(first.folder, second.folder, out=tmp_path / "both").read_text()
+    assert first.folder.name in compared
+    assert second.folder.name in compared

@@ -1,0 +1,61 @@
+"""What an earlier release stored still opens. The files under stored/ are never rewritten."""
+
+import shutil
+
+import numpy as np
+import pytest
+import safetensors.torch
+from support import ROOT
+
+import airfed
+
+STORED = ROOT / "tests/stored"
+
+
+@pytest.mark.parametrize("stored", sorted(STORED.iterdir()), ids=lambda path: path.name)
+def test_a_stored_run_opens_replays_and_resumes(run, stored, tmp_path):
+    old = airfed.Result(shutil.copytree(stored / "run", tmp_path / "old"))
+    estimates = old.estimates
+    assert old.status == "finished"
+    np.testing.assert_allclose(list(airfed.replay(old.folder).values()), estimates, atol=1e-5)
+    longer = run(old.folder, {"rounds": 3}, out=old.folder, resume=True, report=True)
+    np.testing.assert_array_equal(longer.estimates[:2], estimates)
+    assert len(longer.estimates) == 3
+    mse, nmse = longer.metrics["mse"], longer.metrics["nmse"]
+    assert longer.summary["nmse"] == pytest.approx(mse.sum() / (mse / nmse).sum())
+    policy = {"scheme.policy": "dqn", "scheme.dqn.file": stored / "policy.safetensors"}
+    assert_uses(run(stored / "run/scenario.yaml", policy), stored / "policy.safetensors")
+
+
+def test_stored_expectations_keep_their_verdicts_and_are_judged_again(run, tmp_path):
+    old = airfed.Result(shutil.copytree(STORED / "1/estimated", tmp_path / "old"))
+    outcomes = [("final participants", True), ("final mse", False)]
+    assert [(verdict.metric, verdict.passed) for verdict in old.verdicts] == outcomes
+    assert not old.passed
+    longer = run(old.folder, {"rounds": 3}, out=old.folder, resume=True)
+    assert [(verdict.metric, verdict.passed) for verdict in longer.verdicts] == outcomes
+    assert longer.verdicts[1].measured == f"{longer.metrics['mse'][2]:.5g}" != old.verdicts[1].measured
+
+
+def test_a_stored_checkpoint_goes_on_as_its_release_would_have(run, tmp_path):
+    """It has tracked clocks, calibrated links, phase noise and fading. The array is that release's third round."""
+    folder = shutil.copytree(STORED / "1/estimated", tmp_path / "old")
+    longer = run(folder, {"rounds": 3}, out=folder, resume=True)
+    np.testing.assert_allclose(longer.estimates[2], np.load(STORED / "1/estimated-round-3.npy"), atol=1e-4)
+
+
+def assert_uses(result, policy):
+    tables = safetensors.torch.load_file(result.folder / "tables.safetensors").values()
+    assert any(table.equal(safetensors.torch.load_file(policy)["curve"]) for table in tables)
+
+
+@pytest.mark.parametrize("combiner", ["paper", "lmmse"])
+def test_blind_on_unequal_links_replays_as_it_was_recorded(combiner):
+    old = airfed.Result(STORED / f"1/blind-{combiner}")
+    np.testing.assert_allclose(list(airfed.replay(old.folder).values()), old.estimates, atol=1e-5)
+
+
+def test_a_policy_with_default_levels_for_unequal_links_is_still_used(run):
+    stored = STORED / "1/unequal-policy.safetensors"
+    keys = {"rounds": 1, "devices": 2, "channel.gains_db": [0, -10], "scheme.policy": "dqn", "scheme.dqn.file": stored}
+    assert_uses(run("sensors", keys), stored)

@@ -1,0 +1,25 @@
+import pytest
+from support import command
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("paper", ["blind", "quantized-csi", "reed", "comparison"])
+def test_quick_reproduction_holds(paper, tmp_path):
+    done = command("reproduce", paper, "--quick", "--out", tmp_path)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "FAILED" not in (tmp_path / "report.html").read_text().split("</style>")[1]
+
+
+@pytest.mark.slow
+def test_a_reproduction_fails_when_its_claims_do_not_hold(tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text(
+        "from airfed.phy.schemes.blind import Blind\n"
+        "honest = Blind.decode\n"
+        "Blind.decode = lambda self, grid, view: 1.1 * honest(self, grid, view)\n"
+        "from airfed.studies.papers import blind\n"
+        "blind.SMALL['rounds'] = 20\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    done = command("reproduce", "blind", "--quick", "--out", tmp_path / "out")
+    assert done.returncode == 1
+    assert any("FAILED" in line and "follows its law" in line for line in done.stdout.splitlines())
