@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from airfed.core.access import Access
+from airfed.core.validation import validate
 from airfed.nodes.config import EmulatorConfig, NodeConfig, StationConfig
 from airfed.nodes.device import Device
 from airfed.nodes.emulator import Emulator
@@ -19,8 +20,8 @@ def create(
 ) -> dict[str, Node]:
     """The nodes of one role. They know their config and nothing else, also in the orchestrator's own process."""
     if names == ["emulator"]:
-        return {"emulator": Emulator(EmulatorConfig.model_validate(config.keys, context=access), port, mappers)}
-    station = StationConfig.model_validate(config.keys, context=access)
+        return {"emulator": Emulator(validate(EmulatorConfig, config.keys, access), port, mappers)}
+    station = validate(StationConfig, config.keys, access)
     nodes: dict[str, Node] = {}
     for name in names:
         radio = station.radio.open(name, station, port)

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from airfed.core.errors import InputError, suggest
+from airfed.core.validation import validate
 from airfed.core.yaml_text import parse
 from airfed.orchestrator.layering import merge, nested, tidy
 from airfed.orchestrator.scenario import Scenario
-from airfed.orchestrator.validation import validate
 
 BUILT_IN = Path(__file__).parents[1] / "scenarios"
 LARGEST_FILE = 2**20
@@ -51,13 +51,13 @@ def name_of(source: Source) -> str:
 def load(source: Source, overrides: Mapping[str, Any] | None = None) -> Scenario:
     """Validate a scenario. Paths in a file start at its folder, and those in ``overrides`` at the current one."""
     keys = merge(_keys_of(source), nested(overrides or {}))
-    scenario = validate(keys)
+    scenario = validate(Scenario, keys)
     implied: dict[str, Any] = dict(scenario.task.defaults())
     if scenario.live:
         implied["csi"] = "estimated"
     tuned = {"ofdm": {"carrier": scenario.radio.carrier}} if scenario.radio.carrier else {}
     if implied or tuned:
-        return validate(merge(implied | keys, tuned))
+        return validate(Scenario, merge(implied | keys, tuned))
     return scenario
 
 

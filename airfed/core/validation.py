@@ -1,17 +1,20 @@
-"""From a scenario's keys to a `Scenario`, or to one message that names the key at fault."""
+"""From plain keys to their model, or to one message that names the key at fault."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import pydantic
 from pydantic_core import ErrorDetails
 
+from airfed.core.access import UNRESTRICTED, Access
 from airfed.core.errors import BadKeyError, InputError
-from airfed.orchestrator.scenario import Scenario
+from airfed.core.options import Options
+
+Model = TypeVar("Model", bound=Options)
 
 
-def validate(keys: dict[str, Any]) -> Scenario:
+def validate(model: type[Model], keys: dict[str, Any], access: Access = UNRESTRICTED) -> Model:
     try:
-        return Scenario.model_validate(keys)
+        return model.model_validate(keys, context=access)
     except pydantic.ValidationError as error:
         raise InputError(_message(_most_telling(error.errors()))) from None
 
