@@ -10,7 +10,7 @@ test: .venv/installed
 	$(BIN)/pytest -n 2 -m "not slow"
 
 test-slow: extras
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest -n 2 -m slow
 
 # These two need micromamba, and leave .venv alone.
 test-minimum:
@@ -29,7 +29,8 @@ bench: .venv/installed
 	$(BIN)/python -m benchmarks
 
 docs: .venv/installed
-	$(BIN)/python docs/reference.py > docs/scenario.md
+	$(BIN)/python docs/scenario_reference.py > docs/scenario.md
+	$(BIN)/python docs/python_reference.py > docs/python.md
 
 extras: .venv/installed
 	$(BIN)/pip install --quiet --constraint requirements-dev.txt --editable ".[cluster,tensorflow]"

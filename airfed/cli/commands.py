@@ -243,7 +243,7 @@ def node(
     """Join a run that was started with --listen."""
     from airfed.core import process
     from airfed.core.access import Access
-    from airfed.nodes.transport.host import Host
+    from airfed.nodes.host import Host
 
     process.take_over()
     host = Host(role, connect, index or [-1] * count, Access(tuple(allow or ())), keys, listen)

@@ -11,7 +11,8 @@ from torch import Tensor
 
 from airfed.core import process
 from airfed.core.errors import InputError
-from airfed.nodes.radios.recording import FIRST_FORMAT, Player
+from airfed.nodes.radios.player import Player
+from airfed.nodes.radios.recording import FIRST_FORMAT
 from airfed.nodes.receiver import Receiver
 from airfed.nodes.server import Senders
 from airfed.orchestrator import loading

@@ -31,7 +31,8 @@ class Radio(ABC):
         """CSI that came with the received samples. Only the emulator has any to give."""
 
     @abstractmethod
-    def now(self) -> int: ...
+    def now(self) -> int:
+        """The time on its clock."""
 
     @abstractmethod
     def transmit(self, window: Window, start: int, count: int, chunks: Iterable[Tensor]) -> None:

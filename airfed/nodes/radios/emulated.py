@@ -25,39 +25,46 @@ class Emulated(FrontEnd):
 
 
 class EmulatedRadio(Radio):
+    """Its clock stands at the end of its last window."""
+
     def __init__(self, name: str, port: Port, antennas: int) -> None:
         super().__init__()
-        self.name, self.port, self.antennas = name, port, antennas
-        self.time, self.spoiled = 0, ""
+        self.name = name
+        """`server`, or a device's such as `device-3`."""
+        self.port = port
+        self.antennas = antennas
+        """How many it receives on."""
+        self.time = 0
+        self.spoiled = ""
 
     def now(self) -> int:
         return self.time
 
     def transmit(self, window: Window, start: int, count: int, chunks: Iterable[Tensor]) -> None:
         self.time = start + count
-        self.port.send(self.name, stream(self.name, (window.round, window.index), start, count, chunks))
+        self.port.send(self.name, stream(self.name, window.tag, start, count, chunks))
 
     def listen(self, window: Window, start: int, count: int) -> None:
-        self.tag, self.count, self.time = (window.round, window.index), count, start + count
+        self.time = start + count
+        self.tag = window.tag
+        self.count = count
         self.oracle.clear()
         if self.name != "server":  # The server's clock is the schedule's, so the emulator knows its times already.
-            self.port.send(self.name, [Chunk(self.name, self.tag, 0, True, start, count)])
+            request = Chunk(self.name, self.tag, number=0, last=True, start=start, count=count)
+            self.port.send(self.name, [request])
             self.port.flush()
 
     def receive(self) -> Iterator[Tensor]:
         missing = self.count
         try:
             for chunk in self.port.receive(self.name, self.tag):
-                if (
-                    chunk.samples is None
-                    or chunk.samples.shape[:-1] != (self.antennas,)
-                    or chunk.samples.shape[1] > missing
-                ):
+                samples = chunk.samples
+                if samples is None or samples.shape[:-1] != (self.antennas,) or samples.shape[1] > missing:
                     raise BrokenStreamError("a frame does not have the announced shape")
                 if chunk.csi is not None:
                     self.oracle.append(chunk.csi)
-                missing -= chunk.samples.shape[1]
-                yield chunk.samples
+                missing -= samples.shape[1]
+                yield samples
         except BrokenStreamError as error:
             self.spoiled = str(error)
         if missing:
@@ -69,6 +76,8 @@ class EmulatedRadio(Radio):
             self.port.flush()
         except BrokenStreamError as error:
             self.spoiled = str(error)
-        status = Status(self.spoiled, {"rejected frames": self.port.rejected} if self.port.rejected else {})
-        self.spoiled, self.port.rejected = "", 0
+        counts = {"rejected frames": self.port.rejected} if self.port.rejected else {}
+        status = Status(self.spoiled, counts)
+        self.spoiled = ""
+        self.port.rejected = 0
         return status

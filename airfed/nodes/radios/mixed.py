@@ -17,7 +17,9 @@ class Mixed(FrontEnd):
     """A `radio` section for `server`, for `devices`, or for one such as `device-3`."""
 
     def _of(self, name: str) -> FrontEnd:
-        found = self.nodes.get(name) or (self.nodes.get("devices") if name != "server" else None)
+        found = self.nodes.get(name)
+        if found is None and name != "server":
+            found = self.nodes.get("devices")
         if found is None or found.lead_time is None:
             raise InputError(f"radio.nodes: {name} needs a real front end, since the emulator's air is its own")
         return found

@@ -1,14 +1,11 @@
-"""Recording a radio's samples as SigMF, and playing them back."""
+"""Recording a radio's samples as SigMF."""
 
-import itertools
 import json
-import math
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import msgspec
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -20,6 +17,8 @@ FORMAT = "2.0.0"
 """The version of the ``airfed`` extension to SigMF."""
 FIRST_FORMAT = "1.0.0"
 """It has the same fields, but a scheme may have to restate its rounds."""
+CLOSING = b"]}"
+"""Ends the list of annotations, and with it the metadata."""
 
 
 class Track:
@@ -27,9 +26,9 @@ class Track:
 
     def __init__(self, folder: Path, name: str, channels: int, setup: Setup) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        stems = (folder / (f"{name}-{take}" if take > 1 else name) for take in itertools.count(1))
-        self.stem = next(stem for stem in stems if not stem.with_suffix(".sigmf-meta").exists())
-        self.data, self.meta = (self.stem.with_suffix(f".sigmf-{part}").open("wb") for part in ("data", "meta"))
+        self.stem = _unused_stem(folder, name)
+        self.data = self.stem.with_suffix(".sigmf-data").open("wb")
+        self.meta = self.stem.with_suffix(".sigmf-meta").open("wb")
         described = {
             "core:datatype": "cf32_le",
             "core:version": "1.2.0",
@@ -42,25 +41,43 @@ class Track:
         head = {"global": described, "captures": [{"core:sample_start": 0, "core:frequency": setup.ofdm.carrier}]}
         self.meta.write(json.dumps(head | {"annotations": []}).encode())
         self.meta.flush()
-        self.samples, self.entry, self.entry_at, self.separator = 0, dict[str, Any](), 0, b""
+        self.samples = 0
+        self.annotation: dict[str, Any] = {}
+        """The last one, which is written again whenever it gains a fact."""
+        self.annotation_offset = 0
+        self.separator = b""
 
     def record(self, window: Window, start: int, samples: Tensor) -> None:
         """Append a window's ``[channels, samples]``."""
         self.data.write(samples.T.contiguous().numpy().data)
         self.data.flush()
-        self.separator, self.entry_at = b"," if self.entry else b"", self.meta.tell() - 2
-        self.entry = {"core:sample_start": self.samples, "core:sample_count": samples.shape[1]}
+        self.separator = b"," if self.annotation else b""
+        self.annotation_offset = self.meta.tell() - len(CLOSING)
+        self.annotation = {"core:sample_start": self.samples, "core:sample_count": samples.shape[1]}
         self.samples += samples.shape[1]
-        self.annotate(
-            {"core:label": f"round {window.round} {window.purpose}", "airfed:window": window, "airfed:time": start}
-        )
+        label = f"round {window.round} {window.purpose}"
+        self.annotate({"core:label": label, "airfed:window": window, "airfed:time": start})
 
     def annotate(self, facts: dict[str, Any]) -> None:
         """Add to the last annotation."""
-        self.entry |= facts
-        self.meta.seek(self.entry_at)
-        self.meta.write(self.separator + b"\n" + json.dumps(_plain(self.entry)).encode() + b"]}")
+        self.annotation |= facts
+        self.meta.seek(self.annotation_offset)
+        self.meta.write(self.separator + b"\n" + json.dumps(_plain(self.annotation)).encode() + CLOSING)
         self.meta.flush()
+
+    def close(self) -> None:
+        self.data.close()
+        self.meta.close()
+
+
+def _unused_stem(folder: Path, name: str) -> Path:
+    """A run that is resumed starts a numbered recording."""
+    stem = folder / name
+    take = 1
+    while stem.with_suffix(".sigmf-meta").exists():
+        take += 1
+        stem = folder / f"{name}-{take}"
+    return stem
 
 
 def _plain(value: Any) -> Any:
@@ -72,14 +89,17 @@ class Recorder(Radio):
     """Wraps a radio. What it sends and receives are two recordings, and oracle CSI goes in a file beside them."""
 
     def __init__(self, radio: Radio, folder: Path, name: str, setup: Setup) -> None:
-        self.radio, self.oracle = radio, radio.oracle
-        self.new_track = lambda way, channels: Track(folder, f"{name}-{way}", channels, setup)
+        self.radio = radio
+        self.oracle = radio.oracle
+        self.folder = folder
+        self.name = name
+        self.setup = setup
         self.tracks: dict[str, Track] = {}
 
-    def _track(self, way: str, channels: int) -> Track:
-        if way not in self.tracks:
-            self.tracks[way] = self.new_track(way, channels)
-        return self.tracks[way]
+    def _track(self, direction: str, channels: int) -> Track:
+        if direction not in self.tracks:
+            self.tracks[direction] = Track(self.folder, f"{self.name}-{direction}", channels, self.setup)
+        return self.tracks[direction]
 
     def now(self) -> int:
         return self.radio.now()
@@ -90,7 +110,8 @@ class Recorder(Radio):
         self.radio.transmit(window, start, count, chunks)
 
     def listen(self, window: Window, start: int, count: int) -> None:
-        self.window, self.start = window, start
+        self.window = window
+        self.start = start
         self.radio.listen(window, start, count)
 
     def receive(self) -> Iterator[Tensor]:
@@ -115,53 +136,5 @@ class Recorder(Radio):
 
     def close(self) -> None:
         for track in self.tracks.values():
-            track.data.close()
-            track.meta.close()
+            track.close()
         self.radio.close()
-
-
-class Player(Radio):
-    """Receives one annotated window of a recording, in whatever sample type that declares.
-
-    Raises `ValueError` for a recording that is not one of this scenario's server.
-    """
-
-    def __init__(self, meta: Path, setup: Setup) -> None:
-        import sigmf
-
-        super().__init__()
-        self.meta, self.antennas, self.annotation = meta, setup.antennas, dict[str, Any]()
-        try:
-            self.recording = sigmf.fromfile(meta)
-        except sigmf.error.SigMFError as error:
-            raise ValueError(error) from error
-        described = self.recording.get_global_info()
-        extensions = {entry["name"]: entry["version"] for entry in described.get("core:extensions", ())}
-        self.version = extensions.get("airfed")
-        if self.version not in (FIRST_FORMAT, FORMAT):
-            raise ValueError(f"its airfed extension has the version {self.version}, and this airfed reads {FORMAT}")
-        if not described["core:datatype"].startswith("c"):
-            raise ValueError(f"its core:datatype, {described['core:datatype']}, is not complex")
-        for key, wanted in (("core:num_channels", setup.antennas), ("core:sample_rate", setup.ofdm.sample_rate)):
-            if described.get(key, wanted) != wanted:
-                raise ValueError(f"its {key} is {described[key]}, and the scenario has {wanted}")
-
-    def now(self) -> int:
-        return self.annotation["airfed:time"]
-
-    def transmit(self, window: Window, start: int, count: int, chunks: Iterable[Tensor]) -> None:
-        raise RuntimeError("a recording cannot transmit")
-
-    def listen(self, window: Window, start: int, count: int) -> None:
-        if "airfed:csi_shape" in self.annotation:
-            shape, offset = self.annotation["airfed:csi_shape"], self.annotation["airfed:csi_offset"]
-            gains = np.fromfile(self.meta.with_suffix(".csi"), np.complex64, math.prod(shape), offset=offset)
-            self.oracle.append(torch.from_numpy(gains.reshape(shape)))
-
-    def receive(self) -> Iterator[Tensor]:
-        first, count = self.annotation["core:sample_start"], self.annotation["core:sample_count"]
-        samples = self.recording.read_samples(first, count)
-        yield torch.from_numpy(samples.reshape(count, self.antennas)).T
-
-    def flush(self) -> Status:
-        return Status()

@@ -8,10 +8,10 @@ from typing import Any
 from airfed.core.threads import cores
 from airfed.nodes.device import Device
 from airfed.nodes.emulator import Emulator
+from airfed.nodes.host import Host
 from airfed.nodes.remote import signature
 from airfed.nodes.server import Server
 from airfed.nodes.transport import wire
-from airfed.nodes.transport.host import Host
 from airfed.nodes.transport.wire import Activity, Call
 from airfed.orchestrator.cluster.base import late
 from airfed.orchestrator.cluster.clock import LONGEST_TICK

@@ -11,8 +11,8 @@ import msgspec
 
 from airfed.core import child_process
 from airfed.core.errors import InputError, RunError
-from airfed.nodes.transport import spawner
-from airfed.nodes.transport.spawner import Exit, Preload, Start
+from airfed.nodes import spawner
+from airfed.nodes.spawner import Exit, Preload, Start
 
 RESTARTS = 5
 """How often a local device process is started again after it has died."""

@@ -11,9 +11,9 @@ import zmq
 from airfed.core.errors import InputError, RunError
 from airfed.core.progress import Progress
 from airfed.nodes import roles
+from airfed.nodes.host import Peers
+from airfed.nodes.spawner import Exit, Start
 from airfed.nodes.transport import addresses, wire
-from airfed.nodes.transport.host import Peers
-from airfed.nodes.transport.spawner import Exit, Start
 from airfed.nodes.transport.wire import Call
 from airfed.orchestrator.cluster.base import Cluster
 from airfed.orchestrator.cluster.calls import Caller

@@ -28,36 +28,45 @@ def sections(annotation):
     return [found for argument in get_args(annotation) for found in sections(argument)]
 
 
+def default_of(field):
+    if field.is_required():
+        return "*required*"
+    if isinstance(field.default, Component):
+        return f"`{field.default.kind}`"
+    if isinstance(field.default, Options):
+        return ""
+    return f"`{json.dumps(field.get_default(call_default_factory=True), default=dict)}`"
+
+
+def meaning_of(field):
+    text = " ".join((field.description or "See below.").split())
+    choices = get_args(field.annotation)
+    if get_origin(field.annotation) is Literal and len(choices) > 1:
+        text += f" One of {', '.join(f'`{choice}`' for choice in choices)}."
+    return text.replace("|", "\\|")
+
+
 def describe(model, title, skip=()):
-    rows, nested = [], []
-    for key, field in model.model_fields.items():
-        if key in skip or key == "kind":
-            continue
-        inner = sections(field.annotation)
+    fields = {key: field for key, field in model.model_fields.items() if key not in skip and key != "kind"}
+    summary = (model.__doc__ or "").partition("\n\n")[0]
+    print(f"\n## {title}\n\n{' '.join(summary.split())}")
+    if fields:
+        print("\n| Key | Default | Meaning |\n| --- | --- | --- |")
+    for key, field in fields.items():
+        print(f"| `{key}` | {default_of(field)} | {meaning_of(field)} |")
+    for key, field in fields.items():
         path = f"{title.partition(':')[0]}.{key}".removeprefix("Top level.")
-        nested += [(section, path + {"expect": ".METRIC", "nodes": ".NODE"}.get(key, "")) for section in inner]
-        default = (
-            "*required*"
-            if field.is_required()
-            else f"`{json.dumps(field.get_default(call_default_factory=True), default=dict)}`"
-        )
-        if inner and isinstance(field.default, Options):
-            default = f"`{field.default.kind}`" if isinstance(field.default, Component) else ""
-        text = " ".join((field.description or "See below.").split())
-        if get_origin(field.annotation) is Literal and len(get_args(field.annotation)) > 1:
-            text += f" One of {', '.join(f'`{choice}`' for choice in get_args(field.annotation))}."
-        rows.append(f"| `{key}` | {default} | {text.replace('|', chr(92) + '|')} |")
-    print(f"\n## {title}\n\n{' '.join((model.__doc__ or '').split(chr(10) * 2)[0].split())}")
-    if rows:
-        print("\n| Key | Default | Meaning |\n| --- | --- | --- |", *rows, sep="\n")
-    for section, path in nested:
-        if not issubclass(section, Component):
+        path += {"expect": ".METRIC", "nodes": ".NODE"}.get(key, "")
+        for section in sections(field.annotation):
             if not issubclass(model, section):
-                describe(section, path)
-        elif not issubclass(model, section):
-            describe(section, path)
-            for kind, member in section.kinds.items():
-                describe(member, f"{path}: {kind}", skip=section.model_fields)
+                describe_section(section, path)
+
+
+def describe_section(section, path):
+    describe(section, path)
+    if issubclass(section, Component):
+        for kind, member in section.kinds.items():
+            describe(member, f"{path}: {kind}", skip=section.model_fields)
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ from airfed.core.access import UNRESTRICTED
 from airfed.core.errors import InputError, RunError
 from airfed.nodes import roles
 from airfed.nodes.config import StationConfig
-from airfed.nodes.transport.host import Host
+from airfed.nodes.host import Host
 
 GRACE = 2.0
 """Seconds that nodes get to close their radios before they are killed."""
