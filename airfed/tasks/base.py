@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from torch import Tensor
 
@@ -11,6 +11,15 @@ from airfed.phy.setup import Prior, Setup, State
 
 Worker = Callable[[int, Tensor | None], Tensor]
 """A device's side: takes the round and the broadcast model, and gives the vector to aggregate."""
+
+
+class Workload(NamedTuple):
+    """What a task gives the link to aggregate."""
+
+    length: int
+    """Of a device's vector."""
+    weights: list[float]
+    """Each device's, in any unit."""
 
 
 class Aggregator:
@@ -38,7 +47,9 @@ class Task(Component):
     family: ClassVar[str] = "task"
     default_kind: ClassVar[str] = "learning"
     columns: ClassVar[tuple[str, ...]] = ()
+    """Those that its `Aggregator` adds to ``metrics.csv``."""
     keeps_estimates: ClassVar[bool] = False
+    """Whether each round's `result` is saved."""
 
     def defaults(self) -> dict[str, int]:
         """Top-level keys that follow from the task's files, unless the scenario gives them."""
@@ -48,17 +59,19 @@ class Task(Component):
         """Read what is slow to read. Local nodes are forked after this, and so share it."""
 
     @abstractmethod
-    def survey(self, setup: Setup, rounds: int, signs: bool) -> tuple[int, list[float]]:
-        """Check the task's input, and give the vectors' length and each device's weight, in any unit."""
+    def survey(self, setup: Setup, rounds: int, signs: bool) -> Workload:
+        """Check the task's input, and measure it. ``signs`` tells whether the scheme returns only signs."""
 
     @abstractmethod
-    def worker(self, setup: Setup, device: int) -> Worker: ...
+    def worker(self, setup: Setup, device: int) -> Worker:
+        """Set up one device's side."""
 
     def prior(self) -> Prior | None:
         """The distribution of what the workers give, if the task's keys state one."""
         return None
 
     def aggregator(self, setup: Setup, signs: bool) -> Aggregator:
+        """Set up the server's side."""
         return Aggregator()
 
     def result(self, setup: Setup, mean: Tensor) -> Tensor:

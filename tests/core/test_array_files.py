@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 import airfed
-from airfed.tasks.learning import datasets
+from airfed.tasks.learning.datasets.published import PUBLISHED
 from airfed.tasks.learning.partitions import Partition
 
 FREE = 100e6
@@ -129,7 +129,7 @@ def test_an_idx_file_that_inflates(refused, tmp_path, monkeypatch, shape, reason
     (tmp_path / "mnist").mkdir()
     samples = min(shape[0], 30_000)
     contents = [idx(shape, 30_000_000), idx([samples], samples), idx([2, 10, 100], 2000), idx([2], 2)]
-    for name, content in zip(datasets.PUBLISHED["mnist"].files, contents, strict=True):
+    for name, content in zip(PUBLISHED["mnist"].files, contents, strict=True):
         (tmp_path / "mnist" / name).write_bytes(content)
     refused({"task": {"dataset": "mnist"}}, f"task.dataset: mnist: .*{reason}")
 

@@ -10,17 +10,19 @@ import torch
 from torch import Tensor
 
 SMALLEST_VARIANCE = 1e-30
+"""A variance is raised to this, so that its logarithm is finite."""
 
 
 @dataclass(eq=False)
 class Weight(ABC):
-    """A floating-point tensor of a model, whichever library holds it."""
+    """A floating-point tensor of a model, whichever framework holds it."""
 
     name: str
     """As in the saved model."""
     trainable: bool
     """Whether gradient descent may move it."""
     is_variance: bool
+    """Whether it travels as its logarithm."""
 
     @abstractmethod
     def read(self) -> Tensor:
@@ -45,9 +47,15 @@ class Segment:
 
     @classmethod
     def of(cls, weight: Weight) -> "Segment":
+        """With a place for each entry that is finite now."""
         value = weight.read()
         start = None if finite_entries(value).all() else value.to("cpu", copy=True)
         return cls(weight.name, value.shape, weight.trainable, start)
+
+    @classmethod
+    def whole(cls, weight: Weight) -> "Segment":
+        """With a place for every entry."""
+        return cls(weight.name, weight.read().shape, weight.trainable)
 
     @cached_property
     def finite(self) -> Tensor:
@@ -56,7 +64,9 @@ class Segment:
 
     @cached_property
     def size(self) -> int:
-        return self.shape.numel() if self.start is None else int(self.finite.sum())
+        if self.start is None:
+            return self.shape.numel()
+        return int(self.finite.sum())
 
     def pick(self, tensor: Tensor) -> Tensor:
         """The entries that travel, ``[size]``."""
@@ -72,7 +82,9 @@ class Segment:
 
     def has_outgrown(self, tensor: Tensor) -> bool:
         """Whether an entry that has no place in the vector has become a finite number."""
-        return self.start is not None and bool(finite_entries(tensor).cpu()[~self.finite].any())
+        if self.start is None:
+            return False
+        return bool(finite_entries(tensor).cpu()[~self.finite].any())
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +123,7 @@ class Layout:
         return self.names == other.names and self.sizes == other.sizes
 
     def split(self, vector: Tensor) -> dict[str, Tensor]:
+        """Each segment's values by name, as views of the vector."""
         return dict(zip(self.names, vector.split(self.sizes), strict=True))
 
 

@@ -18,7 +18,8 @@ def model(stored: Tensor, learner: Learner, initial: Tensor) -> Tensor:
             f"task.model: the checkpoint holds {len(stored)} values, which do not fit this model; "
             "restore the model that it was made with, or choose another --out"
         )
-    if dropped := [name for name in learner.former_layout.names if name not in learner.layout.names]:
+    dropped = [name for name in learner.former_layout.names if name not in learner.layout.names]
+    if dropped:
         warnings.warn(
             f"the checkpoint is from airfed 0.1, which also sent what training does not change; "
             f"these are back at their first values: {', '.join(dropped)}",
@@ -41,8 +42,8 @@ def optimizer(stored: State, learner: Learner) -> State:
 def _rearranged(vector: Tensor, old: Layout, new: Layout, missing: Tensor) -> Tensor:
     """``missing`` has the new layout, and supplies the tensors that the old one lacks."""
     stored = old.split(vector)
-    parts = new.split(missing)
+    pieces = new.split(missing)
     for segment in new.segments:
         if segment.name in stored:
-            parts[segment.name] = segment.pick(stored[segment.name])
-    return torch.cat(list(parts.values()))
+            pieces[segment.name] = segment.pick(stored[segment.name])
+    return torch.cat(list(pieces.values()))

@@ -8,9 +8,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from airfed.core import plugins
+from airfed.core import global_rng, plugins
 from airfed.core.access import Access
 from airfed.core.errors import InputError, suggest
+
+KERNEL = 5
+"""The side of the convolutions of `cnn`."""
+SMALLEST_UNPADDED = 16
+"""The side of the smallest image of which its two convolutions and poolings leave a pixel."""
 
 
 def linear(shape: tuple[int, ...], classes: int) -> nn.Module:
@@ -37,14 +42,31 @@ def cnn(shape: tuple[int, ...], classes: int) -> nn.Module:
     """The REED paper's network: 21,840 parameters on 28×28 images. Images under 16×16 are padded."""
     if len(shape) != 3 or min(shape[1:]) < 4:
         raise InputError(f"task.model: cnn needs images of 4×4 or more, and the samples are {list(shape)}; use mlp")
-    padding = 2 if min(shape[1:]) < 16 else 0
-    height, width = (((side + 2 * padding - 4) // 2 + 2 * padding - 4) // 2 for side in shape[1:])
+    channels, height, width = shape
+    padding = KERNEL // 2 if min(height, width) < SMALLEST_UNPADDED else 0
+    pixels_left = _side_left(height, padding) * _side_left(width, padding)
     # Pooling before the ReLU is the same function on a quarter of the values.
-    return nn.Sequential(
-        *(nn.Conv2d(shape[0], 10, 5, padding=padding), MaxPool(), nn.ReLU()),
-        *(nn.Conv2d(10, 20, 5, padding=padding), MaxPool(), nn.ReLU()),
-        *(nn.Flatten(), nn.Linear(20 * height * width, 50), nn.ReLU(), nn.Linear(50, classes)),
-    ).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network = nn.Sequential(
+        nn.Conv2d(channels, 10, KERNEL, padding=padding),
+        MaxPool(),
+        nn.ReLU(),
+        nn.Conv2d(10, 20, KERNEL, padding=padding),
+        MaxPool(),
+        nn.ReLU(),
+        nn.Flatten(),
+        nn.Linear(20 * pixels_left, 50),
+        nn.ReLU(),
+        nn.Linear(50, classes),
+    )
+    return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def _side_left(side: int, padding: int) -> int:
+    """Of an image, after the two convolutions and poolings of `cnn`."""
+    for _ in range(2):
+        convolved = side + 2 * padding - (KERNEL - 1)
+        side = convolved // 2
+    return side
 
 
 BUILT_IN: dict[str, Callable[..., Any]] = {"linear": linear, "mlp": mlp, "cnn": cnn}
@@ -52,17 +74,22 @@ BUILT_IN: dict[str, Callable[..., Any]] = {"linear": linear, "mlp": mlp, "cnn": 
 
 def find(name: str, access: Access) -> Callable[..., Any]:
     """The function that builds a model."""
-    if ":" not in name and name not in BUILT_IN:
+    if name in BUILT_IN:
+        return BUILT_IN[name]
+    if ":" not in name:
         raise InputError(f"task.model: unknown model {name!r}; {suggest(name, BUILT_IN)} Your own is file.py:function")
-    return BUILT_IN.get(name) or plugins.load(name, access)
+    with global_rng.LOCK:  # Importing the user's file may seed the global generators, or draw from them.
+        return plugins.load(name, access)
 
 
 def build(name: str, access: Access, shape: tuple[int, ...], classes: int) -> Any:
     """A built-in model, or what the user's function returns for ``(shape, classes)`` or for no arguments."""
     function = find(name, access)
     try:
-        required = [p for p in inspect.signature(function).parameters.values() if p.default is p.empty]
-        return function(*(shape, classes)[: len(required)])
+        parameters = inspect.signature(function).parameters.values()
+        required = [parameter for parameter in parameters if parameter.default is parameter.empty]
+        arguments = (shape, classes)[: len(required)]
+        return function(*arguments)
     except InputError:
         raise
     except Exception as error:

@@ -10,6 +10,8 @@ from airfed.core.components import Component
 from airfed.core.errors import InputError
 from airfed.core.memory import require_memory
 
+INDEX_BYTES = 8
+
 
 class Partition(Component):
     """How the training data is shared out."""
@@ -43,10 +45,16 @@ class Dirichlet(Partition):
         owners = np.empty(len(labels), dtype=np.int64)
         for label in np.unique(labels):
             members = order[labels[order] == label]
-            edges = random.dirichlet(np.full(devices, self.alpha)).cumsum()[:-1] * len(members)
-            owners[members] = np.searchsorted(edges, np.arange(len(members)) + 0.5)
-        owners[order[:devices]] = np.arange(devices)[: len(labels)]
-        return np.split(np.argsort(owners, stable=True), np.bincount(owners, minlength=devices).cumsum()[:-1])
+            proportions = random.dirichlet(np.full(devices, self.alpha))
+            edges = proportions.cumsum()[:-1] * len(members)
+            # The samples lie side by side, and each goes to the device whose stretch holds its middle.
+            middles = np.arange(len(members)) + 0.5
+            owners[members] = np.searchsorted(edges, middles)
+        one_for_each = order[:devices]
+        owners[one_for_each] = np.arange(len(one_for_each))
+        by_owner = np.argsort(owners, stable=True)
+        sizes = np.bincount(owners, minlength=devices)
+        return np.split(by_owner, sizes.cumsum()[:-1])
 
 
 class Shards(Partition):
@@ -64,7 +72,8 @@ class Shards(Partition):
                 f"task.partition.per_device: {self.per_device} shards for each of {devices} devices are more than the "
                 f"{len(labels)} training samples; lower it to {len(labels) // devices} or less"
             )
-        shards = np.array_split(np.argsort(labels, stable=True), devices * self.per_device)
+        by_label = np.argsort(labels, stable=True)
+        shards = np.array_split(by_label, devices * self.per_device)
         drawn = random.permutation(len(shards)).reshape(devices, -1)
         return [np.concatenate([shards[index] for index in own]) for own in drawn]
 
@@ -82,7 +91,7 @@ class Sample(Partition):
                 f"task.partition.size: {self.size} is more than the {len(labels)} training samples; lower it"
             )
         require_memory(
-            8 * devices * self.size,
+            INDEX_BYTES * devices * self.size,
             f"task.partition.size: {self.size} samples for each of {devices} devices",
             "lower it, or use fewer devices",
         )

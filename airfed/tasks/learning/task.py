@@ -1,11 +1,10 @@
-"""Federated training of a classifier."""
+"""Federated training of a classifier: the task's keys, and building its model and data from them."""
 
 import json
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 import torch
@@ -15,18 +14,21 @@ from torch import Tensor, nn
 from airfed.core import global_rng, rng
 from airfed.core.access import Access
 from airfed.core.components import AnyKind, by_kind
-from airfed.core.errors import InputError, RunError
-from airfed.phy.arrays import is_finite
-from airfed.phy.setup import Setup, State
-from airfed.tasks.base import Aggregator, Task, Worker
-from airfed.tasks.learning import datasets, migration, models, trial
-from airfed.tasks.learning.algorithms import Algorithm, FedAvg
+from airfed.core.errors import InputError
+from airfed.phy.setup import Setup
+from airfed.tasks.base import Aggregator, Task, Worker, Workload
+from airfed.tasks.learning import datasets, models, trial
+from airfed.tasks.learning.algorithms import Algorithm
+from airfed.tasks.learning.algorithms.fedavg import FedAvg
 from airfed.tasks.learning.layout import Layout
-from airfed.tasks.learning.learner import Learner, TorchLearner, not_finite_at_start
+from airfed.tasks.learning.learner import Learner
+from airfed.tasks.learning.local_training import LocalTraining
 from airfed.tasks.learning.partitions import Iid, Partition
+from airfed.tasks.learning.torch_learner import TorchLearner
+from airfed.tasks.learning.trainer import Trainer
 
-BUFFER_SIGN_STEP = 0.05
-"""How far a buffer moves in a round when the scheme returns only signs."""
+PROBE_SAMPLES = 2
+"""The batch on which a new model is first called. Batch norm may refuse a single sample."""
 
 
 class Learning(Task):
@@ -51,16 +53,18 @@ class Learning(Task):
     @field_validator("dataset", "model")
     @classmethod
     def _any_case(cls, name: str) -> str:
-        return name if ":" in name or "." in name else name.lower()
+        names_a_file = ":" in name or "." in name
+        return name if names_a_file else name.lower()
 
     def _data(self) -> datasets.Dataset:
         return datasets.load(self.dataset, self._access)
 
     def preload(self) -> None:
         data = self._data()
-        data.inputs(data.x_test[:1], self.normalize)
+        data.inputs(data.x_test[:1], self.normalize)  # This also works out the moments, if they are needed.
 
     def _shares(self, setup: Setup) -> list[np.ndarray]:
+        """Each device's sample indices."""
         return _split(self.partition.model_dump_json(), self._access, self._data(), setup.devices, setup.seed)
 
     def _tensors(self, setup: Setup, inputs: np.ndarray, labels: np.ndarray) -> tuple[Tensor, Tensor]:
@@ -73,9 +77,17 @@ class Learning(Task):
 
     def learner(self, setup: Setup) -> Learner:
         """The initial model, which is the same on every node."""
-        settings = (self.model_dump_json(), setup.seed, setup.devices, setup.compute)
-        sources = (models.find(self.model, self._access), type(self.algorithm), self._data())
-        layout = _layout(_LayoutRequest((settings, sources), partial(self._find_layout, setup)))
+        request = _LayoutRequest(
+            task_keys=self.model_dump_json(),
+            seed=setup.seed,
+            devices=setup.devices,
+            compute=setup.compute,
+            model_function=models.find(self.model, self._access),
+            algorithm_class=type(self.algorithm),
+            data=self._data(),
+            find=partial(self._find_layout, setup),
+        )
+        layout = _cached_layout(request)
         with global_rng.seeded(rng.key(setup.seed, "model")):
             learner = self._build(setup)
         learner.layout = layout
@@ -90,8 +102,8 @@ class Learning(Task):
         with global_rng.seeded(rng.key(setup.seed, "model")):
             learner = self._build(setup)
             self._check_logits(setup, learner)
-            travelling = trial.named(self.also_send, learner)
-            if self.model in models.BUILT_IN:
+            travelling = trial.also_sent(self.also_send, learner)
+            if self.model in models.BUILT_IN:  # They have no constants.
                 travelling = set(learner.weights)
             if travelling != learner.weights.keys():
                 travelling = self._try_training(setup, learner, travelling)
@@ -115,7 +127,8 @@ class Learning(Task):
 
     def _check_logits(self, setup: Setup, learner: Learner) -> None:
         data = self._data()
-        logits = learner.logits(self._tensors(setup, data.x_train[:2], data.y_train[:2])[0])
+        inputs, _ = self._tensors(setup, data.x_train[:PROBE_SAMPLES], data.y_train[:PROBE_SAMPLES])
+        logits = learner.logits(inputs)
         has_parameters = any(weight.trainable for weight in learner.weights.values())
         if logits.ndim != 2 or logits.shape[1] < data.classes or not has_parameters:
             raise InputError(
@@ -123,25 +136,29 @@ class Learning(Task):
             )
 
     def _build(self, setup: Setup) -> Learner:
-        data, key = self._data(), rng.key(setup.seed, "model")
+        """Call it within `global_rng.seeded`, from which the weights are drawn."""
+        data = self._data()
         build = partial(models.build, self.model, self._access, data.shape, data.classes)
-        if isinstance(model := build(), nn.Module):
+        model = build()
+        if isinstance(model, nn.Module):
             return TorchLearner(model, setup.compute)
-        if not any(base.__module__.startswith("keras") for base in type(model).__mro__):
+        if not _is_keras_model(model):
             raise InputError(f"task.model: {self.model} returned {type(model).__name__}, not a PyTorch or Keras model")
-        from airfed.tasks.learning.keras_learner import KerasLearner
+        from airfed.tasks.learning.keras_learner import KerasLearner  # TensorFlow is optional.
 
-        return KerasLearner(build, key, torch.zeros(2, *data.shape))
+        # It builds the model again, now that it is known that Keras must be seeded first.
+        return KerasLearner(build, rng.key(setup.seed, "model"), torch.zeros(PROBE_SAMPLES, *data.shape))
 
-    def survey(self, setup: Setup, rounds: int, signs: bool) -> tuple[int, list[float]]:
-        data, sizes = self._data(), [float(len(share)) for share in self._shares(setup)]
-        if not min(sizes):
+    def survey(self, setup: Setup, rounds: int, signs: bool) -> Workload:
+        data = self._data()
+        sizes = [float(len(share)) for share in self._shares(setup)]
+        if min(sizes) == 0:
             raise InputError(
                 f"devices: {setup.devices} are too many for the {len(data.y_train)} training samples; lower it"
             )
-        _layout.cache_clear()  # What a model imports or reads may have changed since this process's last run.
+        _cached_layout.cache_clear()  # What a model imports or reads may have changed since this process's last run.
         try:
-            return self.learner(setup).layout.length, sizes
+            return Workload(length=self.learner(setup).layout.length, weights=sizes)
         except InputError:
             raise
         except Exception as error:
@@ -152,107 +169,47 @@ class Learning(Task):
     def worker(self, setup: Setup, device: int) -> Worker:
         learner = self.learner(setup)
         inputs, labels = self._training_samples(setup, self._shares(setup)[device])
-
-        def train(round_: int, model: Tensor | None) -> Tensor:
-            assert model is not None
-            learner.load(model)
-            random = rng.generator(setup.seed, "batches", round_, device)
-            with global_rng.LOCK:
-                learner.reseed(rng.key(setup.seed, "dropout", round_, device))
-                update = self.algorithm.local(learner, model, inputs, labels, round_, random)
-            _check_nothing_is_lost(learner, update, round_)
-            return update
-
-        return train
+        return LocalTraining(self.algorithm, learner, inputs, labels, setup.seed, device).update
 
     def aggregator(self, setup: Setup, signs: bool) -> Aggregator:
         data = self._data()
-        return Trainer(self, self.learner(setup), self._tensors(setup, data.x_test, data.y_test), signs)
+        learner = self.learner(setup)
+        inputs, labels = self._tensors(setup, data.x_test, data.y_test)
+        return Trainer(self.algorithm, learner, inputs, labels, self.evaluate_every, signs)
 
     def export(self, setup: Setup, model: Tensor) -> dict[str, Tensor]:
         learner = self.learner(setup)
         learner.load(model)
-        return learner.named()
+        return learner.state_dict()
+
+
+def _is_keras_model(model: object) -> bool:
+    """Found out without importing Keras, which may not be installed."""
+    return any(base.__module__.startswith("keras") for base in type(model).__mro__)
 
 
 @dataclass(frozen=True)
 class _LayoutRequest:
-    """Lets the nodes of one process share a trial, and one copy of the constants."""
+    """All that a layout depends on, and how to find it if it is not in the cache."""
 
-    depends_on: object
+    task_keys: str
+    seed: int
+    devices: int
+    compute: str
+    model_function: Callable[..., Any]
+    algorithm_class: type[Algorithm]
+    data: datasets.Dataset
     find: Callable[[], Layout] = field(compare=False)
 
 
 @lru_cache(maxsize=1)
-def _layout(request: _LayoutRequest) -> Layout:
+def _cached_layout(request: _LayoutRequest) -> Layout:
+    """Lets the nodes of one process share a trial, and one copy of the constants."""
     return request.find()
-
-
-def _check_nothing_is_lost(learner: Learner, update: Tensor, round_: int) -> None:
-    """Raise if a device's training has changed something that does not travel."""
-    missed = {*learner.restore_constants(), *learner.reached.intersection(learner.layout.constants)}
-    if missed and is_finite(update):  # A diverging round spoils constants too, and is reported as what it is.
-        names = sorted(missed)
-        raise RunError(
-            f"task.also_send: round {round_} trains {', '.join(names)}, which the trial training left unchanged and "
-            f"which therefore does not travel; add {names} to this key, and start a new run"
-        )
-    for segment in learner.layout.segments:
-        if segment.start is not None and segment.has_outgrown(learner.weights[segment.name].read()):
-            raise RunError(not_finite_at_start(segment.name))
 
 
 @lru_cache(maxsize=1)
 def _split(partition: str, access: Access, data: datasets.Dataset, devices: int, seed: int) -> list[np.ndarray]:
+    """Cached, since every device of a process needs it. The partition comes as JSON, which can be hashed."""
     random = np.random.default_rng(rng.key(seed, "partition"))
     return Partition.choose(json.loads(partition), access).split(data.y_train, devices, random)
-
-
-class Trainer(Aggregator):
-    """Holds the global model, updates it and tests it."""
-
-    model: Tensor
-
-    def __init__(self, task: Learning, learner: Learner, test_set: tuple[Tensor, Tensor], signs: bool) -> None:
-        self.task, self.learner, self.test_set, self.signs = task, learner, test_set, signs
-        self.model = self.initial = learner.vector()
-        self.optimizer: State = {}
-        self.travelling = None if learner.layout.matches(learner.former_layout) else learner.layout.names
-        """What the state's vector holds, unless it is laid out as by airfed 0.1, whose checkpoints do not say."""
-
-    def apply(self, round_: int, estimate: Tensor | None, last: bool) -> dict[str, float]:
-        if estimate is not None:
-            parameters, buffers = estimate.tensor_split([self.learner.parameters])
-            change = self.task.algorithm.change(parameters, round_, self.signs, self.optimizer)
-            self.model = self.model + torch.cat((change, buffers * BUFFER_SIGN_STEP if self.signs else buffers))
-        if round_ % self.task.evaluate_every and not last:
-            return {}
-        self.learner.load(self.model)
-        with global_rng.LOCK:
-            metrics = self.learner.test(*self.test_set)
-        self.learner.restore_constants()  # One test must not depend on those before it.
-        if not math.isfinite(metrics["loss"]):
-            raise RunError(f"the test loss of round {round_} is not finite; training has diverged")
-        return metrics
-
-    def broadcast(self) -> Tensor:
-        return self.model
-
-    def state(self) -> State:
-        state: State = {"model": self.model, "optimizer": dict(self.optimizer)}
-        if self.travelling:
-            state["travelling"] = self.travelling
-        return state
-
-    def restore(self, state: State) -> None:
-        self.model = state.get("model", self.initial)
-        self.optimizer = dict(state.get("optimizer", {}))
-        if "travelling" in state:
-            if disputed := set(state["travelling"]) ^ set(self.learner.layout.names):
-                raise InputError(
-                    f"task.model: the checkpoint and this model disagree on whether {', '.join(sorted(disputed))} "
-                    "travels; restore the model and data that it was made with, or choose another --out"
-                )
-        elif "model" in state and self.travelling:
-            self.model = migration.model(self.model, self.learner, self.initial)
-            self.optimizer = migration.optimizer(self.optimizer, self.learner)

@@ -12,25 +12,26 @@ from airfed.core.errors import InputError, suggest
 from airfed.phy.arrays import is_finite
 from airfed.phy.setup import State
 from airfed.tasks.learning.algorithms import Algorithm
-from airfed.tasks.learning.layout import Layout, changed_entries, differs, finite_entries
+from airfed.tasks.learning.layout import Layout, Segment, changed_entries, differs, finite_entries
 from airfed.tasks.learning.learner import Learner, not_finite_at_start
 
 SHORT_ROUNDS = 128
 """A layer that takes part in one step of twenty is missed by one seed in 700."""
 SHORT_ROUND_SAMPLES = 32
-SHAKE = 2.0
-"""The noise on a shaken tensor, over that tensor's RMS."""
-SMALLEST_SHAKE = 0.01
+RELATIVE_NOISE = 2.0
+"""The standard deviation of the noise on a tensor, over that tensor's RMS."""
+SMALLEST_NOISE = 0.01
 
 Fetch = Callable[[np.ndarray], tuple[Tensor, Tensor]]
 """Gives the inputs and labels of the training samples with these indices."""
 
 
-def named(patterns: Iterable[str], learner: Learner) -> set[str]:
+def also_sent(patterns: Iterable[str], learner: Learner) -> set[str]:
     """The tensors that ``task.also_send`` asks for."""
     names: set[str] = set()
     for pattern in patterns:
-        if not (matching := [name for name in learner.weights if fnmatch.fnmatchcase(name, pattern)]):
+        matching = [name for name in learner.weights if fnmatch.fnmatchcase(name, pattern)]
+        if not matching:
             raise InputError(
                 f"task.also_send: the model has no floating-point tensor {pattern!r}; "
                 f"{suggest(pattern, learner.weights)}"
@@ -42,7 +43,8 @@ def named(patterns: Iterable[str], learner: Learner) -> set[str]:
 class Trial:
     """One device trains over a perfect channel, until nothing is in doubt or the rounds end.
 
-    A parameter counts as changing once the loss depends on it, even if its gradient is still zero.
+    A parameter counts as changing once the loss depends on it, even if its gradient is still zero. The trial seeds
+    the global generators, so run it within `global_rng.seeded`.
     """
 
     def __init__(self, learner: Learner, algorithm: Algorithm, fetch: Fetch, seed: int) -> None:
@@ -52,18 +54,21 @@ class Trial:
         self.seed = seed
         self.start = {name: weight.read().clone() for name, weight in learner.weights.items()}
         self.trainable = {name for name, weight in learner.weights.items() if weight.trainable}
-        learner.layout = Layout(Layout.of(learner.weights.values(), self.trainable).segments)
+        segments = [Segment.of(weight) for weight in learner.weights.values() if weight.trainable]
+        learner.layout = Layout(tuple(segments))
         self.initial = learner.vector()
         self.in_doubt = set(learner.weights)
+        """The tensors that have not been seen to change."""
         self.round = 0
 
     def changing(self, shares: list[np.ndarray], known: set[str]) -> set[str]:
         """The ``known`` tensors and those that training changes. The learner is left with the values that it had."""
         self.in_doubt -= known
-        short = _short_rounds(shares, self.seed)
+        short_rounds = _short_rounds(shares, self.seed)
+        longest_round = max(shares, key=len)
         # Short rounds find what is used only sometimes, and the longest real one what changes only late in a round.
-        model = self._train([*short, max(shares, key=len)])
-        self._shake(model, short)
+        model = self._train([*short_rounds, longest_round])
+        self._train_with_noise(model, short_rounds)
         self.learner.load(self.initial)
         self._rewind()
         return self.start.keys() - self.in_doubt
@@ -74,44 +79,55 @@ class Trial:
         for samples in rounds:
             if not self.in_doubt:
                 break
-            if (update := self._play(model, samples)) is not None:
-                model = model + self.algorithm.change(update, self.round, False, optimizer)
-            else:
+            update = self._run_round(model, samples)
+            if update is None:
                 model = self.initial
                 optimizer = {}
+            else:
+                signs = False  # The trial's channel is perfect, whatever the scheme.
+                model = model + self.algorithm.change(update, self.round, signs, optimizer)
         return model
 
-    def _shake(self, model: Tensor, rounds: list[np.ndarray]) -> None:
+    def _train_with_noise(self, model: Tensor, rounds: list[np.ndarray]) -> None:
         """Add noise, as a channel will: an expert that no sample chooses now may be chosen once its router moves."""
-        if not self.in_doubt & self.trainable:
+        if not self._parameters_in_doubt():
             return
-        spreads = []
-        for name, part in self.learner.layout.split(model).items():
-            rms = part.square().mean().sqrt().item()
-            spread = 0.0 if name in self.in_doubt else max(SMALLEST_SHAKE, SHAKE * rms)
-            spreads.append(torch.full_like(part, spread))
-        scale = torch.cat(spreads)
-        noise = rng.generator(self.seed, "trial noise")
+        noise_std = self._noise_std(model)
+        random = rng.generator(self.seed, "trial noise")
         for samples in rounds:
-            if not self.in_doubt & self.trainable:
+            if not self._parameters_in_doubt():
                 break
-            self._play(model + scale * torch.randn(len(model), generator=noise), samples)
+            noise = noise_std * torch.randn(len(model), generator=random)
+            self._run_round(model + noise, samples)
 
-    def _play(self, model: Tensor, samples: np.ndarray) -> Tensor | None:
+    def _parameters_in_doubt(self) -> set[str]:
+        return self.in_doubt & self.trainable
+
+    def _noise_std(self, model: Tensor) -> Tensor:
+        """For each value of the model. A tensor in doubt gets none, or it would seem to have changed."""
+        pieces = []
+        for name, values in self.learner.layout.split(model).items():
+            rms = values.square().mean().sqrt().item()
+            std = 0.0 if name in self.in_doubt else max(SMALLEST_NOISE, RELATIVE_NOISE * rms)
+            pieces.append(torch.full_like(values, std))
+        return torch.cat(pieces)
+
+    def _run_round(self, model: Tensor, samples: np.ndarray) -> Tensor | None:
         """Note what a round changes, and give its update. It has none if it diverges, as short rounds may."""
         learner = self.learner
         self.round += 1
         learner.load(model)
         learner.reseed(rng.key(self.seed, "trial dropout", self.round))
         batches = rng.generator(self.seed, "trial batches", self.round)
-        update = self.algorithm.local(learner, model, *self.fetch(samples), self.round, batches)
+        inputs, labels = self.fetch(samples)
+        update = self.algorithm.local(learner, model, inputs, labels, self.round, batches)
         self.in_doubt -= learner.reached
         self.in_doubt = {name for name in sorted(self.in_doubt) if not self._has_changed(name)}
         if not is_finite(update):
             self._rewind()
             return None
         # A user's algorithm may find its gradients without the learner's help.
-        self.in_doubt -= {name for name, part in learner.layout.split(update).items() if part.any()}
+        self.in_doubt -= {name for name, values in learner.layout.split(update).items() if values.any()}
         return update
 
     def _has_changed(self, name: str) -> bool:

@@ -207,7 +207,8 @@ class Late(Reassigned):
         self.register_buffer("steps", torch.tensor(0))
 
     def features(self, x):
-        self.steps += self.training
+        if self.training:
+            self.steps += 1
         return super().features(x) if self.steps > 50 else x
 
 
@@ -248,7 +249,8 @@ class Counted(Tables):
     steps = 0
 
     def features(self, x):
-        Counted.steps += self.training
+        if self.training:
+            Counted.steps += 1
         return x
 
 

@@ -22,8 +22,11 @@ from airfed.tasks.learning import datasets
 
 MODELS = Path(__file__).with_name("models_with_constants.py")
 STORED = ROOT / "tests/stored/1/learning"
-PLAIN = 650
+PLAIN = 64 * 10 + 10
+"""The parameters of the plain model."""
 BLOCK = 64 * 64 + 64
+"""Those of a hidden layer."""
+VALUE_BITS = 32
 STATISTICS = ["norm.running_mean", "norm.running_var"]
 WAYS = {
     "fedavg": {"task.algorithm": "fedavg"},
@@ -51,7 +54,7 @@ def same_bits(first, second):
 
 
 def values_sent(result):
-    return result.metrics["broadcast_bits"][-1] / 32
+    return result.metrics["broadcast_bits"][-1] / VALUE_BITS
 
 
 @pytest.mark.parametrize("way", WAYS)
@@ -188,7 +191,7 @@ def test_constants_drawn_by_numpy_are_the_same_in_every_process(run):
 def test_the_trial_leaves_global_generators_alone():
     scenario = loading.load(scenario_of("PythonDepth"))
     before = random.getstate()
-    assert scenario.task.survey(scenario, 1, False)[0] == PLAIN + BLOCK
+    assert scenario.task.survey(scenario, rounds=1, signs=False).length == PLAIN + BLOCK
     assert random.getstate() == before
 
 
@@ -196,7 +199,7 @@ def test_the_trial_leaves_a_shared_module_as_it_was():
     scenario = loading.load(scenario_of("shared"))
     module = plugins.load(f"{MODELS}:SHARED", UNRESTRICTED)
     before = {name: tensor.clone() for name, tensor in module.state_dict().items()}
-    scenario.task.survey(scenario, 1, False)
+    scenario.task.survey(scenario, rounds=1, signs=False)
     torch.testing.assert_close(module.state_dict(), before, atol=0, rtol=0)
 
 
@@ -256,13 +259,13 @@ def test_a_stored_run_with_constants_resumes(run, stored, in_process):
     assert all(same_bits(result.model[name], start[name]) for name in STORED_CONSTANTS)
     np.testing.assert_array_equal(result.metrics["loss"][:2], losses)
     assert result.metrics["loss"][-1] < losses[-1]
-    assert (result.metrics["broadcast_bits"] / 32).tolist() == [421, 421, 334, 334]
+    assert (result.metrics["broadcast_bits"] / VALUE_BITS).tolist() == [421, 421, 334, 334]
 
 
 def test_migration_keeps_each_parameter_with_its_state_of_adam(stored):
     scenario = loading.load(stored / "constants")
     old = storage.load_state(stored / "constants/checkpoint.safetensors")["nodes"]["server"]["task"]
-    trainer = scenario.task.aggregator(scenario, False)
+    trainer = scenario.task.aggregator(scenario, signs=False)
     with pytest.warns(UserWarning, match="back at their first values: unused.weight, unused.bias, offset, frozen"):
         trainer.restore(old)
     new = trainer.state()

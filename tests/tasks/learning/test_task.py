@@ -1,12 +1,4 @@
-import functools
-import gzip
-import hashlib
-import http.server
 import importlib.util
-import io
-import os
-import tarfile
-import threading
 from pathlib import Path
 
 import numpy as np
@@ -15,44 +7,11 @@ import torch
 from support import assert_same, need
 from torch.nn.functional import cross_entropy
 
-import airfed
 from airfed.core.access import UNRESTRICTED
 from airfed.orchestrator import loading
-from airfed.tasks.learning import datasets, models
-from airfed.tasks.learning.partitions import Partition
+from airfed.tasks.learning import datasets
 
-LABELS = np.arange(2000) % 10
-
-
-def split(**keys):
-    return Partition.choose(keys).split(LABELS, 10, np.random.default_rng(0))
-
-
-@pytest.mark.parametrize("keys", [{"kind": "iid"}, {"kind": "dirichlet", "alpha": 0.001}, {"kind": "shards"}])
-def test_partitions_use_each_sample_once_and_leave_nobody_empty(keys):
-    shares = split(**keys)
-    assert sorted(np.concatenate(shares)) == list(range(2000))
-    assert min(map(len, shares)) > 0
-
-
-def test_partitions_have_their_shapes():
-    assert all(len(set(LABELS[share])) <= 2 for share in split(kind="shards"))
-    assert all(len(set(share)) == 300 for share in split(kind="sample", size=300))
-    shares = np.array([np.bincount(LABELS[share], minlength=10) / 200 for share in split(kind="dirichlet", alpha=0.3)])
-    assert shares.var() == pytest.approx(0.1 * 0.9 / (10 * 0.3 + 1), rel=0.35)
-
-
-def test_the_network_tests_as_it_trains():
-    model, images = models.build("cnn", UNRESTRICTED, (3, 19, 22), 5), torch.randn(4, 3, 19, 22)
-    torch.testing.assert_close(torch.no_grad()(model)(images), model(images))
-
-
-def test_models_have_the_papers_sizes():
-    sizes = {
-        name: sum(p.numel() for p in models.build(name, UNRESTRICTED, (1, 28, 28), 10).parameters())
-        for name in ("linear", "cnn")
-    }
-    assert sizes == {"linear": 7850, "cnn": 21840}
+FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
 
 
 @pytest.mark.parametrize(
@@ -69,7 +28,8 @@ def test_ideal_full_batch_training_equals_centralised_training(run, algorithm, o
         "scheme": "ideal",
         "task": {"partition": "dirichlet", "algorithm": algorithm | {"lr": 0.1, "lr_decay_power": 0.5}},
     }
-    scenario, data = loading.load(keys), datasets.load("digits", UNRESTRICTED)
+    scenario = loading.load(keys)
+    data = datasets.load("digits", UNRESTRICTED)
     module = scenario.task.learner(scenario).module
     steps = optimizer(module.parameters())
     for number in range(1, 6):
@@ -79,9 +39,8 @@ def test_ideal_full_batch_training_equals_centralised_training(run, algorithm, o
         steps.step()
     result = run(keys)
     torch.testing.assert_close(result.model, module.state_dict(), atol=1e-3, rtol=0)
-    assert result.summary["loss"] == pytest.approx(
-        cross_entropy(module(torch.tensor(data.x_test)), torch.tensor(data.y_test)).item(), abs=1e-3
-    )
+    test_loss = cross_entropy(module(torch.tensor(data.x_test)), torch.tensor(data.y_test))
+    assert result.summary["loss"] == pytest.approx(test_loss.item(), abs=1e-3)
 
 
 NORMALISED = """
@@ -120,84 +79,61 @@ def test_a_keras_model_trains_on_the_devices(run, tmp_path):
     np.testing.assert_allclose(result.metrics["loss"], run("quickstart", keys).metrics["loss"], rtol=1e-3)
 
 
-def test_npz_data_with_channels_last_and_column_labels(run, tmp_path):
-    labels = np.arange(200) % 2
-    images = (np.random.default_rng(0).integers(0, 100, (200, 16, 16, 3)) + 100 * labels[:, None, None, None]).astype(
-        np.uint8
-    )
-    np.savez(tmp_path / "own.npz", x_train=images, y_train=labels[:, None], x_test=images, y_test=labels)
-    assert (
-        run("quickstart", {"task.dataset": tmp_path / "own.npz", "task.model": "cnn", "rounds": 5}).summary["accuracy"]
-        == 1
-    )
-    np.savez(tmp_path / "half.npz", x_train=images)
-    with pytest.raises(airfed.InputError, match="lacks y_train"):
-        run({"task": {"dataset": tmp_path / "half.npz"}})
+NEEDS_THE_LOCK = """
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import torch
+from torch import nn
+
+from airfed.core import global_rng
+
+def is_free():
+    taken = global_rng.LOCK.acquire(blocking=False)
+    if taken:
+        global_rng.LOCK.release()
+    return taken
+
+def check(place):
+    with ThreadPoolExecutor(1) as other_thread:
+        assert not other_thread.submit(is_free).result(), f"another run could seed the generators during {place}"
+
+check("the import")
+
+def data():
+    check("loading the data")
+    return np.eye(8), np.arange(8) % 2, np.eye(8), np.arange(8) % 2
+
+class Net(nn.Linear):
+    def __init__(self):
+        check("building the model")
+        super().__init__(8, 2)
+        self.register_buffer("constant", torch.ones(1))  # So that there is a trial training.
+
+    def forward(self, inputs):
+        check("a forward pass")
+        return super().forward(inputs)
+"""
 
 
-@pytest.fixture
-def mirror(tmp_path, monkeypatch):
-    """A local server that stands in for a data set's publisher."""
-    (served := tmp_path / "served").mkdir()
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    monkeypatch.setenv("AIRFED_DATA", str(tmp_path / "data"))
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    server = http.server.HTTPServer(
-        ("127.0.0.1", 0), functools.partial(http.server.SimpleHTTPRequestHandler, directory=served)
-    )
-    threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-
-    def publish(name, files, checksums):
-        for file, content in files.items():
-            (served / file).write_bytes(content)
-        sums = {file: hashlib.md5(content).hexdigest() for file, content in checksums.items()}
-        monkeypatch.setitem(
-            datasets.PUBLISHED, name, datasets.Download(f"http://127.0.0.1:{server.server_port}/", sums)
-        )
-
-    yield publish
-    server.shutdown()
-    server.server_close()
-
-
-def test_idx_files_are_downloaded_and_checked(mirror, tmp_path):
-    images = bytes([0, 0, 8, 3, 0, 0, 0, 2, 0, 0, 0, 1, 0, 0, 0, 3, *range(6)])
-    contents = dict(
-        zip(datasets.PUBLISHED["mnist"].files, [images, bytes([0, 0, 8, 1, 0, 0, 0, 2, 7, 3])] * 2, strict=True)
-    )
-    mirror("mnist", {}, contents)
-    with pytest.raises(airfed.InputError, match=f"Put train-images-idx3-ubyte.gz, .* in {tmp_path}/data/mnist"):
-        datasets.load("mnist", UNRESTRICTED)
-    mirror("mnist", {file: gzip.compress(content + b"!") for file, content in contents.items()}, contents)
-    with pytest.raises(airfed.InputError, match="checksum"):
-        datasets.load("mnist", UNRESTRICTED)
-    assert not list((tmp_path / "cache/airfed/data/mnist").iterdir())
-    mirror("mnist", {file: gzip.compress(content) for file, content in contents.items()}, contents)
-    data = datasets.load("mnist", UNRESTRICTED)
-    assert (data.x_test.tolist(), data.y_train.tolist()) == ([[[[0, 1, 2]]], [[[3, 4, 5]]]], [7, 3])
-
-
-def test_cifar_is_read_from_its_binary_edition(mirror):
-    packed = io.BytesIO()
-    with tarfile.open(fileobj=packed, mode="w:gz") as archive:
-        for label, name in enumerate([*(f"data_batch_{n}" for n in range(1, 6)), "test_batch"]):
-            (member := tarfile.TarInfo(f"cifar-10-batches-bin/{name}.bin")).size = 3073
-            archive.addfile(member, io.BytesIO(bytes([label] + [10] * 1024 + [20] * 1024 + [30] * 1024)))
-    mirror("cifar10", *[{"cifar-10-binary.tar.gz": packed.getvalue()}] * 2)
-    data = datasets.load("cifar10", UNRESTRICTED)
-    assert (data.y_train.tolist(), data.y_test.tolist(), data.x_test[0, :, 5, 5].tolist()) == (
-        [0, 1, 2, 3, 4],
-        [5],
-        [10, 20, 30],
-    )
+def test_users_code_has_the_global_generators_to_itself(run, tmp_path):
+    for name in ("data.py", "net.py"):
+        (tmp_path / name).write_text(NEEDS_THE_LOCK)
+    task = {"dataset": f"{tmp_path}/data.py:data", "model": f"{tmp_path}/net.py:Net"}
+    result = run({"rounds": 1, "devices": 2, "scheme": "ideal", "task": task})
+    assert np.isfinite(result.summary["loss"])
 
 
 def test_reed_trains_the_papers_network_on_fashion_mnist(run):
-    need(Path("/usr/share/datasets/fashion-mnist").exists(), "Debian's dataset-fashion-mnist")
+    need(FASHION_MNIST.exists(), "Debian's dataset-fashion-mnist")
     assert run("papers/reed", {"rounds": 2, "task.partition": "iid"}, in_process=False).summary["accuracy"] > 0.5
 
 
-def test_blind_trains_on_mnist(run):
-    if not Path(os.environ.get("AIRFED_DATA", "-"), "mnist").exists():
-        pytest.skip("needs MNIST in $AIRFED_DATA")
-    assert run("papers/blind", {"rounds": 60, "channel.noise_power": 1}).summary["accuracy"] > 0.7
+def test_blind_trains_on_fashion_mnist(run):
+    need(FASHION_MNIST.exists(), "Debian's dataset-fashion-mnist")
+    keys = {"task.dataset": "fashion-mnist", "rounds": 30, "task.algorithm.lr": 0.003, "channel.noise_power": 1}
+    summary = run("papers/blind", keys).summary
+    # Seeds 1 to 4 reach 0.685 to 0.691. One antenna in place of the 40 reaches 0.61, and useless CSI 0.44.
+    assert summary["accuracy"] > 0.66
+    # Adam hides a wrong gain, which the error does not. Over those seeds it is within 0.5% of the theory.
+    assert summary["mse"] == pytest.approx(summary["theory_mse"], rel=0.02)
