@@ -17,13 +17,17 @@ from airfed.core.memory import require_memory
 from airfed.core.options import per_device
 from airfed.core.paths import File
 from airfed.phy.setup import Prior, Setup
-from airfed.tasks.base import Task, Worker
+from airfed.tasks.base import Task, Worker, Workload
 from airfed.tasks.vectors.csv_file import NO_KEYS, CsvKeys, read_table
 
 CSV_SUFFIXES = (".csv", ".tsv", ".txt")
 LARGEST = 1e30
+CHECKED_STDS = 7
+"""The function is checked for Gaussian readings up to so many standard deviations from their mean."""
 QUADRATURE_POINTS = 16
-"""They lie within the ±7 standard deviations for which the function is checked."""
+"""They lie within those standard deviations."""
+VALUE_BYTES = 12
+"""A value is held as float64, and as the float32 that its device sends."""
 
 
 class Vectors(Task):
@@ -73,7 +77,8 @@ class Vectors(Task):
     def _csv_keys_apply(self) -> Self:
         keys = self._csv_keys
         if self.file is None or self.file.suffix.lower() not in CSV_SUFFIXES:
-            for key in (field.name for field in fields(CsvKeys)):
+            for field in fields(CsvKeys):
+                key = field.name
                 if getattr(keys, key) != getattr(NO_KEYS, key):
                     raise BadKeyError(key, f"{getattr(self, key)} is for a CSV file; give one as file, or remove this")
         if both := keys.skip_lines & keys.keep_lines:
@@ -98,6 +103,7 @@ class Vectors(Task):
         return self.function in ("weighted-sum", "polynomial")
 
     def _stored(self) -> np.ndarray:
+        """The file's values, ``[devices, d]`` or ``[rounds, devices, d]``."""
         assert self.file
         path = self._access.locate(self.file)
         return _read(path, path.stat().st_mtime_ns, self._csv_keys)
@@ -106,19 +112,29 @@ class Vectors(Task):
         if self.file is None:
             return {}
         shape = self._stored().shape
-        return {"devices": shape[-2]} | ({"rounds": shape[0]} if len(shape) == 3 else {})
+        keys = {"devices": shape[-2]}
+        if len(shape) == 3:
+            keys["rounds"] = shape[0]
+        return keys
 
     def preload(self) -> None:
-        self.defaults()
+        if self.file is not None:
+            self._stored()
 
-    def survey(self, setup: Setup, rounds: int, signs: bool) -> tuple[int, list[float]]:
+    def survey(self, setup: Setup, rounds: int, signs: bool) -> Workload:
         weights = [abs(weight) for weight in per_device(self.weights or 1.0, setup.devices, "task.weights")]
         if signs and self.function != "mean":
             raise InputError(f"task.function: {self.function} needs a linear scheme, and this one returns only signs")
         if self.file is None:
-            self._check_range(self.mean - 7 * self.std, self.mean + 7 * self.std, "task.mean ± 7·task.std")
-            return self.length, weights
+            reach = CHECKED_STDS * self.std
+            self._check_range(self.mean - reach, self.mean + reach, f"task.mean ± {CHECKED_STDS}·task.std")
+            return Workload(self.length, weights)
         stored = self._stored()
+        self._check_shape(stored, setup, rounds)
+        self._check_values(stored)
+        return Workload(stored.shape[-1], weights)
+
+    def _check_shape(self, stored: np.ndarray, setup: Setup, rounds: int) -> None:
         if stored.shape[-2] != setup.devices:
             raise InputError(
                 f"devices: {setup.devices}, but {self.file} has {stored.shape[-2]} rows; give it one row per device, "
@@ -126,11 +142,11 @@ class Vectors(Task):
             )
         if stored.ndim == 3 and len(stored) < rounds:
             raise InputError(f"rounds: {rounds}, but {self.file} holds only {len(stored)}; lower it")
-        self._check_values(stored)
-        return stored.shape[-1], weights
 
     def _check_values(self, stored: np.ndarray) -> None:
-        low, high = float(stored.min()), float(stored.max())
+        low = float(stored.min())
+        high = float(stored.max())
+        # Written with "not", so that a NaN fails too.
         if not (abs(low) <= LARGEST and abs(high) <= LARGEST):
             place = np.argwhere(~(abs(stored) <= LARGEST))[0]
             value = stored[tuple(place)]
@@ -140,7 +156,8 @@ class Vectors(Task):
     def _check_range(self, low: float, high: float, origin: str) -> None:
         if self.function == "geometric-mean" and low <= 0:
             raise InputError(f"task.function: geometric-mean needs positive values, and {origin} reaches {low:g}")
-        if not self._before(torch.tensor([low, high], dtype=torch.float64), 0).abs().max() <= LARGEST:
+        sent = self._preprocess(torch.tensor([low, high], dtype=torch.float64), device=0)
+        if not sent.abs().max() <= LARGEST:
             raise InputError(f"task.function: {self.function} takes the values of {origin} beyond ±{LARGEST:g}")
 
     def prior(self) -> Prior | None:
@@ -150,29 +167,41 @@ class Vectors(Task):
         nodes, masses = map(torch.from_numpy, np.polynomial.hermite_e.hermegauss(QUADRATURE_POINTS))
         masses = masses / masses.sum()
         readings = self.mean + self.std * nodes
-        sent = torch.stack([self._before(readings, device) for device in range(len(self.weights or [1]))])
+        devices = len(self.weights) if self.weights else 1  # Without weights, all devices are alike.
+        sent = torch.stack([self._preprocess(readings, device) for device in range(devices)])
         mean = (sent @ masses).mean()
         variance = ((sent - mean).square() @ masses).mean()
         return Prior(mean.item(), variance.sqrt().item())
 
     def worker(self, setup: Setup, device: int) -> Worker:
         if self.file is None:
-            length, mean, std, seed = self.length, self.mean, self.std, setup.seed
+            return self._gaussian_worker(setup.seed, device)
+        return self._file_worker(device)
 
-            def measure(round_: int, model: Tensor | None) -> Tensor:
-                random = rng.generator(seed, "readings", round_, device)
-                return self._before(torch.empty(length).normal_(mean, std, generator=random), device)
+    def _gaussian_worker(self, seed: int, device: int) -> Worker:
+        def measure(round_: int, model: Tensor | None) -> Tensor:
+            random = rng.generator(seed, "readings", round_, device)
+            readings = torch.empty(self.length).normal_(self.mean, self.std, generator=random)
+            return self._preprocess(readings, device)
 
-            return measure
+        return measure
+
+    def _file_worker(self, device: int) -> Worker:
         stored = self._stored()
 
-        @lru_cache(maxsize=1)
-        def row(*index: int) -> Tensor:
-            return self._before(torch.from_numpy(stored[index].astype(np.float64)), device).float()
+        @lru_cache(maxsize=1)  # A file without rounds has the same row for each.
+        def sent(*index: int) -> Tensor:
+            values = torch.from_numpy(stored[index].astype(np.float64))
+            return self._preprocess(values, device).float()
 
-        return lambda round_, model: row(device) if stored.ndim == 2 else row(round_ - 1, device)
+        def look_up(round_: int, model: Tensor | None) -> Tensor:
+            if stored.ndim == 2:
+                return sent(device)
+            return sent(round_ - 1, device)
 
-    def _before(self, values: Tensor, device: int) -> Tensor:
+        return look_up
+
+    def _preprocess(self, values: Tensor, device: int) -> Tensor:
         """What a device sends, so that `result` of the weighted mean is the function."""
         match self.function:
             case "geometric-mean":
@@ -182,7 +211,9 @@ class Vectors(Task):
             case "polynomial":
                 powers = values[:, None] ** torch.arange(len(self.coefficients or ()))
                 values = powers @ torch.tensor(self.coefficients, dtype=values.dtype)
-        return -values if self.weights and self.weights[device] < 0 else values
+        if self.weights and self.weights[device] < 0:  # The link knows only the weights' sizes.
+            return -values
+        return values
 
     def result(self, setup: Setup, mean: Tensor) -> Tensor:
         match self.function:
@@ -200,15 +231,20 @@ class Vectors(Task):
 
 @lru_cache(maxsize=1)
 def _read(path: Path, modified: int, keys: CsvKeys) -> np.ndarray:
+    """``modified`` only makes the cache read a file anew once it has changed."""
     if path.suffix.lower() in CSV_SUFFIXES:
         return read_table(path, keys)
+    return _map_npy(path)
+
+
+def _map_npy(path: Path) -> np.ndarray:
     try:
         header = array_files.npy_header(path)
         if header.dtype.kind == "c" or len(header.shape) not in (2, 3):
             raise InputError(f"it holds {header}; it must be real numbers, [devices, d] or [rounds, devices, d]")
-        # The file is mapped, so only one round is in memory: as float64, and as the float32 that devices send.
+        # The file is mapped, so only one round is in memory.
         one_round = math.prod(header.shape[-2:])
-        require_memory(12 * one_round, f"a round of {header}", "use fewer devices or values")
+        require_memory(VALUE_BYTES * one_round, f"a round of {header}", "use fewer devices or values")
         return np.lib.format.open_memmap(path, "r")
     except InputError as error:
         raise InputError(f"task.file: {path}: {error}") from error

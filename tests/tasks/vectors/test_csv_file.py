@@ -175,6 +175,49 @@ def test_csv_keys_need_a_csv_file(run, file, key, value):
         run({"task": {"kind": "vectors", "file": file, key: value}})
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1.5,2,0.001\n-4,5,6",
+        "\ufeff1.5,2,1e-3\r\n-4,5,6\r\n",
+        "a,b,c\n\n1.5, 2, 1E-3\n,,\n-4,5,6\n\n",
+        "Readings\nx;y;z\n1,5;2;0,001\n-4;5;6\n",
+        "sep=;\n1.5;2;.001;\n-4;5;6;\n",
+        '1.5\t2\t0.001\n"−4"\t5\t6\n',
+        ",0,1,2\n0,1.5,2,0.001\n1,-4,5,6\n",
+        "Device,t1,t2,t3\n7,1.5,2,0.001\n8,-4,5,6\n",
+        "sensor,0,1,2\na,1.5,2,0.001\nb,-4,5,6\n",
+        "# note\nroof,1.5,2,0.001\ncellar,-4,5,6\n",
+    ],
+)
+def test_csv_as_people_save_it(tmp_path, text):
+    path = tmp_path / "readings.csv"
+    path.write_bytes(text.encode())
+    assert read_table(path).tolist() == [[1.5, 2, 0.001], [-4, 5, 6]]
+
+
+@pytest.mark.parametrize(
+    ("content", "reason"),
+    [
+        (b"1,2\n3\n", "line 2, column 2: a value is missing"),
+        (b"1,2\n3,nan\n", "line 2, column 2: 'nan' is not a finite"),
+        (b"1,n/a\n3,4\n", "line 1, column 2"),
+        (b"1.5;2,5\n", "'2,5'"),
+        (b"#N/A,2\n3,4\n", "line 1, column 1"),
+        (b"n/a,n/a\n3,4\n", "line 1, column 1"),
+        (b"0,1,2\n0.5,1,2\n", "may be column numbers"),
+        (b"1,5;2,5\n3.5;4.5\n", "line 1, column 1"),
+        (b"a,b\n", "holds no numbers"),
+        ("1,2".encode("utf-16"), "UTF-8"),
+    ],
+)
+def test_an_unclear_csv_is_refused_with_its_line(tmp_path, content, reason):
+    path = tmp_path / "readings.csv"
+    path.write_bytes(content)
+    with pytest.raises(airfed.InputError, match=reason):
+        read_table(path)
+
+
 @pytest.mark.parametrize("shape", [(200_000, 2), (2, 200_000)])
 def test_long_and_wide_files_are_read(tmp_path, shape):
     values = np.random.default_rng(0).normal(size=shape).round(4)

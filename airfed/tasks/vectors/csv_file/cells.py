@@ -12,8 +12,9 @@ DELIMITERS = {"tab": "\t", "semicolon": ";", "comma": ","}
 """A line that several would fit counts for the first, since a comma may also be a decimal mark."""
 MARKS = {"point": ".", "comma": ","}
 VOTING_LINES = 50
+"""How many of a file's last lines decide its delimiter."""
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d{1,9})?")
-_GROUPED = {
+_WITH_THOUSANDS_SEPARATORS = {
     "point": re.compile(r"[-+−]?[1-9]\d{0,2}([,'’\s]\d{3})+(\.\d*)?"),
     "comma": re.compile(r"[-+−]?[1-9]\d{0,2}([.'’\s]\d{3})+(,\d*)?"),
 }
@@ -41,36 +42,53 @@ class Sheet:
 
 
 def read_sheet(path: Path, delimiter: str, decimal: str) -> Sheet:
+    """``delimiter`` and ``decimal`` are the task's keys, and so may be ``auto``."""
     try:
         lines = path.read_text(encoding="utf-8-sig").split("\n")
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text; save it as CSV UTF-8") from error
+
+    # Lines that hold no cells are blanked and not removed, so that the others keep their numbers.
     comments = {}
     for index, line in enumerate(lines):
-        if line.lstrip().startswith("# "):
-            comments[index + 1] = line.lstrip()[2:]
+        text = line.lstrip()
+        if text.startswith("# "):
+            comments[index + 1] = text.removeprefix("# ")
             lines[index] = ""
-        elif line.lstrip().startswith("sep="):
+        elif text.startswith("sep="):
             if delimiter == "auto":
-                delimiter = next((name for name, mark in DELIMITERS.items() if f"sep={mark}" in line), "auto")
+                delimiter = _declared_delimiter(line)
             lines[index] = ""
     if delimiter == "auto":
         delimiter = _vote(lines, decimal)
-    mark = DELIMITERS[delimiter]
 
+    comment_rows = [_row(number, text.split(DELIMITERS[delimiter])) for number, text in comments.items()]
+    return Sheet(delimiter, _parse(path, lines, delimiter), comment_rows)
+
+
+def _declared_delimiter(line: str) -> str:
+    """The one that Excel's line ``sep=;`` names."""
+    for name, mark in DELIMITERS.items():
+        if f"sep={mark}" in line:
+            return name
+    return "auto"
+
+
+def _parse(path: Path, lines: list[str], delimiter: str) -> list[Row]:
+    reader = csv.reader((f"{line}\n" for line in lines), delimiter=DELIMITERS[delimiter], skipinitialspace=True)
     rows = []
-    start = 1
-    parsed = csv.reader((f"{line}\n" for line in lines), delimiter=mark, skipinitialspace=True)
+    start = 1  # A quoted cell may span lines.
     try:
-        for cells in parsed:
-            if (row := _row(start, cells)).cells:
+        for cells in reader:
+            row = _row(start, cells)
+            if row.cells:
                 rows.append(row)
-            start = parsed.line_num + 1
+            start = reader.line_num + 1
     except csv.Error as error:
         raise InputError(
             f"{path}, line {start}: {error}; close any open quote, or set task.delimiter, here taken to be {delimiter}"
         ) from error
-    return Sheet(delimiter, rows, [_row(line, text.split(mark)) for line, text in comments.items()])
+    return rows
 
 
 def _row(line: int, cells: list[str]) -> Row:
@@ -85,9 +103,9 @@ def _vote(lines: list[str], decimal: str) -> str:
     votes: Counter[str] = Counter()
     filled = [line.strip() for line in lines if line.strip()]
     for line in reversed(filled[-VOTING_LINES:]):
-        unquoted = re.sub(r'"([^"]*)"', lambda quoted: "0" if is_number(quoted[1]) else "text", line)
+        unquoted = re.sub(r'"([^"]*)"', _stand_in, line)
         for name, mark in DELIMITERS.items():
-            if name == decimal and '"' not in line:
+            if name == decimal and '"' not in line:  # Commas can be both only where numbers are quoted.
                 continue
             if mark in unquoted and any(is_number(cell.strip()) for cell in unquoted.split(mark)):
                 votes[name] += 1
@@ -97,9 +115,14 @@ def _vote(lines: list[str], decimal: str) -> str:
     return "semicolon" if decimal == "comma" else "comma"
 
 
-def plain(cell: str, decimal: str, grouped: bool = False) -> str | None:
+def _stand_in(quoted: re.Match[str]) -> str:
+    """A cell of the same kind as a quoted one, with no delimiter in it."""
+    return "0" if is_number(quoted[1]) else "text"
+
+
+def number_text(cell: str, decimal: str, grouped: bool = False) -> str | None:
     """The number in a cell as Python writes it, if there is one. ``grouped`` allows thousands separators."""
-    if grouped and _GROUPED[decimal].fullmatch(cell):
+    if grouped and _WITH_THOUSANDS_SEPARATORS[decimal].fullmatch(cell):
         cell = re.sub(rf"[^-+−\d{MARKS[decimal]}]", "", cell)
     if decimal == "comma":
         if "." in cell:
@@ -111,11 +134,15 @@ def plain(cell: str, decimal: str, grouped: bool = False) -> str | None:
 
 def readings(cell: str) -> dict[str, str]:
     """The number in a cell under each decimal mark that fits it."""
-    return {decimal: number for decimal in MARKS if (number := plain(cell, decimal, grouped=True))}
+    numbers = {}
+    for decimal in MARKS:
+        if number := number_text(cell, decimal, grouped=True):
+            numbers[decimal] = number
+    return numbers
 
 
 def is_number(cell: str) -> bool:
-    return any(plain(cell, decimal, grouped=True) for decimal in MARKS)
+    return any(number_text(cell, decimal, grouped=True) for decimal in MARKS)
 
 
 def is_text(cell: str) -> bool:

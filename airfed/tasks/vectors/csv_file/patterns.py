@@ -23,6 +23,14 @@ LONG = 5
 """So many evenly spaced numbers are seldom readings."""
 LUCK = 0.01
 """A match that needs rounding counts only if chance would give it less often than this."""
+FIRST_YEAR = 1900
+LAST_YEAR = 2100
+FLOAT_TOLERANCE = 1e-12
+"""The relative error that arithmetic in double precision may leave."""
+MEAN_ROUNDING = 0.75
+"""How far a written mean may be from that of the written values, in units of its last digit."""
+LARGEST_EXPONENT = 300
+"""Of ten, and well within the range of a double."""
 
 
 @dataclass(frozen=True)
@@ -38,8 +46,12 @@ class Numbers:
 
 @dataclass(frozen=True)
 class Summary:
+    """A row that is a function of others."""
+
     row: int
+    """From 0."""
     function: str
+    """`sum` or `mean`."""
 
 
 def is_whole(text: str) -> bool:
@@ -62,7 +74,7 @@ def _words(text: str) -> list[str]:
     return re.findall(r"[^\W\d_]+|∑", text.lower())
 
 
-def counts(values: np.ndarray) -> bool:
+def _counts_up(values: np.ndarray) -> bool:
     return bool((np.diff(values) == 1).all())
 
 
@@ -72,24 +84,24 @@ def first_row_may_be_headings(numbers: Numbers, headed: bool) -> bool:
     below = numbers.values[1:]
     if len(top) < 2 or not len(below) or (np.diff(top) <= 0).any():
         return False
-    even = counts(top) if len(top) == 2 else _evenly_spaced(top)
+    evenly_spaced = _counts_up(top) if len(top) == 2 else _evenly_spaced(top)
     size = abs(top).max()
     sizes = abs(below).max(1)
     other_size = bool(((sizes > OTHER_SIZE * size) | (sizes < size / OTHER_SIZE)).all())
-    other_form = _each_has_a_fraction(numbers.texts[1:])
+    fractions_below = _each_has_a_fraction(numbers.texts[1:])
     whole = all(map(is_whole, numbers.texts[0]))
-    from_zero = whole and top[0] == 0 and counts(top)
+    from_zero = whole and top[0] == 0 and _counts_up(top)
     if headed:  # A second row of headings is rare, so it takes more.
-        return from_zero and other_form and len(top) > 2
+        return from_zero and fractions_below and len(top) > 2
     if not whole:
-        return even and other_size and len(top) > 3
+        return evenly_spaced and other_size and len(top) > 3
     if from_zero:
-        return not counts(numbers.values.ravel())
-    if top[0] >= 1900 and top[-1] <= 2100:
+        return not _counts_up(numbers.values.ravel())
+    if top[0] >= FIRST_YEAR and top[-1] <= LAST_YEAR:
         return True
-    if not even:
-        return other_form and other_size
-    return other_form or other_size or (len(top) >= LONG and not _evenly_spaced(below.T))
+    if not evenly_spaced:
+        return fractions_below and other_size
+    return fractions_below or other_size or (len(top) >= LONG and not _evenly_spaced(below.T))
 
 
 def first_column_may_be_row_numbers(numbers: Numbers, headed: bool) -> bool:
@@ -97,9 +109,9 @@ def first_column_may_be_row_numbers(numbers: Numbers, headed: bool) -> bool:
     first = numbers.values[:, 0]
     if min(numbers.values.shape) < 2 or not all(map(is_whole, numbers.texts[:, 0])):
         return False
-    if len(first) >= LONG and counts(np.sort(first)):
+    if len(first) >= LONG and _counts_up(np.sort(first)):
         return headed or not _evenly_spaced(numbers.values)
-    if first[0] not in (0, 1) or not counts(first):
+    if first[0] not in (0, 1) or not _counts_up(first):
         return False
     return headed or _each_has_a_fraction(numbers.texts[:, 1:])
 
@@ -111,12 +123,17 @@ def summary_rows(numbers: Numbers) -> list[Summary]:
     if rows < 3:
         return []
     last = rows - 1
+    # Each candidate has a block in which it comes last, after the rows that it may sum up.
     blocks = {last: values}
     if columns > 1:  # With one value to a row, every further place would add many a coincidence.
-        blocks |= {row: values[: row + 1] for row in range(max(2, last - 2), last)}
+        for row in range(max(2, last - 2), last):
+            blocks[row] = values[: row + 1]
         blocks[0] = values[::-1]
-    functions = {row: _function_of_the_others(block, numbers.texts[row]) for row, block in blocks.items()}
-    return [Summary(row, function) for row, function in functions.items() if function]
+    summaries = []
+    for row, block in blocks.items():
+        if function := _function_of_the_others(block, numbers.texts[row]):
+            summaries.append(Summary(row, function))
+    return summaries
 
 
 def _function_of_the_others(block: np.ndarray, written: np.ndarray) -> str | None:
@@ -126,33 +143,38 @@ def _function_of_the_others(block: np.ndarray, written: np.ndarray) -> str | Non
     row = block[-1]
     others = block[:-1]
     digit = np.array([_last_digit(text) for text in written])
-    if _equal(row, others.sum(0)) or _equal_when_rounded(block, others.sum(0), digit * np.sqrt(len(others))):
+    total = others.sum(0)
+    if _equal(row, total) or _equal_when_rounded(block, total, digit * np.sqrt(len(others))):
         return "sum"
-    if (len(row) > 1 and _equal(row, others.mean(0))) or _equal_when_rounded(block, others.mean(0), digit * 0.75):
+    mean = others.mean(0)
+    if (len(row) > 1 and _equal(row, mean)) or _equal_when_rounded(block, mean, digit * MEAN_ROUNDING):
         return "mean"
     return None
 
 
 def _equal(first: np.ndarray, second: np.ndarray) -> bool:
-    return np.allclose(first, second, rtol=1e-12, atol=0)
+    return np.allclose(first, second, rtol=FLOAT_TOLERANCE, atol=0)
 
 
 def _equal_when_rounded(block: np.ndarray, expected: np.ndarray, rounding: np.ndarray) -> bool:
-    if (abs(block[-1] - expected) > rounding + 1e-12 * abs(expected)).any():
+    """Whether a block's last row is within ``rounding`` of what is expected, and hardly by luck."""
+    if (abs(block[-1] - expected) > rounding + FLOAT_TOLERANCE * abs(expected)).any():
         return False
     spread = np.maximum(np.ptp(block, axis=0), 2 * rounding)
-    return bool(np.prod(2 * rounding / spread) < LUCK)
+    chance = np.prod(2 * rounding / spread)
+    return bool(chance < LUCK)
 
 
 def _last_digit(text: str) -> float:
     """What the last digit of a number is worth: 0.01 for 2.50."""
     exponent = int(Decimal(text).as_tuple().exponent)
-    return 10.0 ** min(max(exponent, -300), 300)
+    return 10.0 ** min(max(exponent, -LARGEST_EXPONENT), LARGEST_EXPONENT)
 
 
 def _evenly_spaced(values: np.ndarray) -> bool:
     """Along the first axis."""
-    return bool((abs(np.diff(values, 2, axis=0)) <= 1e-12 * abs(values).max(0)).all())
+    second_differences = np.diff(values, 2, axis=0)
+    return bool((abs(second_differences) <= FLOAT_TOLERANCE * abs(values).max(0)).all())
 
 
 def _each_has_a_fraction(rows: np.ndarray) -> bool:
