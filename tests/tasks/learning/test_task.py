@@ -124,6 +124,7 @@ def test_users_code_has_the_global_generators_to_itself(run, tmp_path):
     assert np.isfinite(result.summary["loss"])
 
 
+@pytest.mark.slow
 def test_reed_trains_the_papers_network_on_fashion_mnist(run):
     need(FASHION_MNIST.exists(), "Debian's dataset-fashion-mnist")
     assert run("papers/reed", {"rounds": 2, "task.partition": "iid"}, in_process=False).summary["accuracy"] > 0.5
