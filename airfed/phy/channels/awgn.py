@@ -1,6 +1,7 @@
 """A channel without fading."""
 
 import torch
+from torch import Tensor
 
 from airfed.phy.channels.taps import Paths, TapChannel
 from airfed.phy.setup import Setup
@@ -12,5 +13,9 @@ class Awgn(TapChannel):
     kind: str = "awgn"
 
     def paths(self, setup: Setup) -> Paths:
-        shape = (setup.devices, setup.antennas, 1)
-        return Paths(lambda times: torch.ones(len(times), *shape), torch.zeros(setup.devices, 1))
+        """One path for each link, with the gain 1 and no delay."""
+
+        def gains(seconds: Tensor) -> Tensor:
+            return torch.ones(len(seconds), setup.devices, setup.antennas, 1)
+
+        return Paths(gains, delays=torch.zeros(setup.devices, 1))

@@ -6,13 +6,14 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from airfed.core import array_files
 from airfed.core.errors import InputError
 from airfed.core.memory import require_memory
 from airfed.core.paths import File
-from airfed.phy.channels.moving import MAX_TAPS
-from airfed.phy.channels.taps import SINC_TAIL, Paths, TapChannel
+from airfed.phy.channels.impulse_responses import MAX_TAPS, SINC_TAIL
+from airfed.phy.channels.taps import Paths, TapChannel
 from airfed.phy.setup import Setup
 from airfed.phy.window import Csi
 
@@ -60,21 +61,30 @@ class Measured(TapChannel):
         gains = responses.gains
         if not (np.isfinite(gains).all() and np.isfinite(responses.delays).all()):
             raise InputError("it holds a value that is not finite")
-        powers = (abs(gains) ** 2).sum(2).mean(1)
-        if not powers.all():
-            raise InputError(f"device {powers.argmin()} has no path; leave it out")
-        delays = np.where(abs(gains).any(1), responses.delays, 0)  # Sionna RT marks a missing path with a delay of -1.
+        link_powers = (abs(gains) ** 2).sum(2).mean(1)
+        if not link_powers.all():
+            raise InputError(f"device {link_powers.argmin()} has no path; leave it out")
+        in_use = abs(gains).any(1)
+        delays = np.where(in_use, responses.delays, 0)  # Sionna RT marks a missing path with a delay of -1.
         if abs(delays).max() * setup.ofdm.sample_rate > MAX_TAPS:
             raise InputError(f"a delay of {abs(delays).max():g} s is more than {MAX_TAPS} samples; tau is in seconds")
         _check_memory(gains.shape, spread=math.ceil(np.ptp(delays) * setup.ofdm.sample_rate))
-        fixed = torch.from_numpy(gains / np.sqrt(powers.mean()) if self.normalize else gains)
-        return Paths(lambda times: fixed.expand(len(times), -1, -1, -1), torch.from_numpy(delays))
+        if self.normalize:
+            gains = gains / np.sqrt(link_powers.mean())
+        static_gains = torch.from_numpy(gains)
+
+        def gains_at(seconds: Tensor) -> Tensor:
+            return static_gains.expand(len(seconds), -1, -1, -1)
+
+        return Paths(gains_at, torch.from_numpy(delays))
 
 
 def _read_taps(path: Path, setup: Setup) -> _Responses:
+    """An `.npy` file, each of whose taps becomes a path. Its header is checked before its values are read."""
     header = array_files.npy_header(path)
     shape = _with_antennas(header.shape)
-    _check_fit(shape, (*shape[:1], *shape[-1:]), setup)
+    delays_shape = shape[:1] + shape[-1:]  # Slices, since the array may have any number of axes, or none.
+    _check_fit(shape, delays_shape, setup)
     taps = shape[-1]
     if taps - 1 > MAX_TAPS:
         raise InputError(f"{taps} taps span more than {MAX_TAPS} samples; cut the responses short")
@@ -84,19 +94,21 @@ def _read_taps(path: Path, setup: Setup) -> _Responses:
 
 
 def _read_paths(path: Path, setup: Setup) -> _Responses:
-    a, tau = array_files.npz_headers(path, ("a", "tau"))
-    from_sionna = len(a.shape) == 6 and len(tau.shape) == 3
+    """An `.npz` file with gains ``a`` and delays ``tau``. Their headers are checked before their values are read."""
+    gains_header, delays_header = array_files.npz_headers(path, ("a", "tau"))
+    from_sionna = len(gains_header.shape) == 6 and len(delays_header.shape) == 3
     if from_sionna:
-        receivers, antennas, devices, device_antennas, paths, times = a.shape
-        if receivers * device_antennas * times * tau.shape[0] != 1:
+        receivers, antennas, devices, device_antennas, paths, times = gains_header.shape
+        delay_receivers = delays_header.shape[0]
+        if any(size != 1 for size in (receivers, delay_receivers, device_antennas, times)):
             raise InputError("Sionna's layout must have one receiver, one antenna per device and one time step")
         shape: tuple[int, ...] = (devices, antennas, paths)
-        _check_fit(shape, tau.shape[1:], setup)
+        _check_fit(shape, delays_header.shape[1:], setup)
     else:
-        shape = _with_antennas(a.shape)
-        _check_fit(shape, tau.shape, setup)
-    if tau.dtype.kind == "c":
-        raise InputError(f"{tau} is complex; give the delays in seconds")
+        shape = _with_antennas(gains_header.shape)
+        _check_fit(shape, delays_header.shape, setup)
+    if delays_header.dtype.kind == "c":
+        raise InputError(f"{delays_header} is complex; give the delays in seconds")
     _check_memory(shape, spread=0)
     gains, delays = array_files.read_npz(path, ("a", "tau"))
     if from_sionna:
@@ -106,11 +118,17 @@ def _read_paths(path: Path, setup: Setup) -> _Responses:
 
 
 def _with_antennas(shape: tuple[int, ...]) -> tuple[int, ...]:
-    return (shape[0], 1, shape[1]) if len(shape) == 2 else shape
+    """Read ``[devices, paths]`` as one antenna."""
+    if len(shape) != 2:
+        return shape
+    devices, paths = shape
+    return devices, 1, paths
 
 
 def _check_fit(gains: tuple[int, ...], delays: tuple[int, ...], setup: Setup) -> None:
-    if len(gains) != 3 or gains[:2] != (setup.devices, setup.antennas) or delays != (setup.devices, gains[2]):
+    """Refuse shapes of gains and delays that do not suit the scenario or each other."""
+    gains_fit = len(gains) == 3 and gains[:2] == (setup.devices, setup.antennas)
+    if not gains_fit or delays != (setup.devices, gains[-1]):
         raise InputError(
             f"gains of shape {list(gains)} with delays {list(delays)} do not fit {setup.devices} devices and "
             f"{setup.antennas} antennas; they must be [devices, antennas, paths] and [devices, paths]"

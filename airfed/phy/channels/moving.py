@@ -10,15 +10,21 @@ from torch import Tensor
 
 from airfed.core import rng
 from airfed.core.errors import InputError
-from airfed.phy.channels.taps import KNOT_RADIANS, TapChannel
+from airfed.phy.channels.impulse_responses import KNOT_RADIANS, MAX_TAPS
+from airfed.phy.channels.taps import TapChannel
 from airfed.phy.setup import Setup
 from airfed.phy.sionna_import import frequencies_for, seeded, sionna
 from airfed.phy.window import Csi
 
-LIGHT = 299_792_458.0
-DOUBLE = {"precision": "double", "device": "cpu"}
+SPEED_OF_LIGHT = 299_792_458.0
+DOUBLE_ON_CPU = {"precision": "double", "device": "cpu"}
 """Sionna's models run in double precision, since a Doppler phase grows without bound."""
-MAX_TAPS = 4096
+COHERENCE_PERIODS = 0.383
+"""The Doppler periods after which the autocorrelation ``J0(2π·doppler·t)`` is first zero."""
+MIN_KNOT_SPACING = 8
+"""In samples. It bounds the Doppler shift that a sample rate supports."""
+LONGEST_DELAY_SPREADS = 21
+"""The longest profile, E, reaches this many times its RMS delay."""
 
 
 class MovingChannel(TapChannel):
@@ -30,23 +36,24 @@ class MovingChannel(TapChannel):
     """Metres per second; 0 gives a channel that never changes."""
 
     def doppler(self, setup: Setup) -> float:
-        return self.speed * setup.ofdm.carrier / LIGHT
+        """The largest Doppler shift in hertz."""
+        return self.speed * setup.ofdm.carrier / SPEED_OF_LIGHT
 
     def coherence_time(self, setup: Setup) -> float:
-        """The first zero of the Bessel autocorrelation."""
-        return 0.383 / self.doppler(setup) if self.speed else 0.0
+        return COHERENCE_PERIODS / self.doppler(setup) if self.speed else 0.0
 
     def check(self, setup: Setup, csi: Csi) -> None:
         super().check(setup, csi)
-        limit = KNOT_RADIANS * setup.ofdm.sample_rate / (2 * math.pi * 8)
-        if self.doppler(setup) > limit:
+        max_doppler = KNOT_RADIANS * setup.ofdm.sample_rate / (2 * math.pi * MIN_KNOT_SPACING)
+        if self.doppler(setup) > max_doppler:
             raise InputError(
                 f"channel.speed: {self.speed:g} m/s is a Doppler shift of {self.doppler(setup):.0f} Hz, and this "
-                f"sample rate supports {limit:.0f} Hz; lower it or raise ofdm.sample_rate"
+                f"sample rate supports {max_doppler:.0f} Hz; lower it or raise ofdm.sample_rate"
             )
 
     def memory(self, setup: Setup) -> int:
-        return super().memory(setup) + 2**20 * setup.antennas
+        model_bytes = 2**20 * setup.antennas
+        return super().memory(setup) + model_bytes
 
 
 class SpreadChannel(MovingChannel):
@@ -57,27 +64,47 @@ class SpreadChannel(MovingChannel):
 
     def check(self, setup: Setup, csi: Csi) -> None:
         super().check(setup, csi)
-        # The longest profile, E, reaches 21 times its RMS delay.
-        if 21 * self.delay_spread * setup.ofdm.sample_rate > MAX_TAPS:
+        if LONGEST_DELAY_SPREADS * self.delay_spread * setup.ofdm.sample_rate > MAX_TAPS:
             raise InputError(
                 f"channel.delay_spread: {self.delay_spread:g} s needs more than {MAX_TAPS} taps; "
                 "it is in seconds, so 300 ns is 300e-9"
             )
 
 
-def replay(models: list[Any], seed: int) -> Callable[[Tensor], Tensor]:
-    """Each device's own endless trajectory: Sionna's model, run again from the same seed for any times."""
+def path_gains_of(models: list[Any], seed: int) -> Callable[[Tensor], Tensor]:
+    """`Paths.gains` from a Sionna model for each device.
+
+    A model is run again from the same seed whatever times are asked for, which gives it one endless trajectory.
+    """
 
     def gains(seconds: Tensor) -> Tensor:
-        frequencies, links = frequencies_for(seconds), []
+        frequencies = frequencies_for(seconds)
+        links = []
         for device, model in enumerate(models):
             with seeded(rng.key(seed, "paths", device)):
-                links.append(model(1, len(frequencies), frequencies)[0][0, 0, :, 0, 0, :, 1:].to(torch.complex64))
+                link, _ = model(1, len(frequencies), frequencies)
+            links.append(only_link(link).to(torch.complex64))
         return torch.stack(links).permute(3, 0, 1, 2)
 
     return gains
 
 
+def only_link(gains: Tensor) -> Tensor:
+    """The ``[antennas, paths, times]`` of a Sionna model with one link, less the time 0 that `frequencies_for` adds.
+
+    Sionna's layout is ``[batch, receivers, their antennas, transmitters, their antennas, paths, times]``.
+    """
+    return gains[0, 0, :, 0, 0, :, 1:]
+
+
 def line_array(antennas: int, carrier: float) -> Any:
     """Vertically polarised omnidirectional antennas in a horizontal line, half a wavelength apart."""
-    return sionna().channel.tr38901.AntennaArray(1, antennas, "single", "V", "omni", carrier, **DOUBLE)
+    return sionna().channel.tr38901.AntennaArray(
+        num_rows=1,
+        num_cols=antennas,
+        polarization="single",
+        polarization_type="V",
+        antenna_pattern="omni",
+        carrier_frequency=carrier,
+        **DOUBLE_ON_CPU,
+    )

@@ -14,8 +14,8 @@ class Rayleigh(GridChannel):
 
     @property
     def independent(self) -> bool:
-        correlated = self.time_correlation or self.frequency_correlation or self.antenna_correlation
-        return self.coherence == "symbol" and not correlated
+        correlations = (self.time_correlation, self.frequency_correlation, self.antenna_correlation)
+        return self.coherence == "symbol" and not any(correlations)
 
     def mean_powers(self, setup: Setup) -> Tensor:
         return torch.ones(setup.devices)

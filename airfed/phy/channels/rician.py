@@ -19,13 +19,17 @@ class Rician(GridChannel):
     """Power of the direct path over that of the scatter."""
 
     def shape(self, scatter: Tensor, devices: tuple[int, ...], setup: Setup) -> Tensor:
-        ratio = 10 ** (self.k_factor_db / 10)
-        phase = torch.tensor([rng.uniform(setup.seed, "direct phase", device) for device in devices])
-        angle = torch.tensor([rng.uniform(setup.seed, "direct angle", device) for device in devices]) * math.pi
-        # Antennas stand in a line, half a wavelength apart.
-        half_turns = phase.view(-1, 1) + angle.sin().view(-1, 1) * torch.arange(scatter.shape[1])
-        direct = math.sqrt(ratio) * torch.exp(1j * math.pi * half_turns)
-        return (scatter + direct[..., None, None]) / math.sqrt(ratio + 1)
+        """``h = (scatter + √K·exp(jπ·(phase + n·sin(angle)))) / √(K + 1)`` at antenna n.
+
+        The antennas stand in a line, half a wavelength apart.
+        """
+        k_factor = 10 ** (self.k_factor_db / 10)
+        phases = torch.tensor([rng.uniform(setup.seed, "direct phase", device) for device in devices])
+        angles = torch.tensor([rng.uniform(setup.seed, "direct angle", device) for device in devices]) * math.pi
+        antenna_numbers = torch.arange(scatter.shape[1])
+        half_turns = phases.view(-1, 1) + angles.sin().view(-1, 1) * antenna_numbers
+        direct = math.sqrt(k_factor) * torch.exp(1j * math.pi * half_turns)
+        return (scatter + direct[..., None, None]) / math.sqrt(k_factor + 1)
 
     def mean_powers(self, setup: Setup) -> Tensor:
         return torch.ones(setup.devices)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from airfed.core.errors import InputError
 from airfed.phy.channels.correlation import correlate
-from airfed.phy.channels.moving import DOUBLE, SpreadChannel, replay
+from airfed.phy.channels.moving import DOUBLE_ON_CPU, SpreadChannel, path_gains_of
 from airfed.phy.channels.taps import Paths
 from airfed.phy.setup import Setup
 from airfed.phy.sionna_import import sionna
@@ -31,20 +31,20 @@ class Tdl(SpreadChannel):
             setup.ofdm.carrier,
             min_speed=self.speed,
             num_rx_ant=setup.antennas,
-            **DOUBLE,
+            **DOUBLE_ON_CPU,
         )
-        independent = replay([model] * setup.devices, setup.seed)
+        independent = path_gains_of([model] * setup.devices, setup.seed)
 
         def correlated(seconds: Tensor) -> Tensor:
-            return correlate(independent(seconds), 2, self.antenna_correlation)
+            return correlate(independent(seconds), axis=2, correlation=self.antenna_correlation)
 
         delays = model.delays.expand(setup.devices, -1)
         gains = correlated if self.antenna_correlation else independent
-        return Paths(gains, delays, self.doppler(setup), torch.ones(setup.devices))
+        return Paths(gains, delays, self.doppler(setup), powers=torch.ones(setup.devices))
 
     def check(self, setup: Setup, csi: Csi) -> None:
         super().check(setup, csi)
-        if self.antenna_correlation and self.profile in "DE":
+        if self.antenna_correlation and self.profile in ("D", "E"):
             raise InputError(
                 f"channel.antenna_correlation: the direct path of TDL-{self.profile} is the same at every antenna, "
                 "and mixing it would change the link power; use profile A, B or C, or kind: cdl"

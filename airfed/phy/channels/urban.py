@@ -1,7 +1,7 @@
 """The urban system-level models of 3GPP TR 38.901."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from pydantic import Field
@@ -9,11 +9,29 @@ from torch import Tensor
 
 from airfed.core import rng
 from airfed.core.errors import InputError
-from airfed.phy.channels.moving import DOUBLE, MovingChannel, line_array
+from airfed.phy.channels.impulse_responses import INDEPENDENT_PERIODS
+from airfed.phy.channels.moving import DOUBLE_ON_CPU, MovingChannel, line_array, only_link
 from airfed.phy.channels.taps import Paths
 from airfed.phy.setup import Setup
 from airfed.phy.sionna_import import frequencies_for, seeded, sionna
 from airfed.phy.window import Csi
+
+
+class _Link(NamedTuple):
+    """One device's paths. Their number differs from device to device."""
+
+    gains: Tensor
+    """``[times, antennas, paths]``."""
+    delays: Tensor
+    """Seconds, ``[paths]``."""
+
+    def power(self) -> Tensor:
+        return self.gains.abs().square().sum(2).mean()
+
+    def delays_in_use(self) -> Tensor:
+        """Sionna fills up its list of clusters with empty ones, whose delays mean nothing. Here they are 0."""
+        in_use = self.gains.abs().amax((0, 1)) > 0
+        return self.delays.where(in_use, 0)
 
 
 class Urban(MovingChannel):
@@ -33,42 +51,49 @@ class Urban(MovingChannel):
 
     def paths(self, setup: Setup) -> Paths:
         models = [self._drop(setup, device) for device in range(setup.devices)]
-
-        def draw(device: int, seconds: Tensor) -> tuple[Tensor, Tensor]:
-            with seeded(rng.key(setup.seed, "paths", device)):
-                gains, delays = models[device](len(seconds) + 1, frequencies_for(seconds))
-            return gains[0, 0, :, 0, 0, :, 1:].permute(2, 0, 1), delays.flatten()
-
-        spread_out = torch.arange(64, dtype=torch.float64) * 7.3 / (self.doppler(setup) or 1)
-        firsts = [draw(device, spread_out[: max(2, 64 // setup.antennas)]) for device in range(setup.devices)]
-        width = max(len(delays) for _, delays in firsts)
-        median = torch.stack([gains.abs().square().sum(2).mean() for gains, _ in firsts]).median().sqrt()
-
-        def padded(values: Tensor) -> Tensor:
-            return torch.nn.functional.pad(values, (0, width - values.shape[-1]))
+        fades = max(2, 64 // setup.antennas)  # Each antenna adds to a link's mean power too.
+        far_apart = torch.arange(fades, dtype=torch.float64) * INDEPENDENT_PERIODS / (self.doppler(setup) or 1)
+        survey = _links_at(far_apart, models, setup.seed)
+        most_paths = max(len(link.delays) for link in survey)
+        median_amplitude = torch.stack([link.power() for link in survey]).median().sqrt()
 
         def gains(seconds: Tensor) -> Tensor:
-            links = torch.stack([padded(draw(device, seconds)[0]) for device in range(setup.devices)], 1)
-            return links if self.equal_links else links / median
+            links = _links_at(seconds, models, setup.seed)
+            stacked = torch.stack([_padded(link.gains, most_paths) for link in links], 1)
+            return stacked if self.equal_links else stacked / median_amplitude
 
-        # Sionna fills up its list of clusters with empty ones, whose delays mean nothing.
-        delays = torch.stack([padded(delays * (gains.abs().amax((0, 1)) > 0)) for gains, delays in firsts])
+        delays = torch.stack([_padded(link.delays_in_use(), most_paths) for link in survey])
         return Paths(gains, delays, self.doppler(setup))
 
     def _drop(self, setup: Setup, device: int) -> Any:
-        library, carrier = sionna().channel, setup.ofdm.carrier
-        arrays = line_array(1, carrier), line_array(setup.antennas, carrier)
-        kind, losses = library.tr38901.UMi if self.kind == "umi" else library.tr38901.UMa, not self.equal_links
+        """Sionna's model of one link, with the device at a random place in the sector."""
+        sionna_channel = sionna().channel
+        model_class = sionna_channel.tr38901.UMi if self.kind == "umi" else sionna_channel.tr38901.UMa
+        carrier = setup.ofdm.carrier
+        device_array = line_array(1, carrier)
+        server_array = line_array(setup.antennas, carrier)
+        heading = math.pi * rng.uniform(setup.seed, "heading", device)
+        velocity = self.speed * torch.tensor([[[math.cos(heading), math.sin(heading), 0.0]]], dtype=torch.float64)
+        # Of an orientation only the bearing is kept: upright antennas at both ends lose nothing to polarisation.
+        upright = torch.tensor([1.0, 0.0, 0.0])
         with seeded(rng.key(setup.seed, "drop", device)):
-            model = kind(carrier, "low", *arrays, "uplink", losses, losses, **DOUBLE)
-            place, station, facing, station_facing, _, indoors = library.gen_single_sector_topology(
-                1, 1, self.kind, indoor_probability=self.indoor_probability, **DOUBLE
+            model = model_class(
+                carrier,
+                o2i_model="low",
+                ut_array=device_array,
+                bs_array=server_array,
+                direction="uplink",
+                enable_pathloss=not self.equal_links,
+                enable_shadow_fading=not self.equal_links,
+                **DOUBLE_ON_CPU,
             )
-            heading = math.pi * rng.uniform(setup.seed, "heading", device)
-            velocity = self.speed * torch.tensor([[[math.cos(heading), math.sin(heading), 0.0]]], dtype=torch.float64)
-            # Upright antennas at both ends lose nothing to polarisation.
-            upright = torch.tensor([1.0, 0.0, 0.0])
-            model.set_topology(place, station, facing * upright, station_facing * upright, velocity, indoors)
+            topology = sionna_channel.gen_single_sector_topology(
+                batch_size=1, num_ut=1, scenario=self.kind, indoor_probability=self.indoor_probability, **DOUBLE_ON_CPU
+            )
+            device_place, server_place, device_facing, server_facing, _, indoors = topology
+            model.set_topology(
+                device_place, server_place, device_facing * upright, server_facing * upright, velocity, indoors
+            )
         return model
 
 
@@ -82,3 +107,18 @@ class Uma(Urban):
     """Sionna's urban macrocell: a drop with its own line of sight, path loss and shadowing for each device."""
 
     kind: str = "uma"
+
+
+def _links_at(seconds: Tensor, models: list[Any], seed: int) -> list[_Link]:
+    """Run each device's model, always from the same seed, so that all calls see one trajectory."""
+    frequencies = frequencies_for(seconds)
+    links = []
+    for device, model in enumerate(models):
+        with seeded(rng.key(seed, "paths", device)):
+            gains, delays = model(len(frequencies), frequencies)
+        links.append(_Link(only_link(gains).permute(2, 0, 1), delays.flatten()))
+    return links
+
+
+def _padded(values: Tensor, paths: int) -> Tensor:
+    return torch.nn.functional.pad(values, (0, paths - values.shape[-1]))

@@ -1,0 +1,71 @@
+"""Under independent Rayleigh fading the sum of the senders is Gaussian, so it is drawn whole.
+
+This is exact in distribution, and takes one or two draws for each element and antenna, however many devices send.
+Below, x_k is what sender k puts on an element, Ω_k is its link's power and σ² is that of the noise.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from airfed.core import rng
+from airfed.phy.arrays import power_of
+
+
+class SenderGroup(NamedTuple):
+    """What some of a block's senders have sent."""
+
+    rows: slice
+    """Their places among the senders."""
+    symbols: Tensor
+    """``[senders in the group, symbols, subcarriers]``."""
+
+
+def draw_received(
+    groups: Iterable[SenderGroup], powers: Tensor, noise_power: float, shape: tuple[int, ...], random: torch.Generator
+) -> Tensor:
+    """The received symbols if nobody needs the channel: zero-mean, with the variance ``Σ Ω_k·|x_k|² + σ²``.
+
+    Args:
+        groups: The x_k.
+        powers: The Ω_k, ``[senders]``.
+        noise_power: σ².
+        shape: That of the result, ``[antennas, symbols, subcarriers]``.
+        random: The window's generator.
+    """
+    variance = torch.zeros(shape[1:], device=powers.device)
+    received = rng.complex_normal(shape, random)
+    for rows, sent in groups:
+        variance += (power_of(sent) * powers[rows, None, None]).sum(0)
+    deviation = variance.add_(noise_power).sqrt_()
+    return received.mul_(deviation.to(torch.complex64))
+
+
+def draw_received_and_channel(
+    groups: Iterable[SenderGroup], powers: Tensor, noise_power: float, shape: tuple[int, ...], random: torch.Generator
+) -> tuple[Tensor, Tensor]:
+    """The received symbols and the senders' summed channel H. The arguments are those of `draw_received`.
+
+    H has the power ``Σ Ω_k``. Given H, the symbols are x̄·H plus noise of the power ``Σ Ω_k·|x_k - x̄|² + σ²``, where x̄
+    is the mean of the x_k weighted by the Ω_k.
+    """
+    total_power = powers.sum().item()
+    variance = torch.zeros(shape[1:], device=powers.device)
+    received = rng.complex_normal(shape, random)
+    mean_offset = torch.zeros_like(received[0])
+    for rows, sent in groups:
+        if rows.start == 0:
+            # Measuring from the first sender's symbols keeps the variance exact when all send the same.
+            origin = sent[0]
+        offsets = sent - origin
+        weights = powers[rows, None, None]
+        variance += (power_of(offsets) * weights).sum(0)
+        mean_offset += (offsets * weights).sum(0) / total_power
+    variance.sub_(power_of(mean_offset), alpha=total_power).clamp_(min=0)
+    deviation = variance.add_(noise_power).sqrt_()
+    summed_channel = rng.complex_normal(shape, random, total_power)
+    received.mul_(deviation.to(torch.complex64))
+    received.addcmul_(summed_channel, mean_offset + origin)
+    return received, summed_channel
