@@ -11,17 +11,22 @@ from torch import Tensor
 from airfed.core import rng
 from airfed.core.errors import BadKeyError, InputError
 from airfed.core.progress import Progress
-from airfed.phy.arrays import energy_of, pack, power_of, unpack
-from airfed.phy.channels import Channel
+from airfed.phy.arrays import energy_of, pack, unpack
 from airfed.phy.channels.awgn import Awgn
+from airfed.phy.channels.base import Channel
 from airfed.phy.channels.rayleigh import Rayleigh
-from airfed.phy.schemes.base import DeviceView, Plan, Report, Scheme, ServerView, Tables, Truth
+from airfed.phy.schemes.base import DeviceView, Plan, Report, Scheme, ServerView, Tables, Truth, packed_elements
+from airfed.phy.schemes.combiners import channel_energy, lmmse_mean, matched_filter
 from airfed.phy.setup import Setup
 from airfed.phy.window import Csi
 
 
 class Blind(Scheme):
-    """Devices send their values uncoded and know no channel; the server's antennas average the fading out."""
+    """Devices send their values uncoded and know no channel; the server's antennas average the fading out.
+
+    Below, K is the number of senders and Ω_k is a link's mean power. Sender k sends α·x_k, where x_k is K times its
+    weighted values, two to an element. All links are levelled to the one mean power Ω.
+    """
 
     kind: str = "blind"
     combiner: Literal["paper", "normalized", "lmmse"] = "paper"
@@ -67,23 +72,26 @@ class Blind(Scheme):
         return not phases_are_fresh
 
     def shape(self, setup: Setup, length: int) -> tuple[int, int]:
-        return 1, (length + 1) // 2
+        return 1, packed_elements(length)
 
     def report(self, values: Tensor, view: DeviceView) -> Report:
+        """The RMS of x_k, from which the server chooses α, and which is the prior of lmmse."""
         if self.alpha and self.combiner != "lmmse":
             return {}
-        return {"rms": view.senders * math.sqrt(energy_of(values) / ((len(values) + 1) // 2))}
+        return {"rms": view.senders * math.sqrt(energy_of(values) / packed_elements(len(values)))}
 
     def plan(self, view: ServerView) -> Plan:
-        """The mean power that all links are brought down to, which is the weakest one's, and the gain α."""
+        """The mean power Ω that all links are brought down to, which is the weakest one's, and the gain α."""
         mean_power = min(view.link_powers)
         if self.alpha:
             return {"mean_power": mean_power, "alpha": self.alpha + self.alpha_slope * view.round}
-        need = max(
-            report["rms"] * math.sqrt(mean_power / power)
-            for report, power in zip(view.reports, view.link_powers, strict=True)
+        largest_rms = max(
+            report["rms"] * math.sqrt(mean_power / link_power)
+            for report, link_power in zip(view.reports, view.link_powers, strict=True)
         )
-        return {"mean_power": mean_power, "alpha": math.sqrt(view.setup.power) / need if need else math.inf}
+        # With nothing to send the gain is infinite, and the estimate exactly zero.
+        alpha = math.sqrt(view.setup.power) / largest_rms if largest_rms else math.inf
+        return {"mean_power": mean_power, "alpha": alpha}
 
     def precoders(self, view: ServerView) -> Tensor | None:
         """√(Ω/Ω_k) and the dither. On the pilots too, they make the links look equal and uncorrelated."""
@@ -92,61 +100,63 @@ class Blind(Scheme):
         amplitudes = _levelling(view).to(torch.complex64)[:, None]
         if "dither" not in view.tables:
             return amplitudes if (amplitudes != 1).any() else None
-        senders, subcarriers = len(view.devices), view.setup.ofdm.subcarriers
-        return amplitudes * rng.phasors(senders * subcarriers, view.generator("dither")).view(senders, subcarriers)
+        senders = len(view.devices)
+        subcarriers = view.setup.ofdm.subcarriers
+        phases = rng.phasors(senders * subcarriers, view.generator("dither"))
+        return amplitudes * phases.view(senders, subcarriers)
 
     def encode(self, values: Tensor, view: DeviceView) -> Tensor:
-        gain = view.plan["alpha"] * view.senders if view.plan["alpha"] < math.inf else 0.0
-        if self.combiner == "lmmse":
+        alpha = view.plan["alpha"]
+        gain = alpha * view.senders if alpha < math.inf else 0.0
+        if self.combiner == "lmmse":  # It has no precoders, so only its payload is levelled.
             gain *= math.sqrt(view.plan["mean_power"] / view.link_power)
         return pack(values * gain)
 
     def decode(self, grid: Tensor, view: ServerView) -> Tensor:
-        alpha, channel = view.plan["alpha"], view.channel
+        """With the summed channel h: ``hᴴ·y / (antennas·α·K·Ω)`` as in the paper, or ``hᴴ·y / (α·hᴴ·h)``."""
+        alpha = view.plan["alpha"]
+        channel = view.channel
         if alpha == math.inf:
             return torch.zeros(view.length)
         if self.csi_error:
             channel = channel + rng.complex_normal(channel.shape, view.generator("csi error"), self.csi_error)
         if self.combiner == "lmmse":
-            return unpack(self._lmmse(grid[:, 0], channel[:, :, 0], view), view.length) / alpha
-        # In pieces, so that many antennas stay in cache.
-        pieces = list(zip(channel.split(size := max(1, 2**16 // len(grid)), -1), grid.split(size, -1), strict=True))
-        matched = torch.cat([(h.conj_physical().mul_(y)).sum((0, 1)) for h, y in pieces])
+            return unpack(self._lmmse(grid, channel, view), view.length) / alpha
+        matched = matched_filter(channel, grid)
         if self.combiner == "normalized":
-            return unpack(matched / torch.cat([power_of(h).sum((0, 1)) for h, _ in pieces]), view.length) / alpha
-        return unpack(matched, view.length) / (len(grid) * alpha * len(view.devices) * view.plan["mean_power"])
+            return unpack(matched / channel_energy(channel), view.length) / alpha
+        antennas = len(grid)
+        return unpack(matched, view.length) / (antennas * alpha * len(view.devices) * view.plan["mean_power"])
 
-    def _lmmse(self, received: Tensor, channels: Tensor, view: ServerView) -> Tensor:
-        """The mean of the devices' LMMSE estimates, each with the power that it reported as its prior."""
-        sizes = torch.tensor([view.plan["alpha"] * report["rms"] for report in view.reports], dtype=torch.float64)
-        scales = sizes * _levelling(view)
-        noise = view.noise_power + self.csi_error * energy_of(scales)
-        devices, antennas, _ = channels.shape
-        size, estimates = max(1, 2**18 // (devices * antennas)), []
-        for h, y in zip(channels.permute(2, 1, 0).split(size), received.T[..., None].split(size), strict=True):
-            h, y = h.to(torch.complex128) * scales, y.to(torch.complex128)
-            gram = h.mH @ h if antennas >= devices else h @ h.mH
-            diagonal = gram.diagonal(dim1=1, dim2=2)
-            diagonal += diagonal * 1e-12 + (noise + 1e-300)  # Solvable also without noise.
-            units = torch.linalg.solve(gram, h.mH @ y) if antennas >= devices else h.mH @ torch.linalg.solve(gram, y)
-            estimates.append((units[..., 0] * sizes).mean(1))
-        return torch.cat(estimates).to(torch.complex64)
+    def _lmmse(self, grid: Tensor, channels: Tensor, view: ServerView) -> Tensor:
+        """The mean of the estimates of α·x_k, each with the power that its sender reported as its prior."""
+        alpha = view.plan["alpha"]
+        wanted_rms = torch.tensor([alpha * report["rms"] for report in view.reports], dtype=torch.float64)
+        sent_rms = wanted_rms * _levelling(view)
+        noise_power = view.noise_power + self.csi_error * energy_of(sent_rms)
+        return lmmse_mean(grid[:, 0], channels[:, :, 0], sent_rms, wanted_rms, noise_power)
 
     def theory(self, view: ServerView, truth: Truth) -> float | None:
-        model, power = truth.model, view.plan["mean_power"]
-        calibrated = all(
-            math.isclose(true, believed, rel_tol=1e-5)
-            for true, believed in zip(truth.link_powers, view.link_powers, strict=True)
-        )
-        if not isinstance(model, Rayleigh) or model.antenna_correlation or not calibrated or self.combiner == "lmmse":
+        """For Rayleigh fading that is independent across the antennas, on links whose powers are known."""
+        model = truth.model
+        if not isinstance(model, Rayleigh) or model.antenna_correlation:
             return None
-        devices, antennas = len(view.devices), view.setup.antennas
-        noise = model.noise / (view.plan["alpha"] ** 2 * power)
-        signal = devices**2 * energy_of(truth.values) / ((view.length + 1) // 2)
+        if self.combiner == "lmmse" or not _is_calibrated(view, truth):
+            return None
+        senders = len(view.devices)
+        antennas = view.setup.antennas
+        elements = packed_elements(view.length)
+        mean_power = view.plan["mean_power"]
+        noise = model.noise / (view.plan["alpha"] ** 2 * mean_power)
+        sum_of_powers = senders**2 * energy_of(truth.values) / elements  # Σ |x_k|²
         if self.combiner == "paper":
-            return (signal + noise) / (2 * antennas * devices) * (1 + self.csi_error / (devices * power))
-        mean = energy_of(truth.values.sum(0)) / ((view.length + 1) // 2)
-        return None if self.csi_error else (signal - devices * mean + noise) / (2 * (antennas - 1) * devices)
+            error_with_true_csi = (sum_of_powers + noise) / (2 * antennas * senders)
+            return error_with_true_csi * (1 + self.csi_error / (senders * mean_power))
+        if self.csi_error:
+            return None
+        power_of_mean = energy_of(truth.values.sum(0)) / elements
+        spread = sum_of_powers - senders * power_of_mean  # Σ |x_k - mean|²
+        return (spread + noise) / (2 * (antennas - 1) * senders)
 
     def migrate(self, view: ServerView) -> None:
         """Format 1 has payloads scaled by Ω/Ω_k, which is the levelling of links with the power Ω_k²/Ω."""
@@ -154,5 +164,11 @@ class Blind(Scheme):
 
 
 def _levelling(view: ServerView) -> Tensor:
-    """The amplitudes that give all links the planned mean power, ``[senders]``."""
-    return (view.plan["mean_power"] / torch.tensor(view.link_powers, dtype=torch.float64)).sqrt()
+    """The amplitudes √(Ω/Ω_k) that give all links the planned mean power, ``[senders]``."""
+    link_powers = torch.tensor(view.link_powers, dtype=torch.float64)
+    return (view.plan["mean_power"] / link_powers).sqrt()
+
+
+def _is_calibrated(view: ServerView, truth: Truth) -> bool:
+    pairs = zip(truth.link_powers, view.link_powers, strict=True)
+    return all(math.isclose(true, believed, rel_tol=1e-5) for true, believed in pairs)

@@ -1,8 +1,9 @@
 """The conventional uplink: quantize, code and take turns."""
 
 import math
-from functools import lru_cache, partial
-from typing import Any, ClassVar, Literal, NamedTuple
+from collections.abc import Iterator
+from functools import partial
+from typing import ClassVar, Literal, NamedTuple
 
 import torch
 from pydantic import Field
@@ -12,37 +13,38 @@ from airfed.core import rng
 from airfed.core.threads import in_order
 from airfed.phy.arrays import power_of
 from airfed.phy.schemes.base import DeviceView, Plan, Report, Scheme, ServerView
+from airfed.phy.schemes.block_code import CRC_BITS, BlockCode, DecodedBlocks, block_code
 from airfed.phy.setup import Setup
 from airfed.phy.sionna_import import sionna
 from airfed.phy.window import Csi
 
-CRC_BITS = 24
 BITS_PER_SYMBOL = {"qpsk": 2, "16qam": 4, "64qam": 6, "256qam": 8}
+LEAST_DATA_BITS = 16
+"""A shorter block is padded."""
+LEAST_CHANNEL_ENERGY = 1e-30
+"""Keeps the equalizer from dividing by zero."""
+DISTORTION = 1e-4
+"""Beyond 40 dB a device's own distortion outweighs the noise, and the demapper must not be surer than that."""
+FEW_BLOCKS = 8
+"""With more blocks than this for each sender, the senders are decoded on several threads."""
 
 
-class Code(NamedTuple):
-    crc: Any
-    encoder: Any
-    decoders: tuple[Any, ...]
-    mapper: Any
-    demapper: Any
+class _Layout(NamedTuple):
+    """How a device's vector is cut into blocks of equal size."""
 
+    blocks: int
+    values_per_block: int
+    data_bits: int
+    """Of one block, before its CRC."""
+    coded_bits: int
+    bits_per_symbol: int
 
-@lru_cache(maxsize=2)
-def _code(information: int, coded: int, bits_per_symbol: int) -> Code:
-    library, cpu = sionna(), {"device": "cpu"}
-    encoder = library.fec.ldpc.LDPC5GEncoder(information, coded, bits_per_symbol, **cpu)
-    code = Code(
-        library.fec.crc.CRCEncoder("CRC24A", **cpu),
-        encoder,
-        tuple(library.fec.ldpc.LDPC5GDecoder(encoder, num_iter=count, **cpu) for count in (3, 20)),
-        library.mapping.Mapper("qam", bits_per_symbol, **cpu),
-        # For QPSK the cheaper rule is exact.
-        library.mapping.Demapper("maxlog" if bits_per_symbol == 2 else "app", "qam", bits_per_symbol, **cpu),
-    )
-    # Sionna builds a block at its first call, which must not happen on two threads at once.
-    _receive(code, torch.zeros(1, coded // bits_per_symbol, dtype=torch.complex64), torch.ones(1, 1))
-    return code
+    def code(self) -> BlockCode:
+        return block_code(self.data_bits + CRC_BITS, self.coded_bits, self.bits_per_symbol)
+
+    def whitening(self) -> Tensor:
+        """Bits that are added to the data to make all symbols equally likely, ``[blocks, data bits]``."""
+        return torch.randint(2, (self.blocks, self.data_bits), generator=rng.generator(0, "whitening"))
 
 
 class Digital(Scheme):
@@ -65,22 +67,9 @@ class Digital(Scheme):
     def preload(self) -> None:
         sionna()
 
-    def _sizes(self, length: int) -> tuple[int, int, int, int]:
-        """Blocks, values in a block, and a block's bits before and after coding."""
-        blocks = math.ceil(length / ((self.block_bits - CRC_BITS) // self.quantizer_bits))
-        values = max(math.ceil(length / blocks), math.ceil(16 / self.quantizer_bits))
-        information, symbol = values * self.quantizer_bits + CRC_BITS, BITS_PER_SYMBOL[self.modulation]
-        return blocks, values, information, math.ceil(information / self.code_rate / symbol) * symbol
-
-    def _blocks(self, length: int) -> tuple[int, int, Code, Tensor]:
-        """Blocks, values in each, their code, and the whitening bits that make all symbols equally likely."""
-        blocks, values, information, coded = self._sizes(length)
-        whitening = torch.randint(2, (blocks, values * self.quantizer_bits), generator=rng.generator(0, "whitening"))
-        return blocks, values, _code(information, coded, BITS_PER_SYMBOL[self.modulation]), whitening
-
     def shape(self, setup: Setup, length: int) -> tuple[int, int]:
-        blocks, _, _, coded = self._sizes(length)
-        return 1, blocks * coded // BITS_PER_SYMBOL[self.modulation]
+        layout = self._layout(length)
+        return 1, layout.blocks * layout.coded_bits // layout.bits_per_symbol
 
     def report(self, values: Tensor, view: DeviceView) -> Report:
         return {"peak": values.abs().max().item()}
@@ -89,49 +78,74 @@ class Digital(Scheme):
         return {}
 
     def encode(self, values: Tensor, view: DeviceView) -> Tensor:
-        blocks, size, code, whitening = self._blocks(len(values))
-        top = 2 ** (self.quantizer_bits - 1) - 1
-        levels = (values / (values.abs().max().item() or 1) * top).round().long() + top
-        levels = torch.nn.functional.pad(levels, (0, blocks * size - len(values)))
-        bits = (levels[:, None] >> torch.arange(self.quantizer_bits) & 1).view(blocks, -1) ^ whitening
-        return code.mapper(code.encoder(code.crc(bits.float()))).flatten() * math.sqrt(view.setup.power)
+        layout = self._layout(len(values))
+        bits = self._quantize(values, layout) ^ layout.whitening()
+        return layout.code().encode(bits).flatten() * math.sqrt(view.setup.power)
 
     def decode(self, grid: Tensor, view: ServerView) -> Tensor:
-        blocks, size, code, whitening = self._blocks(view.length)
-        channel = view.channel * math.sqrt(view.setup.power)
-        strength = power_of(channel).sum(0).clamp(min=1e-30)
-        equalized = (channel.conj() * grid).sum(0) / strength
-        # An estimate from pilots of the payload's power has about as much noise as the payload itself.
-        noise = view.noise_power * (2 if view.setup.csi == "estimated" else 1)
-        # Beyond 40 dB a device's own distortion outweighs the noise, and the demapper must not be surer than that.
-        noises = (1e-4 * power_of(channel).mean((0, 2))).clamp(min=noise)
-        top, total, heard = 2 ** (self.quantizer_bits - 1) - 1, torch.zeros(blocks, size), torch.zeros(blocks, 1)
-        failed = 0
-        jobs = [
-            partial(_receive, code, y.view(blocks, -1), (own_noise / gain).view(blocks, -1))
-            for y, gain, own_noise in zip(equalized, strength, noises, strict=True)
-        ]
-        decoded = in_order(jobs, parallel=blocks > 8)
-        for (bits, good), report, weight in zip(decoded, view.reports, view.weights, strict=True):
-            levels = ((bits.long() ^ whitening).view(blocks, size, -1) << torch.arange(self.quantizer_bits)).sum(-1)
-            total += (levels - top) * good * (report["peak"] / top)
-            heard += good * weight
-            failed += int((~good).sum())
-        sent = blocks * len(view.devices)
-        view.metrics.update(blocks=sent, failed_blocks=failed)
-        if failed:
-            view.events["failed blocks"] = f"{failed} of {sent}"
-        return torch.where(heard > 0, total / heard, 0).flatten()[: view.length]
+        """In each block, the weighted mean of the senders whose CRC holds; zero if there is none."""
+        layout = self._layout(view.length)
+        whitening = layout.whitening()
+        total = torch.zeros(layout.blocks, layout.values_per_block)
+        weight_heard = torch.zeros(layout.blocks, 1)
+        failed_blocks = 0
+        for decoded, report, weight in zip(_receive(grid, view, layout), view.reports, view.weights, strict=True):
+            passed = decoded.passed[:, None]
+            steps = self._signed_steps(decoded.bits.long() ^ whitening, layout)
+            step_size = report["peak"] / self._peak_steps()
+            total += steps * passed * step_size
+            weight_heard += passed * weight
+            failed_blocks += int((~passed).sum())
+        sent_blocks = layout.blocks * len(view.devices)
+        view.metrics.update(blocks=sent_blocks, failed_blocks=failed_blocks)
+        if failed_blocks:
+            view.events["failed blocks"] = f"{failed_blocks} of {sent_blocks}"
+        means = torch.where(weight_heard > 0, total / weight_heard, 0)
+        return means.flatten()[: view.length]
+
+    def _layout(self, length: int) -> _Layout:
+        most_values = (self.block_bits - CRC_BITS) // self.quantizer_bits
+        least_values = math.ceil(LEAST_DATA_BITS / self.quantizer_bits)
+        blocks = math.ceil(length / most_values)
+        values_per_block = max(math.ceil(length / blocks), least_values)
+        data_bits = values_per_block * self.quantizer_bits
+        bits_per_symbol = BITS_PER_SYMBOL[self.modulation]
+        symbols = math.ceil((data_bits + CRC_BITS) / self.code_rate / bits_per_symbol)
+        return _Layout(blocks, values_per_block, data_bits, symbols * bits_per_symbol, bits_per_symbol)
+
+    def _peak_steps(self) -> int:
+        """The quantizer's steps from zero to a device's largest magnitude."""
+        return 2 ** (self.quantizer_bits - 1) - 1
+
+    def _quantize(self, values: Tensor, layout: _Layout) -> Tensor:
+        """From ``[length]`` values to ``[blocks, data bits]``: offset binary, with the least significant bit first."""
+        peak = values.abs().max().item() or 1
+        steps = (values / peak * self._peak_steps()).round().long()
+        padding = layout.blocks * layout.values_per_block - len(values)
+        levels = torch.nn.functional.pad(steps + self._peak_steps(), (0, padding))
+        bits = (levels[:, None] >> torch.arange(self.quantizer_bits)) & 1
+        return bits.view(layout.blocks, -1)
+
+    def _signed_steps(self, bits: Tensor, layout: _Layout) -> Tensor:
+        """From the bits of `_quantize` to each value's steps from zero, ``[blocks, values per block]``."""
+        bits = bits.view(layout.blocks, layout.values_per_block, -1)
+        levels = (bits << torch.arange(self.quantizer_bits)).sum(-1)
+        return levels - self._peak_steps()
 
 
-def _receive(code: Code, symbols: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
-    """Each block's data bits, and whether its CRC holds. Only blocks that a few iterations miss get the full count."""
-    ratios = code.demapper(symbols, noise)
-    bits, good = torch.zeros(len(ratios), code.encoder.k - CRC_BITS), torch.zeros(len(ratios), dtype=torch.bool)
-    for decoder in code.decoders:
-        for pending in (~good).nonzero()[:, 0].split(64) if not good.all() else ():
-            decoded = decoder(ratios[pending])
-            bits[pending] = decoded[:, :-CRC_BITS]
-            # A decoder that has heard nothing gives all zeros, whose CRC holds; whitened data is never all zeros.
-            good[pending] = (code.crc(bits[pending]) == decoded).all(1) & decoded.any(1)
-    return bits, good[:, None]
+def _receive(grid: Tensor, view: ServerView, layout: _Layout) -> Iterator[DecodedBlocks]:
+    """Each sender's blocks from ``[antennas, senders, elements]``, by maximum-ratio combining: ``hᴴ·y / hᴴ·h``."""
+    channel = view.channel * math.sqrt(view.setup.power)
+    channel_powers = power_of(channel)
+    channel_energies = channel_powers.sum(0).clamp(min=LEAST_CHANNEL_ENERGY)
+    equalized = (channel.conj() * grid).sum(0) / channel_energies
+    noise_power = view.noise_power
+    if view.setup.csi == "estimated":
+        noise_power *= 2  # An estimate from pilots of the payload's power has about as much noise as the payload.
+    noise_or_distortion = (DISTORTION * channel_powers.mean((0, 2))).clamp(min=noise_power)
+    code = layout.code()
+    jobs = []
+    for symbols, energies, noise in zip(equalized, channel_energies, noise_or_distortion, strict=True):
+        equalized_noise = noise / energies
+        jobs.append(partial(code.decode, symbols.view(layout.blocks, -1), equalized_noise.view(layout.blocks, -1)))
+    return in_order(jobs, parallel=layout.blocks > FEW_BLOCKS)

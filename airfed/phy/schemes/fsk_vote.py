@@ -20,8 +20,10 @@ class FskVote(Reed):
     """A device abstains on values smaller than this times its update's RMS."""
 
     def _votes(self, values: Tensor, view: DeviceView) -> Tensor:
-        least = self.abstain * math.sqrt(energy_of(values) / len(values))
-        return values.sign() * (values.abs() >= least) * view.weight
+        """Plus or minus the device's weight for each value, or zero where it abstains."""
+        rms = math.sqrt(energy_of(values) / len(values))
+        large_enough = values.abs() >= self.abstain * rms
+        return values.sign() * large_enough * view.weight
 
     def report(self, values: Tensor, view: DeviceView) -> Report:
         return super().report(self._votes(values, view), view)

@@ -16,7 +16,11 @@ from airfed.phy.setup import Setup
 
 
 class Reed(Scheme):
-    """Noncoherent: a value is the difference of the energies on two elements. Needs only mean link powers."""
+    """Noncoherent: a value is the difference of the energies on two elements. Needs only mean link powers.
+
+    A device puts the energy ``gain·|value| / (chips·link_power)`` on a value's positive or its negative element, once
+    in each slot. A slot holds all positive elements and then all negative ones.
+    """
 
     kind: str = "reed"
     rival_keys: ClassVar[tuple[str, ...]] = ("energy", "gain")
@@ -40,20 +44,26 @@ class Reed(Scheme):
         return self.chips, 2 * length
 
     def report(self, values: Tensor, view: DeviceView) -> Report:
+        """The mean magnitude, to which the device's energy is proportional."""
         return {} if self.gain else {"size": values.abs().mean().item()}
 
     def plan(self, view: ServerView) -> Plan:
         if self.gain:
             return {}
-        need = max(report["size"] / power for report, power in zip(view.reports, view.link_powers, strict=True))
-        # With nothing to send the gain is infinite, and the estimate exactly zero.
-        return {"gain": (self.energy or 2 * self.chips * view.setup.power) / need if need else math.inf}
+        energy_at_unit_gain = max(
+            report["size"] / link_power for report, link_power in zip(view.reports, view.link_powers, strict=True)
+        )
+        if not energy_at_unit_gain:
+            return {"gain": math.inf}  # With nothing to send, this makes the estimate exactly zero.
+        energy = self.energy or 2 * self.chips * view.setup.power
+        return {"gain": energy / energy_at_unit_gain}
 
     def encode(self, values: Tensor, view: DeviceView) -> Tensor:
-        gain = self.gain or view.plan["gain"]
-        scale = gain / (self.chips * view.link_power) if gain < math.inf else 0.0
-        signed = values.abs().mul_(scale).sqrt_().copysign_(values)
-        amplitudes = torch.stack((signed, -signed)).relu_().to(torch.complex64)
+        gain = self._gain(view)
+        energy_per_unit = gain / (self.chips * view.link_power) if gain < math.inf else 0.0
+        # In place, since the vector may be a whole model.
+        signed_amplitudes = values.abs().mul_(energy_per_unit).sqrt_().copysign_(values)
+        amplitudes = torch.stack((signed_amplitudes, -signed_amplitudes)).relu_().to(torch.complex64)
         if not self.dither:
             return amplitudes.view(1, -1).expand(self.chips, -1)
         # A device uses one element of a pair, so the pair can share a phase.
@@ -61,29 +71,55 @@ class Reed(Scheme):
         return (phases.view(self.chips, 1, -1) * amplitudes).view(self.chips, -1)
 
     def decode(self, grid: Tensor, view: ServerView) -> Tensor:
+        """The energy difference, which is unbiased because both elements carry the same noise power."""
+        antennas = len(grid)
         positive, negative = power_of(grid).sum((0, 1)).view(2, -1)
-        return (positive - negative) / (len(grid) * (self.gain or view.plan["gain"]))
+        return (positive - negative) / (antennas * self._gain(view))
 
     def theory(self, view: ServerView, truth: Truth) -> float | None:
-        """Stale calibration's squared bias, plus the variance of fading, noise, their product and correlated chips."""
-        model, chips, antennas = truth.model, self.chips, view.setup.antennas
+        """Stale calibration's squared bias, plus the variance of fading, noise, their product and correlated chips.
+
+        S₊ and S₋ are the sums of a value's positive and of its negative parts over the senders, as they arrive.
+        """
+        model = truth.model
         if not isinstance(model, Rayleigh):
             return None
-        stale = torch.tensor(
-            [true / believed for true, believed in zip(truth.link_powers, view.link_powers, strict=True)]
-        )
-        arriving = truth.values * stale[:, None]
-        signed, squares = arriving.sum(0), energy_of(arriving)
-        bias, size = signed - truth.values.sum(0), arriving.abs_().sum(0)
-        sums = (energy_of(signed) + energy_of(size)) / 2  # S₊² + S₋²
-        step = {"symbol": model.time_correlation**truth.slot_symbols, "slot": model.time_correlation, "round": 1.0}
-        shared = (squares if self.dither else sums) * _pairs(step[model.coherence], chips)
-        fading = (sums / chips + shared / chips**2) * (1 + _pairs(model.antenna_correlation, antennas) / antennas)
-        noise = model.noise / (self.gain or view.plan["gain"])
-        variance = (fading + 2 * noise * size.sum().item()) / view.length + 2 * chips * noise**2
+        chips = self.chips
+        antennas = view.setup.antennas
+        link_powers = zip(truth.link_powers, view.link_powers, strict=True)
+        calibration_errors = torch.tensor([true / believed for true, believed in link_powers])
+        arriving = truth.values * calibration_errors[:, None]
+        senders_squares = energy_of(arriving)
+        signed_sums = arriving.sum(0)  # S₊ - S₋
+        magnitude_sums = arriving.abs_().sum(0)  # S₊ + S₋
+        squared_sums = (energy_of(signed_sums) + energy_of(magnitude_sums)) / 2  # S₊² + S₋²
+        bias = signed_sums - truth.values.sum(0)
+
+        # Dither decorrelates the products of different senders from chip to chip, and leaves each one's own square.
+        shared_by_chips = senders_squares if self.dither else squared_sums
+        chip_covariance = shared_by_chips * _pair_correlations(_chip_correlation(model, truth.slot_symbols), chips)
+        antenna_factor = 1 + _pair_correlations(model.antenna_correlation, antennas) / antennas
+        fading = (squared_sums / chips + chip_covariance / chips**2) * antenna_factor
+        noise = model.noise / self._gain(view)
+        signal_times_noise = 2 * noise * magnitude_sums.sum().item()
+        variance = (fading + signal_times_noise) / view.length + 2 * chips * noise**2
         return variance / antennas + energy_of(bias) / view.length
 
+    def _gain(self, view: DeviceView | ServerView) -> float:
+        return self.gain or view.plan["gain"]
 
-def _pairs(correlation: float, count: int) -> float:
-    """The sum of the power correlations over all ordered pairs in a row."""
-    return sum(2 * (count - lag) * correlation ** (2 * lag) for lag in range(1, count)) if correlation else 0.0
+
+def _chip_correlation(model: Rayleigh, slot_symbols: int) -> float:
+    """The amplitude correlation of the fading on two consecutive chips, which are one slot apart."""
+    if model.coherence == "round":
+        return 1.0
+    if model.coherence == "slot":
+        return model.time_correlation
+    return model.time_correlation**slot_symbols
+
+
+def _pair_correlations(correlation: float, count: int) -> float:
+    """The sum of the power correlations ``correlation^(2·|i - j|)`` over all ordered pairs i ≠ j in a row."""
+    if not correlation:
+        return 0.0
+    return sum(2 * (count - lag) * correlation ** (2 * lag) for lag in range(1, count))

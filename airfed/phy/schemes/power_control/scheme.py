@@ -2,8 +2,7 @@
 
 import math
 from functools import cached_property, partial
-from statistics import fmean
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 import torch
 from pydantic import Field, model_validator
@@ -12,24 +11,46 @@ from torch import Tensor
 from airfed.core.errors import BadKeyError, InputError
 from airfed.core.progress import Progress
 from airfed.phy.arrays import energy_of, pack, unpack
-from airfed.phy.channels import Channel
+from airfed.phy.channels.base import Channel
 from airfed.phy.channels.grid import GridChannel
 from airfed.phy.channels.rayleigh import Rayleigh
-from airfed.phy.schemes.base import DeviceView, Plan, Report, Scheme, ServerView, Tables, Truth
-from airfed.phy.schemes.power_control import policies, policy_file
-from airfed.phy.schemes.power_control.dqn import Dqn, Problem, QNetwork, build, train
+from airfed.phy.schemes.base import (
+    SCALAR_BITS,
+    DeviceView,
+    Plan,
+    Report,
+    Scheme,
+    ServerView,
+    Tables,
+    Truth,
+    packed_elements,
+)
+from airfed.phy.schemes.power_control import policies
+from airfed.phy.schemes.power_control.codebook import Codebook, magnitudes_of
+from airfed.phy.schemes.power_control.dqn import policy_file
+from airfed.phy.schemes.power_control.dqn.keys import Dqn
+from airfed.phy.schemes.power_control.dqn.network import NetworkCache, QNetwork
+from airfed.phy.schemes.power_control.dqn.problem import Problem
+from airfed.phy.schemes.power_control.dqn.training import train
+from airfed.phy.schemes.power_control.levels import DEFAULT_LEVELS, default_etas, least_power, log_spaced
+from airfed.phy.schemes.power_control.scaling import shared_scale
 from airfed.phy.setup import Prior, Setup
 from airfed.phy.window import Csi
 
 Levels = Annotated[list[Annotated[float, Field(gt=0)]], Field(min_length=1, max_length=1024)]
-DEFAULT_LEVELS = 20
 MOST_RIPPLE = 0.1
 """The variance of |h| across the band, over its mean power, up to which a channel counts as flat. Rayleigh fading that
 is independent across subcarriers has 0.21."""
+RIPPLE_DRAWS = 256
+CODEBOOK_DRAWS = 10_000
 
 
 class PowerControl(Scheme):
-    """Coherent, for flat fading: devices cancel their channel's phase, and the server picks their powers."""
+    """Coherent, for flat fading: devices cancel their channel's phase, and the server picks their powers.
+
+    Sender k arrives with the gain ``√(p_k/η)·|h_k|``, which should be 1. The plan holds η, and each p_k either as a
+    ``power`` or as a ``level``, which is an index into the table ``powers``.
+    """
 
     kind: str = "power-control"
     csi: ClassVar[Csi] = "transmit"
@@ -61,69 +82,61 @@ class PowerControl(Scheme):
             raise InputError(
                 f"scheme.power_levels: {max(self.power_levels):g} exceeds power, {setup.power:g}; raise that"
             )
-        if isinstance(channel, GridChannel):
-            if channel.coherence == "symbol" or channel.frequency_correlation < 1:
-                raise InputError(
-                    "channel: power-control needs flat fading that holds for the round; set channel.coherence: round "
-                    "and channel.frequency_correlation: 1, or use the scheme inversion"
-                )
-        elif channel is not None:
-            magnitudes = channel.open(setup).sample(256).abs()
-            if (ripple := magnitudes.var(-1, correction=0).mean().item()) > MOST_RIPPLE:
-                raise InputError(
-                    f"channel: power-control needs flat fading, and this channel's magnitude varies across the band "
-                    f"(by {ripple:.2f} of its power; the limit is {MOST_RIPPLE}); narrow the band or use inversion"
-                )
+        if channel is not None:
+            _check_flat(channel, setup)
 
     def prepare(self, setup: Setup, channel: Channel | None, progress: Progress) -> Tables:
+        """The codebook, any levels, and for `dqn` the trained network."""
         if self.policy == "optimal":
             return {}
-        channel = channel or Rayleigh(frequency_correlation=1)
+        channel = channel or Rayleigh(frequency_correlation=1)  # Real radios have no model to learn from.
         # The codebook is that of the channel's law, so one policy serves every seed with the same link powers.
-        magnitudes = policies.magnitudes_of(channel.open(setup.model_copy(update={"seed": 0})).sample(10_000))
-        links = channel.open(setup).link_powers.double()
-        codebook = policies.Codebook.fit(magnitudes, 2**self.csi_bits)
-        tables = {"means": codebook.means, "squares": codebook.squares}
-        tables |= self._levels(setup, links, channel.noise)
+        fixed_seed = setup.model_copy(update={"seed": 0})
+        magnitudes = magnitudes_of(channel.open(fixed_seed).sample(CODEBOOK_DRAWS))
+        link_powers = channel.open(setup).link_powers.double()
+        codebook = Codebook.fit(magnitudes, 2**self.csi_bits)
+        tables = codebook.tables() | self._level_tables(link_powers, setup.power, channel.noise)
         if self.policy != "dqn":
             return tables
-        problem = Problem(codebook, tables["powers"], tables["etas"], links.sqrt(), channel.noise)
-        purpose = {"devices": setup.devices, "csi_bits": self.csi_bits, "noise_power": _rounded(channel.noise)}
-        purpose |= {"power_levels": _rounded(problem.powers), "eta_levels": _rounded(problem.etas)}
-        purpose |= {"link_powers": _rounded(links), "codebook": _rounded(codebook.means, 2)}
-        recipe = self.dqn.model_dump(exclude={"file"})
-        learned = policy_file.load_or_train(
-            self.dqn.file, purpose, recipe, partial(train, self.dqn, problem, magnitudes), progress
-        )
+        problem = Problem(codebook, tables["powers"], tables["etas"], link_powers.sqrt(), channel.noise)
+        purpose = policy_file.purpose_of(problem, link_powers, self.csi_bits)
+        training = partial(train, self.dqn, problem, magnitudes)
+        learned = policy_file.load_or_train(self.dqn, purpose, training, progress)
         return tables | learned | {"amplitudes": problem.amplitudes}
 
-    def _levels(self, setup: Setup, links: Tensor, noise: float) -> Tables:
+    def _level_tables(self, link_powers: Tensor, max_power: float, noise_power: float) -> Tables:
         """The powers and the factors η to choose from: those given, or log-spaced ones that suit the links."""
-        weakest, strongest = links.min().item(), links.max().item()
-        # The strongest device must be able to come down to the weakest, unless that one is lost in the noise.
-        spread = min(1.0, max(weakest, noise / setup.power) / strongest)
-        least_power = 0.003 * spread * setup.power
-        if self.policy == "dqn" and self.dqn.file and (trained := policy_file.least_power(self.dqn.file)):
-            least_power = trained
-        useful = max(3 * links.median().item(), noise / setup.power) * setup.power
-        levels = {}
-        for name, given, low, high in (
-            ("powers", self.power_levels, least_power, setup.power),
-            ("etas", self.eta_levels, 0.01 * weakest * setup.power, useful),
-        ):
-            if given:
-                levels[name] = torch.tensor(sorted(given), dtype=torch.float64)
-            elif self.policy != "plug-in":
-                levels[name] = low * (high / low) ** torch.linspace(0, 1, DEFAULT_LEVELS, dtype=torch.float64)
-        return levels
+        needs_levels = self.policy != "plug-in"
+        tables = {}
+        if self.power_levels:
+            tables["powers"] = torch.tensor(sorted(self.power_levels), dtype=torch.float64)
+        elif needs_levels:
+            least = self._trained_least_power() or least_power(link_powers, max_power, noise_power)
+            tables["powers"] = log_spaced(least, max_power)
+        if self.eta_levels:
+            tables["etas"] = torch.tensor(sorted(self.eta_levels), dtype=torch.float64)
+        elif needs_levels:
+            tables["etas"] = default_etas(link_powers, max_power, noise_power)
+        return tables
+
+    def _trained_least_power(self) -> float | None:
+        """A policy in the user's file keeps the power levels that it was trained with."""
+        if self.policy != "dqn" or not self.dqn.file:
+            return None
+        return policy_file.least_power(self.dqn.file)
 
     def shape(self, setup: Setup, length: int) -> tuple[int, int]:
-        return 1, (length + 1) // 2
+        return 1, packed_elements(length)
 
     def bits(self, name: str) -> int:
-        levels = len(self.power_levels) if self.power_levels else DEFAULT_LEVELS
-        # Only the server needs η, and all know the mean beforehand.
-        return {"cell": self.csi_bits, "level": math.ceil(math.log2(levels)), "eta": 0, "mean": 0}.get(name, 32)
+        if name == "cell":
+            return self.csi_bits
+        if name == "level":
+            levels = len(self.power_levels) if self.power_levels else DEFAULT_LEVELS
+            return math.ceil(math.log2(levels))
+        if name in ("eta", "mean"):
+            return 0  # Only the server needs η, and all know the mean beforehand.
+        return SCALAR_BITS
 
     def _mean(self, prior: Prior | None) -> float:
         """It must be known beforehand: means that the devices reported would hand the server the answer."""
@@ -132,115 +145,126 @@ class PowerControl(Scheme):
         return prior.mean if prior else 0.0
 
     def _std(self, prior: Prior | None) -> float | None:
+        """The values' RMS about `_mean`, if it is known beforehand."""
         if self.std is not None or prior is None:
             return self.std
         return math.hypot(prior.std, prior.mean - self._mean(prior))
 
     def report(self, values: Tensor, view: DeviceView) -> Report:
-        magnitude = policies.magnitudes_of(view.channel).item()
+        """The channel's magnitude or its cell, and the values' RMS if that is not known beforehand."""
+        magnitude = magnitudes_of(view.channel).item()
         if self.policy == "optimal":
             report = {"magnitude": magnitude}
         else:
-            report = {"cell": _codebook(view.tables).cell(magnitude / math.sqrt(view.link_power))}
+            codebook = Codebook.from_tables(view.tables)
+            report = {"cell": codebook.cell(magnitude / math.sqrt(view.link_power))}
         if self._std(view.prior) is None:
             centred = values - view.weight * self._mean(view.prior)
             report["rms"] = view.senders * math.sqrt(energy_of(centred) / len(values))
         return report
 
     def plan(self, view: ServerView) -> Plan:
-        choice = self._choose(view)
+        choice = self._choose_powers(view)
         powers = view.tables["powers"][choice["level"]].tolist() if "level" in choice else choice["power"]
-        if (std := self._std(view.prior)) is None:
-            sizes = [report["rms"] for report in view.reports]
+        std = self._std(view.prior)
+        if std is None:
+            rms_values = [report["rms"] for report in view.reports]
         else:
-            sizes = [len(view.devices) * weight * std for weight in view.weights]
-        return choice | {"mean": self._mean(view.prior), "scale": _shared_scale(view, sizes, powers)}
+            rms_values = [len(view.devices) * weight * std for weight in view.weights]
+        return choice | {"mean": self._mean(view.prior), "scale": shared_scale(view, rms_values, powers)}
 
-    def _choose(self, view: ServerView) -> Plan:
-        tables, budget, noise = view.tables, view.setup.power, view.noise_power
+    def _choose_powers(self, view: ServerView) -> Plan:
+        """The policy's part of the plan: ``eta``, and each sender's ``power`` or ``level``."""
         if self.policy == "optimal":
-            magnitudes = torch.tensor([report["magnitude"] for report in view.reports], dtype=torch.float64)
-            powers, eta = policies.optimal(magnitudes, budget, noise)
-            return {"power": powers.tolist(), "eta": eta}
+            return _choose_optimal(view)
         cells = torch.tensor([int(report["cell"]) for report in view.reports])
-        links = torch.tensor(view.link_powers, dtype=torch.float64)
-        means = tables["means"][cells] * links.sqrt()
+        link_powers = torch.tensor(view.link_powers, dtype=torch.float64)
         if self.policy == "plug-in":
-            powers, eta = policies.optimal(means, budget, noise)
-            if "etas" in tables:
-                eta = tables["etas"][(tables["etas"] - eta).abs().argmin()].item()
-            if "powers" not in tables:
-                return {"power": powers.tolist(), "eta": eta}
-            return {"level": (powers[:, None] - tables["powers"]).abs().argmin(1).tolist(), "eta": eta}
+            return _choose_plug_in(view, cells, link_powers)
         if self.policy == "exact":
-            levels, best = policies.exact(
-                means, tables["squares"][cells] * links, tables["powers"], tables["etas"], noise
-            )
-        else:
-            current = view.state.get("levels", torch.zeros(view.setup.devices, dtype=torch.int64))
-            network = self._network(tables)
-            levels, chosen = network.act(network.observe(cells, current[view.devices], links.sqrt()))
-            best, view.state["levels"] = int(chosen), current.index_copy(0, torch.tensor(view.devices), levels)
-        return {"level": levels.tolist(), "eta": tables["etas"][best].item()}
+            return _choose_exact(view, cells, link_powers)
+        return _choose_learned(view, cells, link_powers, self._network_cache.of(view.tables))
 
     @cached_property
-    def _built(self) -> dict[str, Any]:
-        return {}
-
-    def _network(self, tables: Tables) -> QNetwork:
-        if self._built.get("tables") is not tables:
-            network = build(Problem(_codebook(tables), tables["powers"], tables["etas"], tables["amplitudes"], 0))
-            network.load_state_dict({name: tables[f"network.{name}"] for name in network.state_dict()})
-            self._built.update(tables=tables, network=network)
-        return self._built["network"]
+    def _network_cache(self) -> NetworkCache:
+        return NetworkCache()
 
     def encode(self, values: Tensor, view: DeviceView) -> Tensor:
+        """The centred values at the planned power, with the channel's phase taken off."""
         plan = view.plan
         power = view.tables["powers"].tolist()[int(plan["level"])] if "level" in plan else plan["power"]
-        scale = math.sqrt(power) / plan["scale"] if plan["scale"] else 0.0
+        amplitude = math.sqrt(power) / plan["scale"] if plan["scale"] else 0.0
         centred = values - view.weight * plan["mean"]
-        return pack(centred * (view.senders * scale)) * view.channel.sgn().conj_physical()
+        return pack(centred * (view.senders * amplitude)) * view.channel.sgn().conj_physical()
 
     def decode(self, grid: Tensor, view: ServerView) -> Tensor:
         plan = view.plan
-        return (
-            unpack(grid[0, 0], view.length) * (plan["scale"] / (len(view.devices) * math.sqrt(plan["eta"])))
-            + plan["mean"]
-        )
+        gain = plan["scale"] / (len(view.devices) * math.sqrt(plan["eta"]))
+        return unpack(grid[0, 0], view.length) * gain + plan["mean"]
 
     def theory(self, view: ServerView, truth: Truth) -> float | None:
         """Given the round's channels and values: misalignment plus noise."""
         if truth.channels is None:
             return None
-        plan, devices = view.plan, len(view.devices)
+        plan = view.plan
         powers = view.tables["powers"][plan["level"]] if "level" in plan else torch.tensor(plan["power"])
-        misalignment = truth.channels.abs()[:, 0] * (powers.float()[:, None] / plan["eta"]).sqrt() - 1
+        gains = truth.channels.abs()[:, 0] * (powers.float()[:, None] / plan["eta"]).sqrt()
         centred = truth.values - torch.tensor(view.weights)[:, None] * plan["mean"]
-        wrong = (pack(centred) * misalignment).sum(0)
-        return energy_of(wrong) / view.length + truth.model.noise / (2 * plan["eta"]) * (plan["scale"] / devices) ** 2
+        misalignment = (pack(centred) * (gains - 1)).sum(0)
+        noise = truth.model.noise / (2 * plan["eta"]) * (plan["scale"] / len(view.devices)) ** 2
+        return energy_of(misalignment) / view.length + noise
 
 
-def _shared_scale(view: ServerView, sizes: list[float], powers: list[float]) -> float:
-    """The scale that gives values of these RMS sizes, taken together, unit energy per element.
-
-    A device whose values are larger than the rest would then exceed its power. It may, but only by the energy that it
-    has saved in earlier rounds; beyond that the scale is raised.
-    """
-    values_per_element = view.length / ((view.length + 1) // 2)
-    energies = [size**2 * values_per_element for size in sizes]
-    needs = [energy * power / view.setup.power for energy, power in zip(energies, powers, strict=True)]
-    saved = list(view.state.get("saved", [0.0] * view.setup.devices))
-    least = max(need / (1 + saved[device]) for need, device in zip(needs, view.devices, strict=True))
-    square = max(fmean(energies), least)
-    for need, device in zip(needs, view.devices, strict=True):
-        saved[device] += 1 - need / (square or 1)
-    view.state["saved"] = saved
-    return math.sqrt(square)
-
-
-def _codebook(tables: Tables) -> policies.Codebook:
-    return policies.Codebook(tables["means"], tables["squares"])
+def _check_flat(channel: Channel, setup: Setup) -> None:
+    """A grid channel says by its keys whether it is flat. Any other is sampled."""
+    if isinstance(channel, GridChannel):
+        if channel.coherence == "symbol" or channel.frequency_correlation < 1:
+            raise InputError(
+                "channel: power-control needs flat fading that holds for the round; set channel.coherence: round "
+                "and channel.frequency_correlation: 1, or use the scheme inversion"
+            )
+        return
+    magnitudes = channel.open(setup).sample(RIPPLE_DRAWS).abs()
+    ripple = magnitudes.var(-1, correction=0).mean().item()
+    if ripple > MOST_RIPPLE:
+        raise InputError(
+            f"channel: power-control needs flat fading, and this channel's magnitude varies across the band "
+            f"(by {ripple:.2f} of its power; the limit is {MOST_RIPPLE}); narrow the band or use inversion"
+        )
 
 
-def _rounded(values: Tensor | float, digits: int = 4) -> list[float]:
-    return [float(f"{value:.{digits}g}") for value in torch.as_tensor(values).flatten().tolist()]
+def _choose_optimal(view: ServerView) -> Plan:
+    magnitudes = torch.tensor([report["magnitude"] for report in view.reports], dtype=torch.float64)
+    powers, eta = policies.optimal(magnitudes, view.setup.power, view.noise_power)
+    return {"power": powers.tolist(), "eta": eta}
+
+
+def _choose_plug_in(view: ServerView, cells: Tensor, link_powers: Tensor) -> Plan:
+    """The optimum if each magnitude were its cell's mean, rounded to any levels."""
+    tables = view.tables
+    magnitudes = tables["means"][cells] * link_powers.sqrt()
+    powers, eta = policies.optimal(magnitudes, view.setup.power, view.noise_power)
+    if "etas" in tables:
+        nearest = (tables["etas"] - eta).abs().argmin()
+        eta = tables["etas"][nearest].item()
+    if "powers" not in tables:
+        return {"power": powers.tolist(), "eta": eta}
+    levels = (powers[:, None] - tables["powers"]).abs().argmin(1)
+    return {"level": levels.tolist(), "eta": eta}
+
+
+def _choose_exact(view: ServerView, cells: Tensor, link_powers: Tensor) -> Plan:
+    tables = view.tables
+    means = tables["means"][cells] * link_powers.sqrt()
+    squares = tables["squares"][cells] * link_powers
+    levels, eta_level = policies.exact(means, squares, tables["powers"], tables["etas"], view.noise_power)
+    return {"level": levels.tolist(), "eta": tables["etas"][eta_level].item()}
+
+
+def _choose_learned(view: ServerView, cells: Tensor, link_powers: Tensor, network: QNetwork) -> Plan:
+    """The network also sees the level at which each device last sent, which is kept in ``view.state``."""
+    last_levels = view.state.get("levels", torch.zeros(view.setup.devices, dtype=torch.int64))
+    state = network.observe(cells, last_levels[view.devices], link_powers.sqrt())
+    levels, eta_level = network.act(state)
+    view.state["levels"] = last_levels.index_copy(0, torch.tensor(view.devices), levels)
+    return {"level": levels.tolist(), "eta": view.tables["etas"][int(eta_level)].item()}

@@ -1,0 +1,1 @@
+"""The deep Q-network that picks power levels from quantized CSI."""
