@@ -4,19 +4,22 @@ import torch
 from scipy import stats
 from support import assert_mean, error_db, gaussian, medium_of, payload, through
 
+import airfed
 from airfed.phy.frame import Frame
+from airfed.phy.setup import Setup
 from airfed.phy.window import Window
 
 
 def fades(channel, devices=2, antennas=1, symbols=1, slots=1, rounds=1):
     """The gains that were applied: [rounds, devices, antennas, symbols, subcarriers]."""
-    scenario, medium = medium_of(
-        devices=devices, antennas=antennas, channel=channel, ofdm={"fft_size": 16, "subcarriers": 8, "cyclic_prefix": 0}
-    )
-    frames = (payload(scenario, 8 * symbols, slots, number + 1, csi="each") for number in range(rounds))
-    return np.stack(
-        [through(medium, frame, torch.zeros(devices, frame.length, dtype=torch.complex64))[1] for frame in frames]
-    )
+    ofdm = {"fft_size": 16, "subcarriers": 8, "cyclic_prefix": 0}
+    scenario, medium = medium_of(devices=devices, antennas=antennas, channel=channel, ofdm=ofdm)
+    gains = []
+    for round_ in range(1, rounds + 1):
+        frame = payload(scenario, 8 * symbols, slots, round_, csi="each")
+        _, csi = through(medium, frame, torch.zeros(devices, frame.length, dtype=torch.complex64))
+        gains.append(csi)
+    return np.stack(gains)
 
 
 def test_rayleigh_fits_its_law_and_devices_are_independent():
@@ -46,7 +49,7 @@ def test_correlation_falls_as_a_power_on_each_axis(lag):
 def test_coherence_says_how_long_a_draw_holds(coherence, draws):
     h = fades({"coherence": coherence, "frequency_correlation": 1}, antennas=64, symbols=500, slots=3, rounds=2)
     assert h.shape[-1] == 1
-    assert [len(np.unique(own[0, 0])) for own in h] == [draws, draws]
+    assert [len(np.unique(of_round[0, 0])) for of_round in h] == [draws, draws]
     assert not np.isin(h[1, 0, 0], h[0, 0, 0]).any()
 
 
@@ -68,7 +71,9 @@ def test_samples_are_the_sum_of_faded_symbols():
 
 @pytest.mark.parametrize("csi", ["none", "sum"])
 def test_shortcut_has_the_law_of_the_full_sum(csi):
-    sent, results = torch.tensor([1, -2j, 0.5 + 1j])[:, None, None].expand(3, 100, 192), []
+    """The slightest correlation turns the shortcut off."""
+    sent = torch.tensor([1, -2j, 0.5 + 1j])[:, None, None].expand(3, 100, 192)
+    results = []
     for correlation in (0, 1e-9):
         scenario, medium = medium_of(
             devices=3, channel={"gains_db": [0, -6, 3], "snr_db": 3, "time_correlation": correlation}
@@ -76,17 +81,19 @@ def test_shortcut_has_the_law_of_the_full_sum(csi):
         heard, h = through(medium, payload(scenario, 19200, csi=csi), scenario.ofdm.modulate(sent))
         y = scenario.ofdm.demodulate(heard).flatten()
         results.append(y if h is None else y * h.flatten().conj())
-    for part in (torch.real, torch.imag, torch.abs):
-        assert stats.ks_2samp(*map(part, results)).pvalue > 1e-3
+    shortcut, full_sum = results
+    for component in (torch.real, torch.imag, torch.abs):
+        assert stats.ks_2samp(component(shortcut), component(full_sum)).pvalue > 1e-3
 
 
 def test_downlink_is_reciprocal():
     scenario, medium = medium_of(devices=3, channel={"coherence": "round", "time_correlation": 0.5})
-    for number in (1, 2):
-        beacon = Frame(scenario, Window(number, 0, "beacon", 0, (0, 1, 2), 2, 192))
-        ones = scenario.ofdm.modulate(torch.ones(2, 192, dtype=torch.complex64))
-        down = scenario.ofdm.demodulate(medium.downlink(beacon, lambda first, count, ones=ones: ones)[1])[:, 1]
-        up = through(medium, payload(scenario, 192, round_=number, csi="each"), ones[:320].repeat(3, 1))[1]
+    ones = scenario.ofdm.modulate(torch.ones(2, 192, dtype=torch.complex64))
+    for round_ in (1, 2):
+        window = Window(round_, index=0, purpose="beacon", start=0, devices=(0, 1, 2), slots=2, elements=192)
+        heard = medium.downlink(Frame(scenario, window), lambda first, count: ones)
+        down = scenario.ofdm.demodulate(heard.samples)[:, 1]
+        _, up = through(medium, payload(scenario, 192, round_=round_, csi="each"), ones[:320].repeat(3, 1))
         assert error_db(down, up[:, 0, 0]) < -110
 
 
@@ -102,6 +109,20 @@ def test_frequency_correlation_takes_memory_in_proportion_to_the_subcarriers():
     ofdm = {"fft_size": 32768, "subcarriers": 32000, "cyclic_prefix": 0}
     scenario, medium = medium_of(devices=1, channel={"frequency_correlation": 0.9}, ofdm=ofdm)
     frame = payload(scenario, 32000, csi="each")
-    h = through(medium, frame, torch.zeros(1, frame.length, dtype=torch.complex64))[1].flatten().numpy()
+    _, csi = through(medium, frame, torch.zeros(1, frame.length, dtype=torch.complex64))
+    h = csi.flatten().numpy()
     assert_mean(abs(h[::100]) ** 2, 1)
     assert_mean(h[::100] * h[7::100].conj(), 0.9**7)
+
+
+def test_a_subclass_may_have_a_key_named_correlation():
+    class Scaled(airfed.GridChannel):
+        correlation: float = 0.5
+
+        def shape(self, scatter, devices, setup):
+            return self.correlation * scatter
+
+    setup = Setup(devices=1)
+    medium = Scaled(frequency_correlation=1).open(setup)
+    np.testing.assert_allclose(medium.link_powers, [0.25], rtol=1e-3)
+    assert medium.sample(10).shape == (10, 1)

@@ -32,7 +32,13 @@ def every_case(test):
 
 def readings(name, length):
     """Enough rounds for a few hundred values. The decoder of `digital` is slow, and its errors are small."""
-    rounds = 8 if name == "digital" else 100 if length < 10 or "channel" in CASES[name] else 4
+    fades_once_a_round = "channel" in CASES[name]
+    if name == "digital":
+        rounds = 8
+    elif length < 10 or fades_once_a_round:
+        rounds = 100
+    else:
+        rounds = 4
     return np.random.default_rng(length).normal(0, 1, (rounds, DEVICES, length))
 
 

@@ -10,6 +10,7 @@ from support import FLAT, assert_mean, assert_same, decibels, vectors
 
 import airfed
 from airfed.phy.schemes.power_control import policies
+from airfed.phy.schemes.power_control.codebook import Codebook
 from airfed.results import storage
 from airfed.tasks.vectors.task import Vectors
 
@@ -19,10 +20,13 @@ PAPER = "papers/quantized-csi"
 @pytest.mark.parametrize("seed", range(6))
 def test_optimal_equals_a_numerical_search(seed):
     random = np.random.default_rng(seed)
-    magnitudes, noise = random.rayleigh(0.7, 5), 10 ** random.uniform(-3, 0.5)
+    magnitudes = random.rayleigh(0.7, 5)
+    noise = 10 ** random.uniform(-3, 0.5)
 
-    def cost(x):
-        return ((x[:5] * magnitudes * x[5] - 1) ** 2).sum() + noise * x[5] ** 2
+    def cost(choice):
+        amplitudes = choice[:-1]
+        receive_gain = choice[-1]
+        return ((amplitudes * magnitudes * receive_gain - 1) ** 2).sum() + noise * receive_gain**2
 
     searches = (
         optimize.minimize(cost, random.random(6), bounds=[(0, 2**0.5)] * 5 + [(0, None)], tol=1e-14) for _ in range(5)
@@ -35,25 +39,28 @@ def test_optimal_equals_a_numerical_search(seed):
 @given(st.integers(0, 10**6))
 def test_exact_equals_brute_force(seed):
     random = np.random.default_rng(seed)
-    means, powers, etas = random.uniform(0.1, 2, 3), np.sort(random.random(4)), random.uniform(0.05, 2, 3)
+    means = random.uniform(0.1, 2, 3)
+    powers = np.sort(random.random(4))
+    etas = random.uniform(0.05, 2, 3)
     squares = means**2 * random.uniform(1, 1.5, 3)
 
-    def cost(p, eta):
-        return (np.array(p) * squares / eta - 2 * np.sqrt(np.array(p) / eta) * means + 1).sum() + 0.1 / eta
+    def cost(chosen, eta):
+        return (np.array(chosen) * squares / eta - 2 * np.sqrt(np.array(chosen) / eta) * means + 1).sum() + 0.1 / eta
 
     levels, best = policies.exact(*map(torch.tensor, (means, squares, powers, etas)), 0.1)
-    least = min(cost(p, eta) for p in itertools.product(powers, repeat=3) for eta in etas)
+    least = min(cost(chosen, eta) for chosen in itertools.product(powers, repeat=3) for eta in etas)
     assert cost(powers[levels], etas[best]) == pytest.approx(least, abs=1e-12)
 
 
 def test_codebook_is_the_lloyd_max_quantizer_of_rayleigh():
-    codebook = policies.Codebook.fit(torch.tensor(np.random.default_rng(0).rayleigh(0.5**0.5, 100_000)), 2)
+    codebook = Codebook.fit(torch.tensor(np.random.default_rng(0).rayleigh(0.5**0.5, 100_000)), 2)
     np.testing.assert_allclose(codebook.means, np.array([0.829, 1.920]) / 2**0.5, atol=0.02)  # Pearlman and Senge, 1979
 
 
 def test_error_through_waveforms_matches_the_formula(run):
     """The formula is evaluated here on fresh Rayleigh draws, with the policy found by a search over η."""
-    magnitudes, etas = np.random.default_rng(0).rayleigh(0.5**0.5, (4000, 20, 1)), np.geomspace(1e-3, 3, 200)
+    magnitudes = np.random.default_rng(0).rayleigh(0.5**0.5, (4000, 20, 1))
+    etas = np.geomspace(1e-3, 3, 200)
     formula = ((np.minimum(1, magnitudes / etas**0.5) - 1) ** 2).sum(1) + 0.01 / etas
     result = run(PAPER, {"scheme.policy": "optimal", "rounds": 1500})
     gap = decibels(result.summary["mse"] / (formula.min(1).mean() / 400))
@@ -62,9 +69,9 @@ def test_error_through_waveforms_matches_the_formula(run):
 
 @pytest.mark.parametrize("gains", [0, [-12, -8, -4, 0, 4] * 4])
 def test_exact_beats_plug_in_with_the_same_feedback(run, gains):
-    exact, plug_in = (
-        run(PAPER, {"scheme.policy": p, "rounds": 300, "channel.gains_db": gains}).summary for p in ("exact", "plug-in")
-    )
+    keys = {"rounds": 300, "channel.gains_db": gains}
+    exact = run(PAPER, keys | {"scheme.policy": "exact"}).summary
+    plug_in = run(PAPER, keys | {"scheme.policy": "plug-in"}).summary
     assert exact["mse"] < plug_in["mse"]
     assert abs(decibels(exact["mse"] / exact["theory_mse"])) < 0.1
 
@@ -74,11 +81,19 @@ def test_a_device_with_large_values_keeps_to_its_power(run, tmp_path):
     result = run(
         {"rounds": 100, "task": vectors(tmp_path, values), "scheme": "power-control", "channel": FLAT | {"snr_db": 0}}
     )
-    assert (result.devices[:, :, 0].cumsum(0) / np.arange(1, 101)[:, None]).max() <= 100.01
+    energies = result.devices[:, :, 0]
+    running_means = energies.cumsum(0) / np.arange(1, 101)[:, None]
+    assert running_means.max() <= 100.01
 
 
 @pytest.mark.parametrize(
-    ("devices", "bits"), [(20, 2), *(pytest.param(*c, marks=pytest.mark.slow) for c in [(20, 1), (30, 1), (30, 2)])]
+    ("devices", "bits"),
+    [
+        (20, 2),
+        pytest.param(20, 1, marks=pytest.mark.slow),
+        pytest.param(30, 1, marks=pytest.mark.slow),
+        pytest.param(30, 2, marks=pytest.mark.slow),
+    ],
 )
 def test_dqn_is_within_1_db_of_exact_without_seeing_it(run, monkeypatch, devices, bits):
     keys = {"devices": devices, "scheme.csi_bits": bits, "rounds": 300}
@@ -88,11 +103,13 @@ def test_dqn_is_within_1_db_of_exact_without_seeing_it(run, monkeypatch, devices
     learned = run(PAPER, keys)
     assert -0.1 < decibels(learned.summary["mse"] / exact.summary["mse"]) < 1
     curve = storage.load_state(learned.folder / "tables.safetensors")["curve"]
-    assert curve[-1, 1] > curve[0, 1]
+    _, rewards, _ = curve.T
+    assert rewards[-1] > rewards[0]
 
 
 def test_policy_is_saved_reused_and_refused(run, tmp_path):
-    keys, trained = {"rounds": 2, "scheme.dqn": {"steps": 20, "file": tmp_path / "policy.safetensors"}}, []
+    keys = {"rounds": 2, "scheme.dqn": {"steps": 20, "file": tmp_path / "policy.safetensors"}}
+    trained = []
     first = run(PAPER, keys, progress=lambda label, *_: trained.append(label))
     assert "Training the DQN" in trained
     trained.clear()
@@ -108,7 +125,8 @@ def test_policy_is_saved_reused_and_refused(run, tmp_path):
 
 def test_one_value_per_sensor_follows_the_literatures_error(run):
     """A real value takes a whole element, and meets half its noise."""
-    magnitudes, etas = np.random.default_rng(0).rayleigh(0.5**0.5, (20_000, 20, 1)), np.geomspace(1e-2, 1e2, 200)
+    magnitudes = np.random.default_rng(0).rayleigh(0.5**0.5, (20_000, 20, 1))
+    etas = np.geomspace(1e-2, 1e2, 200)
     misalignment = ((np.minimum(1, magnitudes / etas**0.5) - 1) ** 2).sum(1)
     best = (misalignment + 10 / etas).argmin(1)
     formula = (misalignment[np.arange(20_000), best] + 5 / etas[best]).mean() / 400
@@ -138,14 +156,14 @@ def test_the_prior_is_that_of_what_devices_send(keys, mean, std):
 @pytest.mark.parametrize("policy", ["exact", "plug-in"])
 def test_a_static_channel_fills_only_the_cells_that_it_has(run, policy, devices):
     keys = {"rounds": 3, "devices": devices, "task": "vectors", "scheme": {"kind": "power-control", "policy": policy}}
-    assert (
-        run(keys | {"channel": {"kind": "tdl", "speed": 0, "delay_spread": 1e-8, "snr_db": 50}}).summary["nmse"] < 0.03
-    )
+    channel = {"kind": "tdl", "speed": 0, "delay_spread": 1e-8, "snr_db": 50}
+    assert run(keys | {"channel": channel}).summary["nmse"] < 0.03
 
 
 def test_a_cache_that_cannot_be_written_only_costs_the_training(run, tmp_path, monkeypatch):
     (tmp_path / "file").touch()
-    keys, labels = {"rounds": 2, "scheme.dqn.steps": 20}, set()
+    keys = {"rounds": 2, "scheme.dqn.steps": 20}
+    labels = set()
     reference = run(PAPER, keys)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "file"))
     assert_same(run(PAPER, keys, progress=lambda label, *_: labels.add(label)), reference)

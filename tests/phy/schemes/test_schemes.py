@@ -13,10 +13,12 @@ from airfed.phy.sionna_import import sionna
 RANDOM = np.random.default_rng
 
 
-def reed_law(u, chips, noise, antennas=1, correlation=0.0, dither=True):
-    plus, minus = u.clip(min=0).sum(0), -u.clip(max=0).sum(0)
+def reed_law(weighted, chips, noise, antennas=1, correlation=0.0, dither=True):
+    """The variance per value for weighted [devices, length] values, with the noise power over the gain."""
+    plus = weighted.clip(min=0).sum(0)
+    minus = -weighted.clip(max=0).sum(0)
     pairs = sum(correlation ** (2 * abs(a - b)) for a in range(chips) for b in range(chips) if a != b)
-    shared = (u**2).sum(0) if dither else plus**2 + minus**2
+    shared = (weighted**2).sum(0) if dither else plus**2 + minus**2
     variance = (
         (plus**2 + minus**2) / chips + 2 * noise * (plus + minus) + 2 * chips * noise**2 + shared / chips**2 * pairs
     )
@@ -35,7 +37,8 @@ def test_reed_follows_its_law_through_real_processes(run, tmp_path, length, chip
         "scheme": {"chips": chips, "gain": gain},
     }
     result = run(keys | {"channel": {"noise_power": 0.5, "gains_db": [0, -10, 5, 2]}}, in_process=False)
-    errors, law = result.estimates - values.mean(0), reed_law(values / 4, chips, 0.5 / gain, antennas)
+    errors = result.estimates - values.mean(0)
+    law = reed_law(values / 4, chips, 0.5 / gain, antennas)
     slope = (result.estimates.mean(0) @ values.mean(0)) / (values.mean(0) @ values.mean(0))
     assert_mean(errors, 0)
     assert slope == pytest.approx(1, abs=0.03)
@@ -47,13 +50,13 @@ def test_reed_follows_its_law_through_real_processes(run, tmp_path, length, chip
 @pytest.mark.parametrize("correlation", [0.7, 1])
 def test_reed_follows_the_correlated_chip_law(run, tmp_path, dither, correlation):
     values = RANDOM(1).normal(0.5, 1, (5, 96))
-    channel = (
-        {"noise_power": 0.1, "coherence": "slot", "time_correlation": correlation}
-        if correlation < 1
-        else {"noise_power": 0.1, "coherence": "round"}
-    )
+    if correlation < 1:
+        channel = {"noise_power": 0.1, "coherence": "slot", "time_correlation": correlation}
+    else:
+        channel = {"noise_power": 0.1, "coherence": "round"}
     keys = {"rounds": 1500, "task": vectors(tmp_path, values), "scheme": {"chips": 4, "gain": 5, "dither": dither}}
-    result, law = run(keys | {"channel": channel}), reed_law(values / 5, 4, 0.02, 1, correlation, dither)
+    result = run(keys | {"channel": channel})
+    law = reed_law(values / 5, chips=4, noise=0.02, correlation=correlation, dither=dither)
     assert result.summary["mse"] == pytest.approx(law, rel=0.03)
     assert result.summary["theory_mse"] == pytest.approx(law, rel=1e-4)
 
@@ -61,13 +64,16 @@ def test_reed_follows_the_correlated_chip_law(run, tmp_path, dither, correlation
 def test_correlation_within_a_pair_leaves_variance_unchanged(run, tmp_path):
     values = RANDOM(2).normal(0, 1, (5, 96))
     keys = {"rounds": 1000, "antennas": 4, "task": vectors(tmp_path, values), "scheme": {"gain": 5}}
-    result, law = run(keys | {"channel": {"noise_power": 0.1, **FLAT}}), reed_law(values / 5, 1, 0.02, 4)
+    result = run(keys | {"channel": {"noise_power": 0.1, **FLAT}})
+    law = reed_law(values / 5, chips=1, noise=0.02, antennas=4)
     assert_mean(result.metrics["mse"], law)
 
 
 @pytest.mark.parametrize(("combiner", "error"), [("paper", 0), ("paper", 3), ("normalized", 0), ("lmmse", 0)])
 def test_blind_follows_its_laws_through_real_processes(run, tmp_path, combiner, error):
-    values, link, noise = RANDOM(3).normal(1, 1, (4, 1001)), 2.0, 0.01 if combiner == "lmmse" else 5
+    values = RANDOM(3).normal(1, 1, (4, 1001))
+    link = 2.0
+    noise = 0.01 if combiner == "lmmse" else 5
     keys = {
         "rounds": 100,
         "antennas": 8,
@@ -77,11 +83,11 @@ def test_blind_follows_its_laws_through_real_processes(run, tmp_path, combiner, 
     result = run(
         keys | {"scheme": {"kind": "blind", "combiner": combiner, "alpha": 0.7, "csi_error": error}}, in_process=False
     )
-    n = noise / (0.49 * link)
+    scaled_noise = noise / (0.49 * link)
     law = {
-        "paper": (2 * (values**2).sum(0).mean() + n) / 32 * (1 + error / (4 * link)),
-        "normalized": (2 * ((values - values.mean(0)) ** 2).sum(0).mean() + n) / 28,
-        "lmmse": n / 16,
+        "paper": (2 * (values**2).sum(0).mean() + scaled_noise) / 32 * (1 + error / (4 * link)),
+        "normalized": (2 * ((values - values.mean(0)) ** 2).sum(0).mean() + scaled_noise) / 28,
+        "lmmse": scaled_noise / 16,
     }[combiner] / 2
     assert ((result.estimates - values.mean(0)) ** 2).mean() == pytest.approx(law, rel=0.03)
     assert result.summary["energy"] == pytest.approx(0.49 * (values**2).sum(1).mean(), rel=1e-4)
@@ -133,7 +139,8 @@ def test_obda_error_rate(run, tmp_path):
             "channel": {"noise_power": 0.5},
         }
     )
-    share, amplitude = np.exp(-0.3), (2 * special.exp1(0.3)) ** -0.5
+    share = np.exp(-0.3)
+    amplitude = (2 * special.exp1(0.3)) ** -0.5
     law = sum(
         stats.binom.pmf(ayes, 3, share)
         * stats.binom.pmf(noes, 2, share)
@@ -145,7 +152,8 @@ def test_obda_error_rate(run, tmp_path):
 
 
 def test_digital_block_errors_match_sionna_alone(run):
-    scheme, noise = {"kind": "digital", "block_bits": 152}, 10**-0.16
+    scheme = {"kind": "digital", "block_bits": 152}
+    noise = 10**-0.16
     result = run(
         {
             "rounds": 5,
@@ -155,17 +163,16 @@ def test_digital_block_errors_match_sionna_alone(run):
             "channel": {"kind": "awgn", "noise_power": noise},
         }
     )
-    library = sionna()
-    library.config.seed = 1
-    encoder, bits = library.fec.ldpc.LDPC5GEncoder(152, 304, 2), library.mapping.BinarySource()([1000, 152])
-    heard = library.channel.AWGN()(library.mapping.Mapper("qam", 2)(encoder(bits)), noise)
-    decoded = library.fec.ldpc.LDPC5GDecoder(encoder, num_iter=20)(
-        library.mapping.Demapper("app", "qam", 2)(heard, torch.tensor(noise))
-    )
-    theirs, ours = (
-        (decoded != bits).any(1).float().mean().item(),
-        result.summary["failed_blocks"] / result.summary["blocks"],
-    )
+    phy = sionna()
+    phy.config.seed = 1
+    encoder = phy.fec.ldpc.LDPC5GEncoder(152, 304, 2)
+    bits = phy.mapping.BinarySource()([1000, 152])
+    sent = phy.mapping.Mapper("qam", 2)(encoder(bits))
+    heard = phy.channel.AWGN()(sent, noise)
+    llrs = phy.mapping.Demapper("app", "qam", 2)(heard, torch.tensor(noise))
+    decoded = phy.fec.ldpc.LDPC5GDecoder(encoder, num_iter=20)(llrs)
+    theirs = (decoded != bits).any(1).float().mean().item()
+    ours = result.summary["failed_blocks"] / result.summary["blocks"]
     assert 0.1 < theirs < 0.9
     assert abs(ours - theirs) < 4 * np.sqrt(2 * theirs * (1 - theirs) / 1000)
 
@@ -225,7 +232,8 @@ def test_every_scheme_on_awkward_input(run, tmp_path, name, case):
         np.testing.assert_allclose(result.estimates.mean(0), truth, rtol=0, atol=0.15 * abs(values).max())
     # A few symbols of QPSK have exactly their nominal energy, so this also holds for digital.
     own_uses = result.summary["channel_uses"] / (len(values) if name == "digital" else 1)
-    assert np.nan_to_num(result.devices[..., 0]).mean(0).max() <= 2 * own_uses * 1.0001
+    energies = np.nan_to_num(result.devices[..., 0])
+    assert energies.mean(0).max() <= 2 * own_uses * 1.0001
     assert np.isfinite(result.metrics["mse"]).all()
 
 
@@ -260,7 +268,8 @@ def test_a_misfit_is_refused_with_the_reason(run, keys, reason):
 
 
 def test_blind_follows_its_law_on_very_unequal_links_within_its_power(run, tmp_path):
-    values, gains_db = RANDOM(4).normal(1, 1, (3, 2000)), np.array([0, -40, 20])
+    values = RANDOM(4).normal(1, 1, (3, 2000))
+    gains_db = np.array([0, -40, 20])
     keys = {"rounds": 20, "antennas": 4, "task": vectors(tmp_path, values), "scheme": {"kind": "blind", "alpha": 0.5}}
     result = run(keys | {"channel": {"noise_power": 1e-4, "gains_db": gains_db.tolist()}})
     law = (2 * (values**2).sum(0).mean() + 1e-4 / (0.25 * 1e-4)) / (2 * 4 * 3)
@@ -274,8 +283,10 @@ def test_blind_follows_its_law_on_very_unequal_links_within_its_power(run, tmp_p
 def test_blind_is_as_good_on_an_urban_drop_as_on_equal_links(run, csi):
     keys = {"rounds": 5, "devices": 6, "antennas": 16, "task": "vectors", "scheme": "blind", "csi": csi}
     channel = {"kind": "umi", "snr_db": 70}
-    unequal, equal = (run(keys | {"channel": channel | {"equal_links": equal}}) for equal in (False, True))
-    assert decibels(np.nanmax(unequal.devices[..., 1]) / np.nanmin(unequal.devices[..., 1])) > 20
+    unequal = run(keys | {"channel": channel | {"equal_links": False}})
+    equal = run(keys | {"channel": channel | {"equal_links": True}})
+    link_powers = unequal.devices[..., 1]
+    assert decibels(np.nanmax(link_powers) / np.nanmin(link_powers)) > 20
     assert abs(decibels(unequal.summary["nmse"] / equal.summary["nmse"])) < 3
 
 
