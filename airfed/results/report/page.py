@@ -4,20 +4,26 @@ import base64
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import jinja2
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from airfed.core.paths import write_atomically
-from airfed.results.records import Verdict
-from airfed.results.report.charts import plain
+from airfed.results.report.line_chart import escape_math
+
+PAGE_FILE = "report.html"
+FIGURES_FOLDER = "figures"
+FIGURE_INCHES = (5.6, 3.7)
+TEMPLATE = Path(__file__).with_name("page.html")
 
 
 class Drawing(Protocol):
     name: str
+    """Of its files."""
     title: str
 
     def draw(self, axes: Axes) -> None: ...
@@ -36,33 +42,35 @@ class Section:
     drawings: Sequence[Drawing] = ()
     tables: Sequence[Table] = ()
     code: str = ""
+    """Shown as it is, and folded away."""
 
 
-def verdict_table(verdicts: list[Verdict]) -> Table:
-    return Table(
-        ["Check", "Expected", "Measured", "Result"],
-        [[v.metric, v.expected, v.measured, "passed" if v.passed else "FAILED"] for v in verdicts],
-    )
+class SavedFigure(NamedTuple):
+    name: str
+    """Of its files, without the suffix."""
+    png_base64: str
 
 
-def write(folder: Path, title: str, sections: list[Section]) -> Path:
-    (folder / "figures").mkdir(parents=True, exist_ok=True)
+def write_page(folder: Path, title: str, sections: list[Section]) -> Path:
+    """Write the page and its figures into a folder. Gives the page."""
+    figures = folder / FIGURES_FOLDER
+    figures.mkdir(parents=True, exist_ok=True)
+    template = jinja2.Template(TEMPLATE.read_text("utf-8"), autoescape=True)
+    html = template.render(title=title, sections=sections, save_figure=partial(_save_figure, figures))
+    page = folder / PAGE_FILE
+    write_atomically(page, html.encode(errors="replace"))
+    return page
 
-    def render(drawing: Drawing) -> dict[str, str]:
-        figure, name = (
-            Figure(figsize=(5.6, 3.7), layout="constrained"),
-            re.sub(r"[^a-z0-9]+", "-", drawing.name.lower()),
-        )
-        axes = figure.add_subplot()
-        axes.set_title(plain(drawing.title), fontsize=11)
-        drawing.draw(axes)
-        figure.savefig(png := folder / "figures" / f"{name}.png", dpi=150)
-        figure.set_layout_engine("none")  # It is laid out already, which is most of the work.
-        figure.savefig(png.with_suffix(".pdf"))
-        return {"name": name, "png": base64.b64encode(png.read_bytes()).decode()}
 
-    template = jinja2.Template(Path(__file__).with_name("page.html").read_text("utf-8"), autoescape=True)
-    write_atomically(
-        folder / "report.html", template.render(title=title, sections=sections, render=render).encode(errors="replace")
-    )
-    return folder / "report.html"
+def _save_figure(folder: Path, drawing: Drawing) -> SavedFigure:
+    figure = Figure(figsize=FIGURE_INCHES, layout="constrained")
+    axes = figure.add_subplot()
+    axes.set_title(escape_math(drawing.title), fontsize=11)
+    drawing.draw(axes)
+
+    name = re.sub(r"[^a-z0-9]+", "-", drawing.name.lower())
+    png = folder / f"{name}.png"
+    figure.savefig(png, dpi=150)
+    figure.set_layout_engine("none")  # It is laid out already, which is most of the work.
+    figure.savefig(png.with_suffix(".pdf"))
+    return SavedFigure(name, base64.b64encode(png.read_bytes()).decode())

@@ -3,206 +3,291 @@
 import itertools
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from airfed.results.records import Verdict
-from airfed.results.report.charts import Chart, Line, against_rounds, line
+from airfed.results.report.charts import against_rounds, summary_line
+from airfed.results.report.line_chart import Chart, Line
 from airfed.results.report.page import Section, Table
 from airfed.results.result import Result
 from airfed.results.sweep import Sweep
-from airfed.studies.papers.study import Study, above, decibels, near, spread
+from airfed.studies.papers.measures import error_db, mean_and_spread
+from airfed.studies.papers.study import Finding, Overrides, Study, above, near
 from airfed.studies.sweeping import RunSpec
 
-SCHEMES: dict[str, dict[str, Any]] = {
-    "reed": {"scheme": "reed"},
-    "fsk-vote": {"scheme": "fsk-vote"},
-    "blind": {"scheme": "blind"},
-    "blind, 16 antennas": {"scheme": "blind", "antennas": 16},
-    "inversion": {"scheme": "inversion"},
-    "obda": {"scheme": "obda"},
-    "power-control": {"scheme": "power-control"},
-    "digital": {"scheme": {"kind": "digital", "quantizer_bits": 4, "modulation": "16qam"}},
+SCENARIO = "papers/comparison"
+
+
+class Contender(NamedTuple):
+    """A scheme as it is compared.
+
+    The two figures only size its runs: what is compared is what fits the budget by the runs' own accounts.
+    """
+
+    overrides: Overrides
+    round_ms: float
+    """Its airtime per round."""
+    power: float
+    """At which it spends about the same energy in a millisecond as the others."""
+
+
+SCHEMES = {
+    "reed": Contender({"scheme": "reed"}, round_ms=3.5, power=0.28),
+    "fsk-vote": Contender({"scheme": "fsk-vote"}, round_ms=3.5, power=0.22),
+    "blind": Contender({"scheme": "blind"}, round_ms=1.2, power=0.6),
+    "blind, 16 antennas": Contender({"scheme": "blind", "antennas": 16}, round_ms=1.2, power=0.7),
+    "inversion": Contender({"scheme": "inversion"}, round_ms=1.95, power=1.1),
+    "obda": Contender({"scheme": "obda"}, round_ms=1.95, power=0.9),
+    "power-control": Contender({"scheme": "power-control"}, round_ms=1.95, power=0.95),
+    "digital": Contender(
+        {"scheme": {"kind": "digital", "quantizer_bits": 4, "modulation": "16qam"}}, round_ms=36, power=1.5
+    ),
 }
-COSTS = {
-    "reed": (3.5, 0.28),
-    "fsk-vote": (3.5, 0.22),
-    "blind": (1.2, 0.6),
-    "blind, 16 antennas": (1.2, 0.7),
-    "inversion": (1.95, 1.1),
-    "obda": (1.95, 0.9),
-    "power-control": (1.95, 0.95),
-    "digital": (36, 1.5),
-}
-"""Milliseconds per round, and the power at which each spends about the same energy in a millisecond. They only size
-the runs: what is compared is what fits the budgets by the runs' own accounts."""
-CALIBRATION_MS, ENERGY_PER_MS = 60, 400
-OSCILLATORS: dict[str, dict[str, Any]] = {
-    "shared reference": {"cfo_ppm": 0, "clock_ppm": 0, "phase_noise_hz": 0},
-    "20 ppm": {"phase_noise_hz": 0},
+OSCILLATORS: dict[str, Overrides] = {
+    "shared reference": {"impairments.cfo_ppm": 0, "impairments.clock_ppm": 0, "impairments.phase_noise_hz": 0},
+    "20 ppm": {"impairments.phase_noise_hz": 0},
     "20 ppm, 1 Hz": {},
-    "20 ppm, 10 Hz": {"phase_noise_hz": 10},
-    "20 ppm, 100 Hz": {"phase_noise_hz": 100},
+    "20 ppm, 10 Hz": {"impairments.phase_noise_hz": 10},
+    "20 ppm, 100 Hz": {"impairments.phase_noise_hz": 100},
 }
-BENCHES = {"good oscillators": "20 ppm, 1 Hz", "poor oscillators": "20 ppm, 100 Hz"}
-TRACKED = ("reed", "blind, 16 antennas", "inversion")
-BEACON_SNRS, BEACONS = (-18, -15, -12, -9, -6, -3, 0), (4, 16)
-
-
-def _impaired(oscillators: str) -> dict[str, Any]:
-    return {f"impairments.{key}": value for key, value in OSCILLATORS[oscillators].items()}
-
-
-def _budget_ms(quick: bool) -> int:
-    return 200 if quick else 400
-
-
-def _seeds(quick: bool) -> range:
-    return range(1, 2 if quick else 4)
 
 
 def specs(quick: bool) -> Iterator[RunSpec]:
+    yield from _learning_specs(quick)
+    yield from _oscillator_specs(quick)
+    yield from _beacon_specs(quick)
+
+
+def findings(sweep: Sweep, quick: bool) -> Iterator[Finding]:
+    yield from _learning_findings(sweep, quick)
+    yield from _oscillator_findings(sweep, quick)
+    yield from _beacon_findings(sweep)
+
+
+STUDY = Study("Which scheme when", specs, findings)
+
+
+def _seeds(quick: bool) -> tuple[int, ...]:
+    return (1,) if quick else (1, 2, 3)
+
+
+# Learning within one budget
+
+BENCHES = {"good oscillators": "20 ppm, 1 Hz", "poor oscillators": "20 ppm, 100 Hz"}
+CALIBRATION_MS = 60
+ENERGY_PER_MS = 400
+
+
+class Budget(NamedTuple):
+    airtime: float
+    """Calibration included."""
+    energy: float
+    """Of a device's payloads."""
+
+    def rounds(self, result: Result) -> int:
+        """How many of a run's rounds fit."""
+        in_time = result.metrics["airtime"].cumsum() <= self.airtime
+        in_energy = result.spent_energy.cumsum() <= self.energy
+        return int((in_time & in_energy).sum())
+
+    def accuracies(self, results: list[Result]) -> np.ndarray:
+        """Each run's accuracy in percent over the last fifth of the rounds that fit; NaN if none does."""
+        return np.array([self._accuracy(result) for result in results])
+
+    def _accuracy(self, result: Result) -> float:
+        rounds = self.rounds(result)
+        if not rounds:
+            return math.nan
+        last_fifth = max(1, rounds // 5)
+        return 100 * result.metrics["accuracy"][rounds - last_fifth : rounds].mean()
+
+
+def _airtime_ms(quick: bool) -> int:
+    return 200 if quick else 400
+
+
+def _whole_budget(quick: bool) -> Budget:
+    airtime_ms = _airtime_ms(quick)
+    return Budget(airtime_ms / 1e3, ENERGY_PER_MS * (airtime_ms - CALIBRATION_MS))
+
+
+def _tenth_of_budget(quick: bool) -> Budget:
+    """All of the calibration, and a tenth of what it leaves."""
+    airtime_ms = 0.9 * CALIBRATION_MS + 0.1 * _airtime_ms(quick)
+    return Budget(airtime_ms / 1e3, _whole_budget(quick).energy / 10)
+
+
+def _learning_labels(bench: str, scheme: str) -> dict[str, str]:
+    return {"study": "learning", "bench": bench, "scheme": scheme}
+
+
+def _learning_specs(quick: bool) -> Iterator[RunSpec]:
     for bench, scheme, seed in itertools.product(BENCHES, SCHEMES, _seeds(quick)):
-        milliseconds, power = COSTS[scheme]
-        rounds = math.ceil((_budget_ms(quick) - CALIBRATION_MS) / milliseconds)
-        changes = SCHEMES[scheme] | _impaired(BENCHES[bench]) | {"seed": seed, "rounds": rounds, "power": power}
-        yield RunSpec({"study": "learning", "bench": bench, "scheme": scheme}, "papers/comparison", changes)
-    for scheme, seed in itertools.product(TRACKED, _seeds(quick)):
-        vectors = SCHEMES[scheme] | {
+        contender = SCHEMES[scheme]
+        rounds = math.ceil((_airtime_ms(quick) - CALIBRATION_MS) / contender.round_ms)
+        overrides = contender.overrides | OSCILLATORS[BENCHES[bench]]
+        overrides |= {"seed": seed, "rounds": rounds, "power": contender.power}
+        yield RunSpec(_learning_labels(bench, scheme), SCENARIO, overrides)
+
+
+def _learning_findings(sweep: Sweep, quick: bool) -> Iterator[Finding]:
+    for bench in BENCHES:
+        yield _bench_section(sweep, bench, quick)
+
+    def accuracy(bench: str, scheme: str) -> float:
+        results = sweep.results(_learning_labels(bench, scheme))
+        return _whole_budget(quick).accuracies(results).mean()
+
+    least = min(accuracy("good oscillators", scheme) for scheme in SCHEMES)
+    yield above("every scheme trains with good oscillators (least accuracy, %)", least, bound=20)
+    lead = accuracy("poor oscillators", "reed") - accuracy("poor oscillators", "inversion")
+    yield above("with poor oscillators REED beats inversion (points)", lead, bound=0)
+
+
+def _bench_section(sweep: Sweep, bench: str, quick: bool) -> Section:
+    runs = {scheme: sweep.results(_learning_labels(bench, scheme)) for scheme in SCHEMES}
+    charts = [
+        against_rounds(f"comparison-{bench}-{axis}", bench.capitalize(), runs, "accuracy", axis)
+        for axis in ("airtime", "energy")
+    ]
+    budget = _whole_budget(quick)
+    text = (
+        f"{BENCHES[bench]} linewidth. Every scheme has {budget.airtime * 1e3:.0f} ms of airtime, "
+        f"calibration included, and the energy {budget.energy:.3g}."
+    )
+    return Section(f"Equal budgets: {bench}", text, charts, [_budget_table(runs, budget, _tenth_of_budget(quick))])
+
+
+def _budget_table(runs: dict[str, list[Result]], whole: Budget, tenth: Budget) -> Table:
+    header = [
+        "Scheme",
+        "Airtime per round (ms)",
+        "Energy per round",
+        "NMSE (dB)",
+        "Rounds in budget",
+        "Accuracy after a tenth of it (%)",
+        "Accuracy in budget (%)",
+    ]
+    rows = []
+    for scheme, results in runs.items():
+        first = results[0]
+        round_ms = 1e3 * np.median(first.metrics["airtime"])  # The median leaves out the round with the calibration.
+        nmse = "signs" if "sign_errors" in first.summary else f"{error_db(results, 'nmse'):.1f}"
+        rounds = np.mean([whole.rounds(result) for result in results])
+        row = [
+            scheme,
+            f"{round_ms:.2f}",
+            f"{first.summary['energy']:.0f}",
+            nmse,
+            f"{rounds:.0f}",
+            mean_and_spread(tenth.accuracies(results)),
+            mean_and_spread(whole.accuracies(results)),
+        ]
+        rows.append(row)
+    return Table(header, rows)
+
+
+# What free-running oscillators add to the error
+
+COHERENT_SCHEMES = ("blind, 16 antennas", "inversion")
+OSCILLATOR_SCHEMES = ("reed", *COHERENT_SCHEMES)
+RADIOS: dict[str, Overrides] = {"oracle": {"csi": "oracle", "impairments": None}, **OSCILLATORS}
+
+
+def _oscillator_labels(scheme: str, radios: str) -> dict[str, str]:
+    return {"study": "oscillators", "scheme": scheme, "oscillators": radios}
+
+
+def _oscillator_specs(quick: bool) -> Iterator[RunSpec]:
+    for scheme, seed, radios in itertools.product(OSCILLATOR_SCHEMES, _seeds(quick), RADIOS):
+        vectors = {
             "task": {"kind": "vectors", "length": 8000},
             "rounds": 60 if quick else 80,
             "round_interval": 1,  # Each round then has a fade of its own.
             "seed": seed,
         }
-        yield RunSpec(
-            {"study": "oscillators", "scheme": scheme, "oscillators": "oracle"},
-            "papers/comparison",
-            vectors | {"csi": "oracle", "impairments": None},
-        )
-        for oscillators in OSCILLATORS:
-            yield RunSpec(
-                {"study": "oscillators", "scheme": scheme, "oscillators": oscillators},
-                "papers/comparison",
-                vectors | _impaired(oscillators),
-            )
-    for symbols, snr in itertools.product(BEACONS, BEACON_SNRS):
-        # One sure device keeps the run going, and its own beacons are not counted.
-        changes = {
-            "task": {"kind": "vectors", "length": 8},
-            "devices": 11,
-            "rounds": 10 if quick else 50,
-            "channel.speed": 3,
-        }
-        changes |= {"channel.snr_db": snr, "channel.gains_db": [30] + [0] * 10, "sync.beacon_symbols": symbols}
-        yield RunSpec({"study": "beacon", "symbols": symbols, "snr": snr}, "papers/comparison", changes)
+        overrides = SCHEMES[scheme].overrides | vectors | RADIOS[radios]
+        yield RunSpec(_oscillator_labels(scheme, radios), SCENARIO, overrides)
 
 
-def findings(sweep: Sweep, quick: bool) -> Iterator[Section | Verdict]:
-    yield from _learning(sweep, quick)
-    yield from _oscillators(sweep, quick)
-    yield from _beacon(sweep)
-
-
-def _within(result: Result, airtime: float, energy: float) -> tuple[int, float]:
-    """The rounds that fit both budgets, and the accuracy in percent over the last fifth of them."""
-    spent = result.metrics
-    rounds = int(((spent["airtime"].cumsum() <= airtime) & (result.spent_energy.cumsum() <= energy)).sum())
-    return rounds, 100 * spent["accuracy"][rounds - max(1, rounds // 5) : rounds].mean() if rounds else np.nan
-
-
-def _learning(sweep: Sweep, quick: bool) -> Iterator[Section | Verdict]:
-    airtime, energy = _budget_ms(quick) / 1e3, ENERGY_PER_MS * (_budget_ms(quick) - CALIBRATION_MS)
-    first_airtime, scores = (0.9 * CALIBRATION_MS + 0.1 * _budget_ms(quick)) / 1e3, {}
-    for bench in BENCHES:
-        runs, rows = {s: sweep.results({"study": "learning", "bench": bench, "scheme": s}) for s in SCHEMES}, []
-        for scheme, results in runs.items():
-            rounds, accuracy = np.array([_within(result, airtime, energy) for result in results]).T
-            early = np.array([_within(result, first_airtime, energy / 10)[1] for result in results])
-            scores[bench, scheme] = accuracy.mean()
-            per_round = [f"{1e3 * np.median(results[0].metrics['airtime']):.2f}", f"{results[0].summary['energy']:.0f}"]
-            error = "signs" if "sign_errors" in results[0].summary else f"{decibels(results, 'nmse'):.1f}"
-            rows.append([scheme, *per_round, error, f"{rounds.mean():.0f}", spread(early), spread(accuracy)])
-        header = [
-            "Scheme",
-            "Airtime per round (ms)",
-            "Energy per round",
-            "NMSE (dB)",
-            "Rounds in budget",
-            "Accuracy after a tenth of it (%)",
-            "Accuracy in budget (%)",
-        ]
-        charts = [
-            against_rounds(f"comparison-{bench}-{axis}", bench.capitalize(), runs, "accuracy", axis)
-            for axis in ("airtime", "energy")
-        ]
-        budget = f"{airtime * 1e3:.0f} ms of airtime, calibration included, and the energy {energy:.3g}"
-        text = f"{BENCHES[bench]} linewidth. Every scheme has {budget}."
-        yield Section(f"Equal budgets: {bench}", text, [*charts], [Table(header, rows)])
-    yield above(
-        "every scheme trains with good oscillators (least accuracy, %)",
-        min(scores["good oscillators", s] for s in SCHEMES),
-        20,
-    )
-    yield above(
-        "with poor oscillators REED beats inversion (points)",
-        scores["poor oscillators", "reed"] - scores["poor oscillators", "inversion"],
-        0,
-    )
-
-
-def _oscillators(sweep: Sweep, quick: bool) -> Iterator[Section | Verdict]:
-    names = ["oracle", *OSCILLATORS]
-    runs = {
-        s: [sweep.results({"study": "oscillators", "scheme": s, "oscillators": name}) for name in names]
-        for s in TRACKED
-    }
-    losses = {scheme: [decibels(results) - decibels(own[0]) for results in own[1:]] for scheme, own in runs.items()}
+def _oscillator_findings(sweep: Sweep, quick: bool) -> Iterator[Finding]:
+    lines = []
+    rows = []
+    losses_db = {}
+    for scheme in OSCILLATOR_SCHEMES:
+        runs = {radios: sweep.results(_oscillator_labels(scheme, radios)) for radios in RADIOS}
+        lines.append(summary_line(scheme, list(runs), list(runs.values()), "mse"))
+        oracle_db = error_db(runs["oracle"])
+        losses_db[scheme] = {oscillators: error_db(runs[oscillators]) - oracle_db for oscillators in OSCILLATORS}
+        rows.append([scheme, f"{oracle_db:.1f}", *(f"{loss_db:+.2f}" for loss_db in losses_db[scheme].values())])
     chart = Chart(
-        "oscillators",
-        "From an oracle to free-running radios",
-        "Oscillators: offset and linewidth",
-        "Mean squared error",
-        [line(s, names, own, "mse") for s, own in runs.items()],
+        name="oscillators",
+        title="From an oracle to free-running radios",
+        x_label="Oscillators: offset and linewidth",
+        y_label="Mean squared error",
+        lines=lines,
         log_y=True,
     )
-    rows = [
-        [scheme, f"{decibels(runs[scheme][0]):.1f}", *(f"{loss:+.2f}" for loss in own)]
-        for scheme, own in losses.items()
-    ]
-    yield Section(
-        "Oscillators",
-        "Error with oracle CSI and perfect radios in dB, and what each step adds. 8,000 values.",
-        [chart],
-        [Table(["Scheme", *names], rows)],
-    )
-    yield near("20 ppm oscillators cost REED nothing more (dB)", losses["reed"][1] - losses["reed"][0], 0, 0.3)
+    text = "Error with oracle CSI and perfect radios in dB, and what each step adds. 8,000 values."
+    yield Section("Oscillators", text, [chart], [Table(["Scheme", *RADIOS], rows)])
+
+    reed_db = losses_db["reed"]
+    added_db = reed_db["20 ppm"] - reed_db["shared reference"]
+    yield near("20 ppm oscillators cost REED nothing more (dB)", added_db, expected=0, tolerance=0.3)
     if not quick:  # Calibration takes time, so the oracle's run meets other fades: one seed's error is 0.6 dB.
-        yield near("REED is close to its error with an oracle (dB)", losses["reed"][1], 0, 1)
-    yield from (
-        near(f"{scheme}: pilots cost little with a shared reference (dB)", losses[scheme][0], 0, 3)
-        for scheme in TRACKED[1:]
-    )
+        yield near("REED is close to its error with an oracle (dB)", reed_db["20 ppm"], expected=0, tolerance=1)
+    for scheme in COHERENT_SCHEMES:
+        claim = f"{scheme}: pilots cost little with a shared reference (dB)"
+        yield near(claim, losses_db[scheme]["shared reference"], expected=0, tolerance=3)
 
 
-def _beacon(sweep: Sweep) -> Iterator[Section | Verdict]:
-    def heard(symbols: int, snr: int) -> float:
-        (result,) = sweep.results({"study": "beacon", "symbols": symbols, "snr": snr})
-        return float(np.isfinite(result.devices[:, 1:, 0]).mean())
+# How often devices hear the beacon
 
-    rates = {symbols: np.array([heard(symbols, snr) for snr in BEACON_SNRS]) for symbols in BEACONS}
-    lines = [Line(f"{symbols} symbols", BEACON_SNRS, own) for symbols, own in rates.items()]
-    table = Table(
-        ["Beacon", *(f"{snr} dB" for snr in BEACON_SNRS)],
-        [[f"{n} symbols", *(f"{rate:.2f}" for rate in own)] for n, own in rates.items()],
-    )
-    yield Section(
-        "Beacon detection",
-        "On TDL-A at 3 m/s, so fades are included.",
-        [Chart("beacon", "Beacon detection", "Mean SNR (dB)", "Share of rounds joined", lines)],
-        [table],
-    )
-    yield above("a longer beacon is heard more often", float((rates[16] - rates[4]).mean()), 0)
+BEACON_SNRS_DB = (-18, -15, -12, -9, -6, -3, 0)
+SHORT_BEACON_SYMBOLS = 4
+LONG_BEACON_SYMBOLS = 16
+BEACON_SYMBOLS = (SHORT_BEACON_SYMBOLS, LONG_BEACON_SYMBOLS)
+WEAK_DEVICES = 10
+"""They follow one strong device, which keeps the run going and is not counted."""
 
 
-STUDY = Study("Which scheme when", specs, findings)
+def _beacon_labels(symbols: int, snr_db: int) -> dict[str, str | int]:
+    return {"study": "beacon", "symbols": symbols, "snr": snr_db}
+
+
+def _beacon_specs(quick: bool) -> Iterator[RunSpec]:
+    for symbols, snr_db in itertools.product(BEACON_SYMBOLS, BEACON_SNRS_DB):
+        overrides = {
+            "task": {"kind": "vectors", "length": 8},
+            "devices": 1 + WEAK_DEVICES,
+            "rounds": 10 if quick else 50,
+            "channel.speed": 3,
+            "channel.snr_db": snr_db,
+            "channel.gains_db": [30] + [0] * WEAK_DEVICES,
+            "sync.beacon_symbols": symbols,
+        }
+        yield RunSpec(_beacon_labels(symbols, snr_db), SCENARIO, overrides)
+
+
+def _beacon_findings(sweep: Sweep) -> Iterator[Finding]:
+    shares = {}
+    lines = []
+    rows = []
+    for symbols in BEACON_SYMBOLS:
+        shares[symbols] = np.array([_share_joined(sweep, symbols, snr_db) for snr_db in BEACON_SNRS_DB])
+        lines.append(Line(f"{symbols} symbols", BEACON_SNRS_DB, shares[symbols]))
+        rows.append([f"{symbols} symbols", *(f"{share:.2f}" for share in shares[symbols])])
+    chart = Chart("beacon", "Beacon detection", "Mean SNR (dB)", "Share of rounds joined", lines)
+    table = Table(["Beacon", *(f"{snr_db} dB" for snr_db in BEACON_SNRS_DB)], rows)
+    yield Section("Beacon detection", "On TDL-A at 3 m/s, so fades are included.", [chart], [table])
+
+    gained = shares[LONG_BEACON_SYMBOLS] - shares[SHORT_BEACON_SYMBOLS]
+    yield above("a longer beacon is heard more often", float(gained.mean()), bound=0)
+
+
+def _share_joined(sweep: Sweep, symbols: int, snr_db: int) -> float:
+    """Of the weak devices' rounds. A device that misses the beacon does not send, and has no energy on record."""
+    (result,) = sweep.results(_beacon_labels(symbols, snr_db))
+    energies = result.devices[..., 0]
+    return float(np.isfinite(energies[:, -WEAK_DEVICES:]).mean())

@@ -2,148 +2,195 @@
 
 import itertools
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from airfed.results import storage
-from airfed.results.records import Verdict
-from airfed.results.report.charts import Chart, Line, line
+from airfed.results.report.charts import summary_line
+from airfed.results.report.line_chart import Chart, Line
 from airfed.results.report.page import Section, Table
+from airfed.results.result import Result
 from airfed.results.sweep import Sweep
-from airfed.studies.papers.study import Study, above, decibels, near
+from airfed.studies.papers.measures import error_db
+from airfed.studies.papers.study import Finding, Overrides, Study, above, near
 from airfed.studies.sweeping import RunSpec
 
-POLICIES: dict[str, dict[str, Any]] = {
+SCENARIO = "papers/quantized-csi"
+SCENARIO_LEVELS = 20
+SCENARIO_BITS = 2
+POLICIES: dict[str, Overrides] = {
     "optimal": {"scheme.policy": "optimal"},
     "plug-in": {"scheme.policy": "plug-in", "scheme.power_levels": None, "scheme.eta_levels": None},
     "plug-in, rounded": {"scheme.policy": "plug-in"},
     "exact": {"scheme.policy": "exact"},
     "dqn": {},
 }
-BITS = (1, 2)
+CSI_BITS = (1, 2)
 
 
-def _sizes(quick: bool) -> tuple[dict[str, tuple[Any, ...]], tuple[int, ...], tuple[int, ...]]:
-    """The training settings to try, the counts of power levels and the counts of sensors."""
-    if quick:
-        return {"lr": (3e-4, 3e-3), "discount": (0.1, 0.9), "reward": ("error", "paper")}, (2, 20), (20, 30)
-    return (
-        {"lr": (3e-5, 3e-4, 3e-3), "discount": (0.1, 0.5, 0.9), "reward": ("error", "paper")},
-        (2, 5, 10, 20, 40),
-        (10, 20, 30, 40),
-    )
+@dataclass(frozen=True)
+class Edition:
+    overrides: Overrides
+    """For all its runs."""
+    training: dict[str, tuple[Any, ...]]
+    """The values to try for each key of ``scheme.dqn``."""
+    level_counts: tuple[int, ...]
+    sensor_counts: tuple[int, ...]
+
+
+QUICK = Edition(
+    overrides={"rounds": 300, "scheme.dqn.steps": 1500},
+    training={"lr": (3e-4, 3e-3), "discount": (0.1, 0.9), "reward": ("error", "paper")},
+    level_counts=(2, 20),
+    sensor_counts=(20, 30),
+)
+FULL = Edition(
+    overrides={},
+    training={"lr": (3e-5, 3e-4, 3e-3), "discount": (0.1, 0.5, 0.9), "reward": ("error", "paper")},
+    level_counts=(2, 5, 10, 20, 40),
+    sensor_counts=(10, 20, 30, 40),
+)
 
 
 def specs(quick: bool) -> Iterator[RunSpec]:
-    settings, levels, sensors = _sizes(quick)
-    base = {"rounds": 300, "scheme.dqn.steps": 1500} if quick else {}
-    for key, values in settings.items():
-        for value in values:
-            yield RunSpec(
-                {"study": key, "value": value},
-                "papers/quantized-csi",
-                base | {"rounds": 300, f"scheme.dqn.{key}": value},
-            )
-    for count, policy in itertools.product(levels, POLICIES):
-        even = (
-            {}
-            if count == 20 or policy == "optimal"
-            else {"scheme.power_levels": np.linspace(0.1, 1, count).round(6).tolist()}
-        )
-        yield RunSpec(
-            {"study": "levels", "levels": count, "policy": policy},
-            "papers/quantized-csi",
-            base | {"devices": 30, "scheme.csi_bits": 2} | even | POLICIES[policy],
-        )
-    for count, bits, policy in itertools.product(sensors, BITS, POLICIES):
-        changes = {"devices": count, "scheme.csi_bits": 2 if policy == "optimal" else bits} | POLICIES[policy]
-        yield RunSpec(
-            {"study": "sensors", "sensors": count, "bits": bits, "policy": policy},
-            "papers/quantized-csi",
-            base | changes,
-        )
+    edition = QUICK if quick else FULL
+    yield from _training_specs(edition)
+    yield from _level_specs(edition)
+    yield from _sensor_specs(edition)
 
 
-def findings(sweep: Sweep, quick: bool) -> Iterator[Section | Verdict]:
-    settings, levels, sensors = _sizes(quick)
-    yield _learning_curves(sweep, settings)
-    section, by_levels = _errors(sweep, {"study": "levels"}, "levels", levels, "Power levels", "30 sensors, 2 CSI bits")
-    yield section
-    yield above(
-        "with the exact policy, more levels do no harm (dB gained)", by_levels["exact"][0] - by_levels["exact"][-1], 0
-    )
-    for bits in BITS:
-        section, errors = _errors(
-            sweep,
-            {"study": "sensors", "bits": bits},
-            "sensors",
-            sensors,
-            "Sensors",
-            f"{bits} CSI bit{'s' * (bits > 1)}",
-        )
-        yield section
-        yield near(f"{bits} bit: the DQN is close to exact (worst, dB)", max(errors["dqn"] - errors["exact"]), 0, 1)
-        yield above(
-            f"{bits} bit: exact is no worse than rounded plug-in (least, dB)",
-            min(errors["plug-in, rounded"] - errors["exact"]),
-            -0.05,
-        )
-        yield above(
-            f"{bits} bit: perfect CSI is better than any feedback (least, dB)",
-            min(errors["exact"] - errors["optimal"]),
-            0,
-        )
-        yield near(
-            f"{bits} bit: the DQN's gain over unrounded plug-in is far from the paper's (largest, dB)",
-            max(errors["plug-in"] - errors["dqn"]),
-            0,
-            1.5,
-        )
-
-
-def _learning_curves(sweep: Sweep, settings: dict[str, tuple[Any, ...]]) -> Section:
-    charts, rows = [], []
-    for key, values in settings.items():
-        curves = {}
-        for value in values:
-            (result,) = sweep.results({"study": key, "value": value})
-            curves[f"{key} {value}"] = curve = storage.load_state(result.folder / "tables.safetensors")["curve"].numpy()
-            rows.append([key, str(value), f"{10 * np.log10(curve[-1, 2]):.2f}"])
-        for column, name, label in ((2, "error", "Error of the greedy policy"), (1, "reward", "Mean reward")):
-            lines = [Line(setting, curve[:, 0], curve[:, column], marked=False) for setting, curve in curves.items()]
-            charts.append(Chart(f"dqn-{key}-{name}", f"Training by {key}", "Step", label, lines, log_y=name == "error"))
-    return Section(
-        "Learning curves",
-        "20 sensors and 2 CSI bits.",
-        [*charts],
-        [Table(["Setting", "Value", "Final error (dB)"], rows)],
-    )
-
-
-def _errors(
-    sweep: Sweep, labels: dict[str, Any], key: str, values: tuple[int, ...], axis: str, title: str
-) -> tuple[Section, dict[str, np.ndarray]]:
-    runs = {policy: [sweep.results(labels | {key: value, "policy": policy}) for value in values] for policy in POLICIES}
-    errors = {policy: np.array([decibels(results) for results in own]) for policy, own in runs.items()}
-    chart = Chart(
-        f"csi-{key}-{labels.get('bits', 2)}",
-        title,
-        axis,
-        "Mean squared error",
-        [line(p, values, own, "mse") for p, own in runs.items()],
-        log_y=True,
-    )
-    table = Table(
-        [axis, *POLICIES],
-        [[str(value), *(f"{own[n]:.2f}" for own in errors.values())] for n, value in enumerate(values)],
-    )
-    return Section(
-        f"Error against {axis.lower()}: {title}",
-        "In dB. All policies see the same channels and readings.",
-        [chart],
-        [table],
-    ), errors
+def findings(sweep: Sweep, quick: bool) -> Iterator[Finding]:
+    edition = QUICK if quick else FULL
+    yield _training_section(sweep, edition)
+    yield from _level_findings(sweep, edition)
+    for bits in CSI_BITS:
+        yield from _sensor_findings(sweep, edition, bits)
 
 
 STUDY = Study("Power control with quantized CSI", specs, findings)
+
+
+# The DQN's training
+
+
+class LearningCurve(NamedTuple):
+    steps: np.ndarray
+    rewards: np.ndarray
+    errors: np.ndarray
+    """Of the greedy policy."""
+
+    @classmethod
+    def of(cls, result: Result) -> "LearningCurve":
+        rows = storage.load_state(result.folder / "tables.safetensors")["curve"].numpy()
+        return cls(*rows.T)
+
+
+def _training_specs(edition: Edition) -> Iterator[RunSpec]:
+    for key, values in edition.training.items():
+        for value in values:
+            overrides = edition.overrides | {"rounds": 300, f"scheme.dqn.{key}": value}
+            yield RunSpec({"study": key, "value": value}, SCENARIO, overrides)
+
+
+def _training_section(sweep: Sweep, edition: Edition) -> Section:
+    charts = []
+    rows = []
+    for key, values in edition.training.items():
+        errors = []
+        rewards = []
+        for value in values:
+            (result,) = sweep.results({"study": key, "value": value})
+            curve = LearningCurve.of(result)
+            errors.append(Line(f"{key} {value}", curve.steps, curve.errors, marked=False))
+            rewards.append(Line(f"{key} {value}", curve.steps, curve.rewards, marked=False))
+            rows.append([key, str(value), f"{10 * np.log10(curve.errors[-1]):.2f}"])
+        title = f"Training by {key}"
+        charts.append(Chart(f"dqn-{key}-error", title, "Step", "Error of the greedy policy", errors, log_y=True))
+        charts.append(Chart(f"dqn-{key}-reward", title, "Step", "Mean reward", rewards))
+    table = Table(["Setting", "Value", "Final error (dB)"], rows)
+    return Section("Learning curves", "20 sensors and 2 CSI bits.", charts, [table])
+
+
+# The policies side by side
+
+
+class PolicyRuns:
+    """Every policy's runs with some ``labels``, at each of the ``values`` of one more label, ``key``."""
+
+    def __init__(self, sweep: Sweep, labels: dict[str, Any], key: str, values: tuple[int, ...]) -> None:
+        self.values = values
+        self.runs: dict[str, list[list[Result]]] = {}
+        self.errors_db: dict[str, np.ndarray] = {}
+        for policy in POLICIES:
+            self.runs[policy] = [sweep.results(labels | {key: value, "policy": policy}) for value in values]
+            self.errors_db[policy] = np.array([error_db(results) for results in self.runs[policy]])
+
+    def gains_db(self, policy: str, over: str) -> np.ndarray:
+        """By how much one policy's error is below another's, at each value."""
+        return self.errors_db[over] - self.errors_db[policy]
+
+    def section(self, chart_name: str, x_label: str, title: str) -> Section:
+        lines = [summary_line(policy, self.values, runs, "mse") for policy, runs in self.runs.items()]
+        chart = Chart(chart_name, title, x_label, "Mean squared error", lines, log_y=True)
+        rows = []
+        for index, value in enumerate(self.values):
+            rows.append([str(value), *(f"{self.errors_db[policy][index]:.2f}" for policy in POLICIES)])
+        table = Table([x_label, *POLICIES], rows)
+        text = "In dB. All policies see the same channels and readings."
+        return Section(f"Error against {x_label.lower()}: {title}", text, [chart], [table])
+
+
+def _level_specs(edition: Edition) -> Iterator[RunSpec]:
+    for levels, policy in itertools.product(edition.level_counts, POLICIES):
+        overrides = edition.overrides | {"devices": 30, "scheme.csi_bits": SCENARIO_BITS}
+        if levels != SCENARIO_LEVELS and policy != "optimal":  # `optimal` has no levels, so one run serves all counts.
+            overrides["scheme.power_levels"] = np.linspace(0.1, 1, levels).round(6).tolist()
+        yield RunSpec({"study": "levels", "levels": levels, "policy": policy}, SCENARIO, overrides | POLICIES[policy])
+
+
+def _level_findings(sweep: Sweep, edition: Edition) -> Iterator[Finding]:
+    policies = PolicyRuns(sweep, {"study": "levels"}, "levels", edition.level_counts)
+    yield policies.section(f"csi-levels-{SCENARIO_BITS}", "Power levels", "30 sensors, 2 CSI bits")
+
+    fewest_db, *_, most_db = policies.errors_db["exact"]
+    yield above("with the exact policy, more levels do no harm (dB gained)", fewest_db - most_db, bound=0)
+
+
+def _sensor_specs(edition: Edition) -> Iterator[RunSpec]:
+    for sensors, bits, policy in itertools.product(edition.sensor_counts, CSI_BITS, POLICIES):
+        overrides = edition.overrides | {"devices": sensors, "scheme.csi_bits": bits}
+        if policy == "optimal":  # It has perfect CSI, so one run serves all counts of bits.
+            overrides["scheme.csi_bits"] = SCENARIO_BITS
+        labels = {"study": "sensors", "sensors": sensors, "bits": bits, "policy": policy}
+        yield RunSpec(labels, SCENARIO, overrides | POLICIES[policy])
+
+
+def _sensor_findings(sweep: Sweep, edition: Edition, bits: int) -> Iterator[Finding]:
+    policies = PolicyRuns(sweep, {"study": "sensors", "bits": bits}, "sensors", edition.sensor_counts)
+    title = "1 CSI bit" if bits == 1 else f"{bits} CSI bits"
+    yield policies.section(f"csi-sensors-{bits}", "Sensors", title)
+
+    yield near(
+        f"{bits} bit: the DQN is close to exact (worst, dB)",
+        max(policies.gains_db("exact", over="dqn")),
+        expected=0,
+        tolerance=1,
+    )
+    yield above(
+        f"{bits} bit: exact is no worse than rounded plug-in (least, dB)",
+        min(policies.gains_db("exact", over="plug-in, rounded")),
+        bound=-0.05,
+    )
+    yield above(
+        f"{bits} bit: perfect CSI is better than any feedback (least, dB)",
+        min(policies.gains_db("optimal", over="exact")),
+        bound=0,
+    )
+    yield near(
+        f"{bits} bit: the DQN's gain over unrounded plug-in is far from the paper's (largest, dB)",
+        max(policies.gains_db("dqn", over="plug-in")),
+        expected=0,
+        tolerance=1.5,
+    )

@@ -2,259 +2,353 @@
 
 import itertools
 from collections.abc import Iterator
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from airfed.results.records import Verdict
-from airfed.results.report.charts import Chart, Line, against_rounds, line
+from airfed.results.report.charts import against_rounds, summary_line
+from airfed.results.report.line_chart import Chart, Line
 from airfed.results.report.page import Section, Table
 from airfed.results.result import Result
 from airfed.results.sweep import Sweep
-from airfed.studies.papers.study import Study, above, accuracies, decibels, near, spread
+from airfed.studies.papers.measures import accuracies, error_db, mean_and_spread, worst_gap_to_law_db
+from airfed.studies.papers.study import Finding, Overrides, Study, above, near
 from airfed.studies.sweeping import RunSpec
 
-SCHEMES: dict[str, dict[str, Any]] = {
-    "clean": {"scheme": "ideal"},
-    # Two values share an element, so a power of 2 is REED's energy of 1 per value.
-    "coherent": {"scheme": "power-control", "power": 2},
-    "REED": {},
-}
-PARTITIONS: dict[str, dict[str, Any]] = {"IID": {"task.partition": "iid"}, "Dirichlet": {}}
-READINGS: dict[str, dict[str, Any]] = {
-    "-10 dB": {},
-    "+20 dB, log-normal links": {"channel.snr_db": 20, "channel.path_loss.shadowing_db": 3.474},  # ln Ω has σ = 0.8.
-}
-DIVERSITY: dict[str, dict[str, Any]] = {
-    "fading per element": {"channel.coherence": "symbol", "channel.frequency_correlation": 0},
-    "4 antennas": {"antennas": 4},
-}
-CHIPS, SEEDS = (1, 2, 4), (1, 2, 3)
-GAINS = (0.1, 0.3, 1, 3, 10, 30, 100, 1000)
-CORRELATIONS = (0, 0.7, 0.9, 1)
-DRIFTS, INTERVALS = (3, 6), (1, 10, 0)
-TERMS = ("fading", "signal × noise", "noise")
-SMALL = {
+SCENARIO = "papers/reed"
+SMALL_TASK: Overrides = {
     "task.dataset": "digits",
     "task.model": "mlp",
     "task.algorithm.batch_size": 16,
     "task.algorithm.lr": 0.1,
     "rounds": 30,
 }
-VECTORS = {"task": {"kind": "vectors", "length": 2000}, "rounds": 100, "seed": 1}
-
-
-def datasets(quick: bool) -> dict[str, dict[str, Any]]:
-    return {"digits": SMALL} if quick else {"Fashion-MNIST": {}, "MNIST": {"task.dataset": "mnist"}}
+"""What the quick edition learns. The studies of correlation and drift take it in both editions, and so can afford more
+seeds."""
+SEEDS = (1, 2, 3)
+MORE_SEEDS = (1, 2, 3, 4, 5)
+VECTORS_TASK = {"kind": "vectors", "length": 2000}
+FADING_PER_ELEMENT: Overrides = {"channel.coherence": "symbol", "channel.frequency_correlation": 0}
 
 
 def specs(quick: bool) -> Iterator[RunSpec]:
-    base = SMALL if quick else {}
-
-    def learning(labels: dict[str, Any], changes: dict[str, Any], seed: int) -> RunSpec:
-        return RunSpec(labels, "papers/reed", base | changes | {"seed": seed})
-
-    for data, partition, scheme in itertools.product(datasets(quick), PARTITIONS, SCHEMES):
-        labels = {"study": "schemes", "data": data, "partition": partition, "scheme": scheme}
-        yield learning(labels, datasets(quick)[data] | PARTITIONS[partition] | SCHEMES[scheme], 1)
-    for seed in SEEDS:
-        yield learning({"study": "chips", "variant": "clean"}, SCHEMES["clean"], seed)
-        for reading, chips in itertools.product(READINGS, CHIPS):
-            changes = READINGS[reading] | ({"scheme.chips": chips} if chips > 1 else {})
-            yield learning({"study": "chips", "variant": reading, "chips": chips}, changes, seed)
-        for variant, changes in DIVERSITY.items() if quick or seed == 1 else ():
-            yield learning({"study": "chips", "variant": variant, "chips": 1}, changes, seed)
-    yield from _side_studies()
+    yield from _scheme_specs(quick)
+    yield from _chip_specs(quick)
+    yield from _law_specs()
+    yield from _correlation_specs()
+    yield from _drift_specs()
 
 
-def _side_studies() -> Iterator[RunSpec]:
-    """These take the small network and the built-in data in both editions, and so can afford more seeds."""
-    law = VECTORS | {"scheme": {"kind": "reed", "chips": 2}, "channel": {"snr_db": 0}}
+def findings(sweep: Sweep, quick: bool) -> Iterator[Finding]:
+    yield from _law_findings(sweep)
+    yield from _scheme_findings(sweep, quick)
+    yield from _chip_findings(sweep, quick)
+    yield from _correlation_findings(sweep)
+    yield from _drift_findings(sweep)
+
+
+STUDY = Study("Resource-element energy difference", specs, findings)
+
+
+def _last_ten(results: list[Result]) -> np.ndarray:
+    """Each run's accuracy in percent over its last ten rounds, which varies less than that of the last one."""
+    return accuracies(results, last=10)
+
+
+def _accuracy_cells(results: list[Result]) -> list[str]:
+    """That of the last round, and that of the last ten."""
+    return [mean_and_spread(accuracies(results)), mean_and_spread(_last_ten(results))]
+
+
+# The variance law
+
+GAINS = (0.1, 0.3, 1, 3, 10, 30, 100, 1000)
+TERMS = ("fading", "signal × noise", "noise")
+"""Of the variance a + b/G + c/G² at the gain G."""
+
+
+def _law_specs() -> Iterator[RunSpec]:
+    scenario = {
+        "task": VECTORS_TASK,
+        "rounds": 100,
+        "seed": 1,
+        "scheme": {"kind": "reed", "chips": 2},
+        "channel": {"snr_db": 0},
+    }
     for gain in GAINS:
-        yield RunSpec({"study": "law", "gain": gain}, law, {"scheme.gain": gain})
-    for correlation in CORRELATIONS:
-        # A correlation of 1 would also freeze the channel from round to round.
-        fading = {"channel.time_correlation": correlation} if correlation < 1 else {"channel.coherence": "round"}
-        changes: dict[str, Any] = {"scheme.chips": 4, **fading}
-        for dither in (True, False):
-            error = {"task": VECTORS["task"], "rounds": 100, "channel.snr_db": 20, "channel.frequency_correlation": 0}
-            yield RunSpec(
-                {"study": "correlation", "correlation": correlation, "dither": dither},
-                "papers/reed",
-                changes | error | {"scheme.dither": dither},
-            )
-        for seed in range(1, 6):
-            yield RunSpec(
-                {"study": "correlated learning", "correlation": correlation},
-                "papers/reed",
-                SMALL | changes | {"seed": seed},
-            )
-    for drift, interval, seed in itertools.product(DRIFTS, INTERVALS, range(1, 6)):
-        changes = {"drift": {"power_db": drift, "time": 1.5}, "calibration.interval": interval, "scheme.chips": 4}
-        changes |= DIVERSITY["fading per element"] | {"channel.snr_db": 10, "seed": seed}
-        yield RunSpec({"study": "drift", "drift": drift, "interval": interval}, "papers/reed", SMALL | changes)
+        yield RunSpec({"study": "law", "gain": gain}, scenario, {"scheme.gain": gain})
 
 
-def findings(sweep: Sweep, quick: bool) -> Iterator[Section | Verdict]:
-    yield from _law(sweep)
-    yield from _schemes(sweep, quick)
-    yield from _chips(sweep, quick)
-    yield from _correlation(sweep)
-    yield from _drift(sweep)
+def _law_findings(sweep: Sweep) -> Iterator[Finding]:
+    runs = [sweep.results({"study": "law", "gain": gain}) for gain in GAINS]
+    measured = _fitted_terms(runs, "mse")
+    law = _fitted_terms(runs, "theory_mse")
 
-
-def _law(sweep: Sweep) -> Iterator[Section | Verdict]:
-    """The variance is a + b/G + c/G², so a fit over the gain G separates its three terms."""
-    runs, noise = [sweep.results({"study": "law", "gain": gain}) for gain in GAINS], 1 / np.array(GAINS)
-
-    def terms(metric: str) -> np.ndarray:
-        errors = np.array([results[0].summary[metric] for results in runs])
-        return np.polynomial.polynomial.polyfit(noise, errors, 2, w=1 / errors)
-
-    measured, law = terms("mse"), terms("theory_mse")
-    lines = [line("measured", GAINS, runs, "mse", theory=True)]
-    lines += [
-        Line(name, np.array(GAINS), term * noise**order, marked=False)
-        for order, (name, term) in enumerate(zip(TERMS, law, strict=True))
-    ]
-    table = Table(
-        ["Term", "Fitted to the measured error", "Law"],
-        [[n, f"{m:.4f}", f"{t:.4f}"] for n, m, t in zip(TERMS, measured, law, strict=True)],
-    )
+    gains = np.array(GAINS)
+    lines = [summary_line("measured", GAINS, runs, "mse", theory=True)]
+    for order, term in enumerate(TERMS):
+        lines.append(Line(term, gains, law[term] * (1 / gains) ** order, marked=False))
     chart = Chart(
-        "reed-law",
-        "The three variance terms",
-        "Gain G",
-        "Mean squared error",
-        lines,
+        name="reed-law",
+        title="The three variance terms",
+        x_label="Gain G",
+        y_label="Mean squared error",
+        lines=lines,
         log_x=True,
         log_y=True,
         floor=1e-3,
     )
-    yield Section(
-        "The variance law", "Ten devices, two chips and unit noise on independent Rayleigh fading.", [chart], [table]
-    )
-    yield from (
-        near(f"the {n} term follows the law", m, t, 0.03 * t) for n, m, t in zip(TERMS, measured, law, strict=True)
-    )
+    rows = [[term, f"{measured[term]:.4f}", f"{law[term]:.4f}"] for term in TERMS]
+    table = Table(["Term", "Fitted to the measured error", "Law"], rows)
+    text = "Ten devices, two chips and unit noise on independent Rayleigh fading."
+    yield Section("The variance law", text, [chart], [table])
+
+    for term in TERMS:
+        yield near(f"the {term} term follows the law", measured[term], expected=law[term], tolerance=0.03 * law[term])
 
 
-def _schemes(sweep: Sweep, quick: bool) -> Iterator[Section | Verdict]:
-    charts, rows = [], []
-    for data, partition in itertools.product(datasets(quick), PARTITIONS):
-        runs = {
-            s: sweep.results({"study": "schemes", "data": data, "partition": partition, "scheme": s}) for s in SCHEMES
-        }
-        charts.append(against_rounds(f"reed-{data}-{partition}", f"{data}, {partition}", runs, "accuracy"))
-        rows.append(
-            [data, partition, *(f"{spread(accuracies(r))} / {spread(accuracies(r, 10))}" for r in runs.values())]
-        )
+def _fitted_terms(runs: list[list[Result]], metric: str) -> dict[str, float]:
+    """The a, b and c whose a + b/G + c/G² has the least relative error from a metric at all gains."""
+    errors = np.array([results[0].summary[metric] for results in runs])
+    coefficients = np.polynomial.polynomial.polyfit(1 / np.array(GAINS), errors, deg=2, w=1 / errors)
+    return dict(zip(TERMS, coefficients, strict=True))
+
+
+# One chip beside clean and coherent aggregation
+
+SCHEMES: dict[str, Overrides] = {
+    "clean": {"scheme": "ideal"},
+    # Two values share an element, so a power of 2 is REED's energy of 1 per value.
+    "coherent": {"scheme": "power-control", "power": 2},
+    "REED": {},
+}
+PARTITIONS: dict[str, Overrides] = {"IID": {"task.partition": "iid"}, "Dirichlet": {}}
+
+
+def _datasets(quick: bool) -> dict[str, Overrides]:
+    if quick:
+        return {"digits": SMALL_TASK}
+    return {"Fashion-MNIST": {}, "MNIST": {"task.dataset": "mnist"}}
+
+
+def _scheme_labels(dataset: str, partition: str, scheme: str) -> dict[str, str]:
+    return {"study": "schemes", "data": dataset, "partition": partition, "scheme": scheme}
+
+
+def _scheme_specs(quick: bool) -> Iterator[RunSpec]:
+    datasets = _datasets(quick)
+    for dataset, partition, scheme in itertools.product(datasets, PARTITIONS, SCHEMES):
+        overrides = datasets[dataset] | PARTITIONS[partition] | SCHEMES[scheme] | {"seed": 1}
+        yield RunSpec(_scheme_labels(dataset, partition, scheme), SCENARIO, overrides)
+
+
+def _scheme_findings(sweep: Sweep, quick: bool) -> Iterator[Finding]:
+    charts = []
+    rows = []
+    for dataset, partition in itertools.product(_datasets(quick), PARTITIONS):
+        runs = {scheme: sweep.results(_scheme_labels(dataset, partition, scheme)) for scheme in SCHEMES}
+        charts.append(against_rounds(f"reed-{dataset}-{partition}", f"{dataset}, {partition}", runs, "accuracy"))
+        rows.append([dataset, partition, *(" / ".join(_accuracy_cells(results)) for results in runs.values())])
         if partition == "IID":
-            gap = accuracies(runs["clean"], 10)[0] - accuracies(runs["REED"], 10)[0]
-            yield near(f"on IID {data}, REED's gap to clean FedAvg is small (points)", gap, 0, 2 if quick else 1)
-    yield Section(
-        "One chip at -10 dB",
-        "Accuracy in percent: the last round / the mean of the last ten. Seed 1.",
-        charts,
-        [Table(["Data", "Partition", *SCHEMES], rows)],
-    )
+            (gap,) = _last_ten(runs["clean"]) - _last_ten(runs["REED"])
+            claim = f"on IID {dataset}, REED's gap to clean FedAvg is small (points)"
+            yield near(claim, gap, expected=0, tolerance=2 if quick else 1)
+    text = "Accuracy in percent: the last round / the mean of the last ten. Seed 1."
+    yield Section("One chip at -10 dB", text, charts, [Table(["Data", "Partition", *SCHEMES], rows)])
 
 
-def _chips(sweep: Sweep, quick: bool) -> Iterator[Section | Verdict]:
-    clean = sweep.results({"study": "chips", "variant": "clean"})
-    variants = [*itertools.product(READINGS, CHIPS), *((variant, 1) for variant in DIVERSITY)]
-    runs = {(v, chips): sweep.results({"study": "chips", "variant": v, "chips": chips}) for v, chips in variants}
+# More chips, and other sources of diversity
 
-    def gap(results: list[Result], last: int) -> np.ndarray:
-        return accuracies(clean, last)[: len(results)] - accuracies(results, last)
+CHIPS = (1, 2, 4)
+LOW_SNR = "-10 dB"
+HIGH_SNR = "+20 dB, log-normal links"
+SNR_CHANNELS: dict[str, Overrides] = {
+    LOW_SNR: {},
+    HIGH_SNR: {"channel.snr_db": 20, "channel.path_loss.shadowing_db": 3.474},  # ln Ω has σ = 0.8.
+}
+"""These are tried with each count of chips."""
+DIVERSE_CHANNELS: dict[str, Overrides] = {"fading per element": FADING_PER_ELEMENT, "4 antennas": {"antennas": 4}}
+"""These are tried with one chip."""
+CLEAN_LABELS = {"study": "chips", "variant": "clean"}
 
-    gaps = {key: gap(results, 10) for key, results in runs.items()}
-    rows = [["clean", "", spread(accuracies(clean)), spread(accuracies(clean, 10)), "", ""]]
-    for key, results in runs.items():
-        rows.append(
-            [
-                key[0],
-                str(key[1]),
-                spread(accuracies(results)),
-                spread(accuracies(results, 10)),
-                spread(gap(results, 1)),
-                spread(gaps[key]),
-            ]
-        )
-    shown = {"clean": clean} | {
-        f"{chips} chip(s), {v}": runs[v, chips] for v, chips in variants if "log-normal" not in v and chips != 2
-    }
-    header = ["Channel", "Chips", "Last round", "Last ten", "Gap, last round", "Gap, last ten"]
-    chart = against_rounds("reed-chips", "Chips and diversity, Dirichlet 0.3", shown, "accuracy")
-    yield Section(
-        "Chips and diversity",
-        "Accuracy in percent and gaps to clean FedAvg in points: mean ± standard deviation over paired seeds.",
-        [chart],
-        [Table(header, rows)],
-    )
-    strong = [decibels(runs["+20 dB, log-normal links", chips], "nmse") for chips in CHIPS]
-    yield above("at +20 dB, four chips lower the error of one (dB)", strong[0] - strong[-1], 3)
+
+class Variant(NamedTuple):
+    channel: str
+    chips: int
+
+    def labels(self) -> dict[str, str | int]:
+        return {"study": "chips", "variant": self.channel, "chips": self.chips}
+
+    def overrides(self) -> Overrides:
+        channel = (SNR_CHANNELS | DIVERSE_CHANNELS)[self.channel]
+        if self.chips == 1:
+            return channel
+        return channel | {"scheme.chips": self.chips}
+
+
+CHIP_VARIANTS = [Variant(channel, chips) for channel in SNR_CHANNELS for chips in CHIPS]
+DIVERSE_VARIANTS = [Variant(channel, chips=1) for channel in DIVERSE_CHANNELS]
+
+
+def _chip_specs(quick: bool) -> Iterator[RunSpec]:
+    task = SMALL_TASK if quick else {}
+    for seed in SEEDS:
+        yield RunSpec(CLEAN_LABELS, SCENARIO, task | SCHEMES["clean"] | {"seed": seed})
+        variants = list(CHIP_VARIANTS)
+        if quick or seed == 1:
+            variants += DIVERSE_VARIANTS
+        for variant in variants:
+            yield RunSpec(variant.labels(), SCENARIO, task | variant.overrides() | {"seed": seed})
+
+
+def _chip_findings(sweep: Sweep, quick: bool) -> Iterator[Finding]:
+    clean = sweep.results(CLEAN_LABELS)
+    runs = {variant: sweep.results(variant.labels()) for variant in CHIP_VARIANTS + DIVERSE_VARIANTS}
+    yield _chip_section(clean, runs)
+
+    one_chip_db = error_db(runs[Variant(HIGH_SNR, chips=1)], "nmse")
+    four_chips_db = error_db(runs[Variant(HIGH_SNR, chips=4)], "nmse")
+    yield above("at +20 dB, four chips lower the error of one (dB)", one_chip_db - four_chips_db, bound=3)
     if quick:  # The small task's gaps are within the spread of its seeds.
         return
-    one, four = (np.concatenate([gaps[reading, chips] for reading in READINGS]).mean() for chips in (1, 4))
-    yield above("four chips leave a smaller Dirichlet gap than one (points gained)", float(one - four), 0)
-    yield above(
-        "fading per element leaves a smaller gap than flat fading (points gained)",
-        float(gaps["-10 dB", 1][0] - gaps["fading per element", 1][0]),
-        0,
-    )
+
+    gaps = {variant: _gaps(clean, results, last=10) for variant, results in runs.items()}
+
+    def mean_gap(chips: int) -> float:
+        return float(np.concatenate([gaps[Variant(channel, chips)] for channel in SNR_CHANNELS]).mean())
+
+    gained = mean_gap(chips=1) - mean_gap(chips=4)
+    yield above("four chips leave a smaller Dirichlet gap than one (points gained)", gained, bound=0)
+    # Fading per element has only the first seed.
+    gained = gaps[Variant(LOW_SNR, chips=1)][0] - gaps[Variant("fading per element", chips=1)][0]
+    yield above("fading per element leaves a smaller gap than flat fading (points gained)", gained, bound=0)
 
 
-def _correlation(sweep: Sweep) -> Iterator[Section | Verdict]:
-    errors = {
-        d: [sweep.results({"study": "correlation", "correlation": r, "dither": d}) for r in CORRELATIONS]
-        for d in (True, False)
-    }
-    learned = [sweep.results({"study": "correlated learning", "correlation": r}) for r in CORRELATIONS]
-    lines = [
-        line("dither" if dither else "no dither", CORRELATIONS, runs, "mse", theory=True)
-        for dither, runs in errors.items()
-    ]
-    rows = [
-        [str(r), f"{decibels(a):.2f}", f"{decibels(b):.2f}", spread(accuracies(c, 10))]
-        for r, a, b, c in zip(CORRELATIONS, errors[True], errors[False], learned, strict=True)
-    ]
-    chart = Chart(
-        "reed-correlation",
-        "Four correlated chips",
-        "Amplitude correlation of neighbouring chips",
-        "Mean squared error",
-        lines,
-    )
-    table = Table(
-        ["Correlation", "Error with dither (dB)", "Without (dB)", "Accuracy on digits, flat fading (%)"], rows
-    )
-    yield Section("Chip correlation", "Accuracy is the mean of the last ten rounds, over five seeds.", [chart], [table])
-    worst = max(
-        abs(decibels(results) - decibels(results, "theory_mse")) for runs in errors.values() for results in runs
-    )
-    yield near("correlated chips follow the law (worst, dB)", worst, 0, 0.3)
-    yield above(
-        "dither wins back part of the lost diversity (dB)", decibels(errors[False][-1]) - decibels(errors[True][-1]), 1
-    )
+def _gaps(clean: list[Result], results: list[Result], last: int) -> np.ndarray:
+    """The points by which each run's accuracy is below that of the clean run with its seed."""
+    return accuracies(clean[: len(results)], last) - accuracies(results, last)
 
 
-def _drift(sweep: Sweep) -> Iterator[Section | Verdict]:
-    runs = {
-        key: sweep.results({"study": "drift", "drift": key[0], "interval": key[1]})
-        for key in itertools.product(DRIFTS, INTERVALS)
-    }
-    rows = [
-        [
-            str(drift),
-            str(interval or "never"),
-            f"{np.mean([r.summary['calibration_error_db'] for r in results]):.2f}",
-            f"{decibels(results, 'nmse'):.2f}",
-            spread(accuracies(results, 10)),
-            f"{results[0].summary['airtime'] * 1e3:.1f}",
+def _chip_section(clean: list[Result], runs: dict[Variant, list[Result]]) -> Section:
+    rows = [["clean", "", *_accuracy_cells(clean), "", ""]]
+    charted = {"clean": clean}
+    for variant, results in runs.items():
+        gap_cells = [mean_and_spread(_gaps(clean, results, last)) for last in (1, 10)]
+        rows.append([variant.channel, str(variant.chips), *_accuracy_cells(results), *gap_cells])
+        if variant.channel != HIGH_SNR and variant.chips != 2:  # More lines would crowd the chart.
+            charted[f"{variant.chips} chip(s), {variant.channel}"] = results
+    chart = against_rounds("reed-chips", "Chips and diversity, Dirichlet 0.3", charted, "accuracy")
+    table = Table(["Channel", "Chips", "Last round", "Last ten", "Gap, last round", "Gap, last ten"], rows)
+    text = "Accuracy in percent and gaps to clean FedAvg in points: mean ± standard deviation over paired seeds."
+    return Section("Chips and diversity", text, [chart], [table])
+
+
+# Chips whose fades are correlated
+
+CORRELATIONS = (0, 0.7, 0.9, 1)
+
+
+def _correlated_error_labels(correlation: float, dither: bool) -> dict[str, str | float]:
+    return {"study": "correlation", "correlation": correlation, "dither": dither}
+
+
+def _correlated_learning_labels(correlation: float) -> dict[str, str | float]:
+    return {"study": "correlated learning", "correlation": correlation}
+
+
+def _correlation_specs() -> Iterator[RunSpec]:
+    vectors = {"task": VECTORS_TASK, "rounds": 100, "channel.snr_db": 20, "channel.frequency_correlation": 0}
+    for correlation in CORRELATIONS:
+        chips: Overrides = {"scheme.chips": 4}
+        if correlation < 1:
+            chips["channel.time_correlation"] = correlation
+        else:  # A time correlation of 1 would also freeze the channel from round to round.
+            chips["channel.coherence"] = "round"
+        for dither in (True, False):
+            overrides = chips | vectors | {"scheme.dither": dither}
+            yield RunSpec(_correlated_error_labels(correlation, dither), SCENARIO, overrides)
+        for seed in MORE_SEEDS:
+            yield RunSpec(_correlated_learning_labels(correlation), SCENARIO, SMALL_TASK | chips | {"seed": seed})
+
+
+def _correlation_findings(sweep: Sweep) -> Iterator[Finding]:
+    dithered = {}
+    undithered = {}
+    rows = []
+    for correlation in CORRELATIONS:
+        dithered[correlation] = sweep.results(_correlated_error_labels(correlation, dither=True))
+        undithered[correlation] = sweep.results(_correlated_error_labels(correlation, dither=False))
+        learning = sweep.results(_correlated_learning_labels(correlation))
+        row = [
+            str(correlation),
+            f"{error_db(dithered[correlation]):.2f}",
+            f"{error_db(undithered[correlation]):.2f}",
+            mean_and_spread(_last_ten(learning)),
         ]
-        for (drift, interval), results in runs.items()
-    ]
+        rows.append(row)
+    chart = Chart(
+        name="reed-correlation",
+        title="Four correlated chips",
+        x_label="Amplitude correlation of neighbouring chips",
+        y_label="Mean squared error",
+        lines=[
+            summary_line("dither", CORRELATIONS, list(dithered.values()), "mse", theory=True),
+            summary_line("no dither", CORRELATIONS, list(undithered.values()), "mse", theory=True),
+        ],
+    )
+    header = ["Correlation", "Error with dither (dB)", "Without (dB)", "Accuracy on digits, flat fading (%)"]
+    text = "Accuracy is the mean of the last ten rounds, over five seeds."
+    yield Section("Chip correlation", text, [chart], [Table(header, rows)])
+
+    gap_db = worst_gap_to_law_db([*dithered.values(), *undithered.values()])
+    yield near("correlated chips follow the law (worst, dB)", gap_db, expected=0, tolerance=0.3)
+    highest = max(CORRELATIONS)
+    won_back_db = error_db(undithered[highest]) - error_db(dithered[highest])
+    yield above("dither wins back part of the lost diversity (dB)", won_back_db, bound=1)
+
+
+# Links that drift away from their calibration
+
+DRIFTS_DB = (3, 6)
+EVERY_ROUND = 1
+NEVER = 0
+CALIBRATION_INTERVALS = (EVERY_ROUND, 10, NEVER)
+
+
+def _drift_labels(drift_db: int, interval: int) -> dict[str, str | int]:
+    return {"study": "drift", "drift": drift_db, "interval": interval}
+
+
+def _drift_specs() -> Iterator[RunSpec]:
+    for drift_db, interval, seed in itertools.product(DRIFTS_DB, CALIBRATION_INTERVALS, MORE_SEEDS):
+        overrides = {
+            **SMALL_TASK,
+            "drift": {"power_db": drift_db, "time": 1.5},
+            "calibration.interval": interval,
+            "scheme.chips": 4,
+            **FADING_PER_ELEMENT,
+            "channel.snr_db": 10,
+            "seed": seed,
+        }
+        yield RunSpec(_drift_labels(drift_db, interval), SCENARIO, overrides)
+
+
+def _drift_findings(sweep: Sweep) -> Iterator[Finding]:
+    drift_db = max(DRIFTS_DB)
+    runs = {interval: sweep.results(_drift_labels(drift_db, interval)) for interval in CALIBRATION_INTERVALS}
+    charted = {}
+    for interval, results in runs.items():
+        label = "never" if interval == NEVER else f"every {interval}"
+        charted[label] = results
+    chart = against_rounds("reed-drift", f"Recalibration under {drift_db} dB of drift", charted, "nmse")
+    text = "Digits, Dirichlet 0.3, four chips at 10 dB, a drift time of 15 rounds, five seeds."
+    yield Section("Drift and calibration", text, [chart], [_drift_table(sweep)])
+
+    gained_db = error_db(runs[NEVER], "nmse") - error_db(runs[EVERY_ROUND], "nmse")
+    yield above("recalibration lowers the error (dB)", gained_db, bound=1)
+
+
+def _drift_table(sweep: Sweep) -> Table:
     header = [
         "Drift (dB)",
         "Rounds between calibrations",
@@ -263,15 +357,17 @@ def _drift(sweep: Sweep) -> Iterator[Section | Verdict]:
         "Accuracy (%)",
         "Airtime per round (ms)",
     ]
-    shown = {f"every {interval}" if interval else "never": runs[DRIFTS[-1], interval] for interval in INTERVALS}
-    chart = against_rounds("reed-drift", f"Recalibration under {DRIFTS[-1]} dB of drift", shown, "nmse")
-    yield Section(
-        "Drift and calibration",
-        "Digits, Dirichlet 0.3, four chips at 10 dB, a drift time of 15 rounds, five seeds.",
-        [chart],
-        [Table(header, rows)],
-    )
-    yield above("recalibration lowers the error (dB)", decibels(runs[6, 0], "nmse") - decibels(runs[6, 1], "nmse"), 1)
-
-
-STUDY = Study("Resource-element energy difference", specs, findings)
+    rows = []
+    for drift_db, interval in itertools.product(DRIFTS_DB, CALIBRATION_INTERVALS):
+        results = sweep.results(_drift_labels(drift_db, interval))
+        calibration_error_db = np.mean([result.summary["calibration_error_db"] for result in results])
+        row = [
+            str(drift_db),
+            "never" if interval == NEVER else str(interval),
+            f"{calibration_error_db:.2f}",
+            f"{error_db(results, 'nmse'):.2f}",
+            mean_and_spread(_last_ten(results)),
+            f"{results[0].summary['airtime'] * 1e3:.1f}",
+        ]
+        rows.append(row)
+    return Table(header, rows)

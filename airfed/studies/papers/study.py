@@ -1,16 +1,19 @@
-"""What a reproduction is made of."""
+"""What a reproduction is made of: runs, and findings about them."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import Any
 
-import numpy as np
-
-from airfed.results import summary
 from airfed.results.records import Verdict
 from airfed.results.report.page import Section
-from airfed.results.result import Result
 from airfed.results.sweep import Sweep
 from airfed.studies.sweeping import RunSpec
+
+Overrides = dict[str, Any]
+"""Values by key path. Their digest names a run's folder, so specs with equal overrides share one run."""
+
+Finding = Section | Verdict
+"""A part of the report, or the outcome of checking a claim."""
 
 
 @dataclass(frozen=True)
@@ -19,30 +22,14 @@ class Study:
 
     title: str
     specs: Callable[[bool], Iterable[RunSpec]]
-    findings: Callable[[Sweep, bool], Iterable[Section | Verdict]]
+    findings: Callable[[Sweep, bool], Iterable[Finding]]
 
 
-def decibels(results: list[Result], metric: str = "mse") -> float:
-    return float(10 * np.log10(summary.mean(metric, [result.metrics for result in results])))
+def near(claim: str, measured: float, *, expected: float, tolerance: float) -> Verdict:
+    holds = bool(abs(measured - expected) <= tolerance)
+    return Verdict(claim, f"{expected:.4g} ± {tolerance:.2g}", f"{measured:.4g}", holds)
 
 
-def accuracies(results: list[Result], last: int = 1) -> np.ndarray:
-    """Each run's accuracy in percent, averaged over its last rounds."""
-    return np.array([100 * np.nanmean(result.metrics["accuracy"][-last:]) for result in results])
-
-
-def spread(values: np.ndarray) -> str:
-    """The mean, and with several seeds their standard deviation."""
-    if np.isnan(values).any():
-        return "no round"
-    return f"{values.mean():.2f}" + (f" ± {values.std(ddof=1):.2f}" if len(values) > 1 else "")
-
-
-def near(claim: str, measured: float, expected: float, tolerance: float) -> Verdict:
-    return Verdict(
-        claim, f"{expected:.4g} ± {tolerance:.2g}", f"{measured:.4g}", bool(abs(measured - expected) <= tolerance)
-    )
-
-
-def above(claim: str, measured: float, least: float) -> Verdict:
-    return Verdict(claim, f"> {least:.4g}", f"{measured:.4g}", bool(measured > least))
+def above(claim: str, measured: float, *, bound: float) -> Verdict:
+    holds = bool(measured > bound)
+    return Verdict(claim, f"> {bound:.4g}", f"{measured:.4g}", holds)

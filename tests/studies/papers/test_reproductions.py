@@ -17,7 +17,7 @@ def test_a_reproduction_fails_when_its_claims_do_not_hold(tmp_path, monkeypatch)
         "honest = Blind.decode\n"
         "Blind.decode = lambda self, grid, view: 1.1 * honest(self, grid, view)\n"
         "from airfed.studies.papers import blind\n"
-        "blind.SMALL['rounds'] = 20\n"
+        "blind.SMALL_TASK['rounds'] = 20\n"
     )
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     done = command("reproduce", "blind", "--quick", "--out", tmp_path / "out")

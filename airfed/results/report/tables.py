@@ -1,0 +1,68 @@
+"""The tables of a report."""
+
+from collections import Counter
+
+import numpy as np
+
+from airfed.results import summary
+from airfed.results.records import Verdict
+from airfed.results.report.groups import Groups, having, point_name
+from airfed.results.report.page import Table
+from airfed.results.result import Result, events_of
+from airfed.results.sweep import Point
+
+QUALITY_METRICS = ("accuracy", "loss", "mse", "theory_mse", "nmse", "sign_errors")
+COST_METRICS = ("participants", "energy", "airtime", "papr_db", "control_bits", "seconds")
+SUMMARY_CAPTION = (
+    "Accuracy and loss are final, nmse is the total error over the total signal, and all else is a mean per round. "
+    "The energy is that of a device that takes part."
+)
+SHOWN_EVENTS = 30
+
+
+def summary_table(groups: Groups) -> Table:
+    """A row for each group, and a column for each metric that any run has."""
+    all_results = [result for results in groups.values() for result in results]
+    scheme_metrics = dict.fromkeys(metric for result in all_results for metric in result.own_columns)
+    metrics = [metric for metric in (*QUALITY_METRICS, *scheme_metrics, *COST_METRICS) if having(metric, all_results)]
+    with_events = any(result.described["events"] for result in all_results)
+
+    header = ["Run", *metrics]
+    if with_events:
+        header.append("events")
+    rows = []
+    for name, results in groups.items():
+        row = [name, *(_summary_cell(results, metric) for metric in metrics)]
+        if with_events:
+            row.append(events_of(results))
+        rows.append(row)
+    return Table(header, rows)
+
+
+def _summary_cell(results: list[Result], metric: str) -> str:
+    results = having(metric, results)
+    if not results:
+        return ""
+    if metric == "nmse":  # The seeds' errors and signals are pooled, since a mean of ratios would be biased.
+        return f"{summary.mean(metric, [result.metrics for result in results]):.4g}"
+    return f"{np.mean([result.summary[metric] for result in results]):.4g}"
+
+
+def verdict_table(verdicts: list[Verdict]) -> Table:
+    rows = []
+    for verdict in verdicts:
+        outcome = "passed" if verdict.passed else "FAILED"
+        rows.append([verdict.metric, verdict.expected, verdict.measured, outcome])
+    return Table(["Check", "Expected", "Measured", "Result"], rows)
+
+
+def event_table(result: Result) -> Table:
+    """The most frequent events of a run."""
+    counts = Counter((event["node"], event["event"]) for event in result.events)
+    rows = [[node, event, str(count)] for (node, event), count in counts.most_common(SHOWN_EVENTS)]
+    return Table(["Node", "Event", "Times"], rows)
+
+
+def failure_table(points: list[Point]) -> Table:
+    rows = [[point_name(point.labels), str(point.seed), point.error] for point in points]
+    return Table(["Point", "Seed", "Error"], rows)
