@@ -3,16 +3,32 @@
 import signal
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 from typer import Argument, Option
 
+from airfed.cli.options import (
+    ALL_ROLES,
+    Address,
+    Keys,
+    Out,
+    Remote,
+    ScenarioName,
+    Scheduler,
+    Settings,
+    Workers,
+    read_grid,
+    read_listen,
+    read_overrides,
+)
 from airfed.core.errors import InputError, RunError
 from airfed.core.yaml_text import parse
 
-if TYPE_CHECKING:
-    from airfed.orchestrator.cluster.listen import Listen
+EXIT_FAILED = 1
+EXIT_BAD_INPUT = 2
+ANY_DEVICE = -1
+"""The index with which a node asks for the first device that is free."""
 
 app = typer.Typer(
     help="A physical-layer testbed for over-the-air computation and federated learning. Try: airfed run quickstart",
@@ -21,32 +37,6 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-
-ScenarioName = Annotated[str, Argument(metavar="SCENARIO", help="A YAML or JSON file, or a built-in name.")]
-Settings = Annotated[list[str] | None, Option("--set", metavar="KEY.PATH=VALUE", help="Change a key.")]
-Out = Annotated[Path | None, Option(help="The folder to write; by default one under ./results.")]
-Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler's cluster.")]
-Workers = Annotated[int | None, Option(min=1, help="Runs at a time on this machine; by default one per core.")]
-Keys = Annotated[Path | None, Option(help="The folder from airfed keys. Needed beyond loopback.")]
-Address = Annotated[
-    str | None, Option("--listen", metavar="tcp://HOST:PORT", help="Wait here for nodes started elsewhere.")
-]
-Remote = Annotated[str, Option(help="With --listen: the roles to wait for. The others start here.")]
-ALL_ROLES = "device,server,emulator"
-
-
-def _overrides(settings: list[str] | None) -> dict[str, Any]:
-    from airfed.orchestrator import loading
-
-    return {key: parse(value, f"--set {key}") for key, value in map(loading.assignment, settings or ())}
-
-
-def _listen(address: str | None, keys: Path | None, remote: str) -> "Listen | None":
-    from airfed.orchestrator.cluster.listen import Listen
-
-    if address is None and (keys or remote != ALL_ROLES):
-        raise InputError("--keys and --remote go with --listen")
-    return Listen(address, keys and keys.resolve(), tuple(remote.split(","))) if address else None
 
 
 @app.command()
@@ -64,27 +54,31 @@ def run(
     remote: Remote = ALL_ROLES,
 ) -> None:
     """Run a scenario."""
-    from airfed.cli import terminal
+    from airfed.cli.progress import show_progress
+    from airfed.cli.terminal import console, print_run
     from airfed.core import process
     from airfed.orchestrator import running
 
     process.take_over()
-
-    with terminal.progress() as bars:
-        options: dict[str, Any] = {"out": out, "in_process": in_process, "resume": resume, "report": report}
+    with show_progress() as progress:
         result = running.run(
             scenario,
-            _overrides(settings),
-            listen=_listen(address, keys, remote),
-            progress=bars,
-            on_round=bars.on_round,
-            **options,
+            read_overrides(settings),
+            out=out,
+            in_process=in_process,
+            resume=resume,
+            report=report,
+            listen=read_listen(address, keys, remote),
+            progress=progress,
+            on_round=progress.on_round,
         )
-    terminal.summary(result)
-    if result.verdicts:
-        terminal.verdicts(result.verdicts)
-    terminal.console.print(f"Report: {result.folder / 'report.html'}" if report else f"Results: {result.folder}")
-    raise typer.Exit(int(not result.passed))
+    print_run(result)
+    if report:
+        console.print(f"Report: {result.folder / 'report.html'}")
+    else:
+        console.print(f"Results: {result.folder}")
+    if not result.passed:
+        raise typer.Exit(EXIT_FAILED)
 
 
 @app.command()
@@ -98,23 +92,25 @@ def check(
     processes: Annotated[bool, Option("--processes", help="Run the nodes in processes of their own.")] = False,
 ) -> None:
     """Run scenarios and compare them with what they expect."""
-    from airfed.cli import terminal
+    from airfed.cli.terminal import console, print_verdicts
     from airfed.core import process
     from airfed.studies import checking
     from airfed.studies.junit import write_junit
 
     process.take_over()
-
+    in_process = not processes
     results = []
-    for name, scenario in checking.gather([*(scenarios or ())], _overrides(settings), record):
-        results.append(result := checking.check_one(name, scenario, not processes, record))
-        terminal.console.print(f"\n{name} ({result.seconds:.1f} s)", style="bold")
-        terminal.verdicts(result.verdicts)
+    for name, scenario in checking.gather(list(scenarios or ()), read_overrides(settings), record):
+        result = checking.check_one(name, scenario, in_process, record)
+        results.append(result)
+        console.print(f"\n{name} ({result.seconds:.1f} s)", style="bold")
+        print_verdicts(result.verdicts)
     if junit:
         write_junit(junit, results)
-    failed = sum(not result.passed for result in results)
-    terminal.console.print(f"\n{len(results) - failed} passed, {failed} failed")
-    raise typer.Exit(int(failed > 0))
+    failed = [result for result in results if not result.passed]
+    console.print(f"\n{len(results) - len(failed)} passed, {len(failed)} failed")
+    if failed:
+        raise typer.Exit(EXIT_FAILED)
 
 
 @app.command()
@@ -130,31 +126,25 @@ def sweep(
     workers: Workers = None,
 ) -> None:
     """Run a grid of scenarios. The same command resumes it."""
-    from airfed.cli import terminal
-    from airfed.orchestrator import loading
+    from airfed.cli.progress import show_progress
+    from airfed.cli.terminal import print_sweep
     from airfed.studies import sweeping
 
-    pairs = [loading.assignment(text, "--vary") for text in vary or ()]
-    grid = {key.lower(): parse(f"[{values}]", f"--vary {key}") for key, values in pairs}
-    if len(grid) < len(pairs):
-        raise InputError("--vary: a key is given twice; put all its values in one list")
-    with terminal.progress() as bars:
+    grid = read_grid(vary)
+    with show_progress() as progress:
         done = sweeping.sweep(
             scenario,
             grid,
-            _overrides(settings),
+            read_overrides(settings),
             seeds=seeds,
             out=out,
             scheduler=scheduler,
             workers=workers,
-            progress=bars,
+            progress=progress,
         )
-    for point in done.failed:
-        terminal.console.print(f"Failed: {point.labels}, seed {point.seed}: {point.error}", style="red")
-    terminal.sweep_events(done)
-    terminal.console.print(f"{len(done.runs)} of {len(done.points)} runs finished")
-    terminal.console.print(f"Table: {done.folder / 'sweep.csv'}\nReport: {done.folder / 'report.html'}")
-    raise typer.Exit(int(bool(done.failed)))
+    print_sweep(done)
+    if done.failed:
+        raise typer.Exit(EXIT_FAILED)
 
 
 @app.command()
@@ -169,22 +159,25 @@ def reproduce(
     workers: Workers = None,
 ) -> None:
     """Reproduce a paper and check its claims. The same command resumes it."""
-    from airfed.cli import terminal
-    from airfed.studies.papers import reproduce
+    from airfed.cli.progress import show_progress
+    from airfed.cli.terminal import console, print_verdicts
+    from airfed.studies.papers import reproducing
 
-    with terminal.progress() as bars:
-        verdicts, page = reproduce(paper, quick, out, scheduler, workers, bars)
-    terminal.verdicts(verdicts)
-    terminal.console.print(f"Report: {page}")
-    raise typer.Exit(int(not all(verdict.passed for verdict in verdicts)))
+    with show_progress() as progress:
+        reproduction = reproducing.reproduce(paper, quick, out, scheduler, workers, progress)
+    print_verdicts(reproduction.verdicts)
+    console.print(f"Report: {reproduction.report}")
+    if not all(verdict.passed for verdict in reproduction.verdicts):
+        raise typer.Exit(EXIT_FAILED)
 
 
 @app.command()
 def report(folders: Annotated[list[Path], Argument(metavar="DIR...")], out: Out = None) -> None:
     """Write the report of a run or sweep, or compare several."""
-    from airfed.results.report import report
+    from airfed.results.report import report as write_report
 
-    print(f"Report: {report(*folders, out=out)}")
+    page = write_report(*folders, out=out)
+    print(f"Report: {page}")
 
 
 @app.command()
@@ -196,15 +189,21 @@ def replay(
     """Decode a recording of the server again."""
     import numpy as np
 
+    from airfed.core import process
     from airfed.studies import replaying
 
-    if (out := out or folder / "replayed.npy").exists():
+    process.take_over()
+    out = out or folder / "replayed.npy"
+    if out.exists():
         raise InputError(f"{out} exists, and a result is never overwritten; name another with --out")
-    if not (estimates := replaying.replay(folder, _overrides(settings))):
+    estimates = replaying.replay(folder, read_overrides(settings))
+    if not estimates:
         raise InputError(f"the recording in {folder} holds no finished round")
-    missing = np.full_like(next(iter(estimates.values())), np.nan)
+    last_round = max(estimates)
+    missing = np.full_like(estimates[last_round], np.nan)
+    rows = [estimates.get(round_, missing) for round_ in range(1, last_round + 1)]
     with out.open("xb") as file:
-        np.save(file, np.stack([estimates.get(number, missing) for number in range(1, max(estimates) + 1)]))
+        np.save(file, np.stack(rows))
     print(f"Decoded {len(estimates)} rounds: {out}")
 
 
@@ -217,13 +216,17 @@ def doctor(
     remote: Remote = ALL_ROLES,
 ) -> None:
     """Check a scenario's radios and sound its links. It transmits."""
-    from airfed.cli import terminal
-    from airfed.studies import doctor
+    from airfed.cli.progress import show_progress
+    from airfed.cli.terminal import print_verdicts
+    from airfed.core import process
+    from airfed.studies.doctor import examine
 
-    with terminal.progress() as bars:
-        verdicts = doctor.examine(scenario, _overrides(settings), _listen(address, keys, remote), bars)
-    terminal.verdicts(verdicts)
-    raise typer.Exit(int(not all(verdict.passed for verdict in verdicts)))
+    process.take_over()
+    with show_progress() as progress:
+        verdicts = examine(scenario, read_overrides(settings), read_listen(address, keys, remote), progress)
+    print_verdicts(verdicts)
+    if not all(verdict.passed for verdict in verdicts):
+        raise typer.Exit(EXIT_FAILED)
 
 
 @app.command()
@@ -246,7 +249,9 @@ def node(
     from airfed.nodes.transport.host import Host
 
     process.take_over()
-    host = Host(role, connect, index or [-1] * count, Access(tuple(allow or ())), keys, listen)
+    devices = index or [ANY_DEVICE] * count
+    access = Access(tuple(allow or ()))
+    host = Host(role, connect, devices, access, keys, listen)
     print(f"Waiting for the orchestrator at {connect}", flush=True)
     host.serve()
 
@@ -265,24 +270,33 @@ def keys(folder: Annotated[Path, Argument(metavar="DIR")]) -> None:
 @app.command("list")
 def list_() -> None:
     """List the built-in scenarios, schemes, channels and radios."""
-    from airfed.cli import terminal
+    from airfed.cli.terminal import console, print_table
     from airfed.core.components import Component
     from airfed.orchestrator import loading
 
-    described = {name: parse(path.read_bytes(), name)["description"] for name, path in loading.built_in().items()}
-    terminal.table(("Scenario", ""), described.items())
+    scenarios = {name: parse(path.read_bytes(), name)["description"] for name, path in loading.built_in().items()}
+    print_table(("Scenario", ""), scenarios.items())
     for name in ("scheme", "channel", "task", "radio"):
         family = Component.families[name]
-        kinds = {kind: member.__doc__.partition("\n")[0] for kind, member in family.kinds.items()} | family.installed()
-        terminal.console.print()
-        terminal.table((name.capitalize(), ""), kinds.items())
+        descriptions = {kind: component.__doc__.split("\n")[0] for kind, component in family.kinds.items()}
+        descriptions |= family.installed()
+        console.print()
+        print_table((name.capitalize(), ""), descriptions.items())
 
 
 def main() -> None:
+    # Both raise KeyboardInterrupt, so that a run ends tidily, also as a background job, where SIGINT starts ignored.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app()
-    except (InputError, RunError, OSError) as error:
-        print(f"Error: {error}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
-        sys.exit(1 if isinstance(error, RunError) else 2)  # A path that cannot be written is bad input too.
+    except RunError as error:
+        _print_error(error)
+        sys.exit(EXIT_FAILED)
+    except (InputError, OSError) as error:  # A path that cannot be written is bad input too.
+        _print_error(error)
+        sys.exit(EXIT_BAD_INPUT)
+
+
+def _print_error(error: Exception) -> None:
+    print(f"Error: {error}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
