@@ -4,13 +4,24 @@ import argparse
 
 from benchmarks import channel, features, learning, rounds, scale
 
-SECTIONS = {module.__name__.rpartition(".")[2]: module for module in (learning, channel, rounds, scale, features)}
+SECTIONS = {"learning": learning, "channel": channel, "rounds": rounds, "scale": scale, "features": features}
+
+
+def print_row(cells):
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def print_section(name):
+    section = SECTIONS[name]
+    print(f"\n### {name.capitalize()}\n")
+    print_row(section.HEADER)
+    print_row(["---"] * len(section.HEADER))
+    for row in section.rows():
+        print_row(row)
+
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))
     for name in parser.parse_args().sections or SECTIONS:
-        header = SECTIONS[name].HEADER
-        print(f"\n### {name.capitalize()}\n\n| {' | '.join(header)} |\n|{' --- |' * len(header)}", flush=True)
-        for row in SECTIONS[name].rows():
-            print(f"| {' | '.join(row)} |", flush=True)
+        print_section(name)

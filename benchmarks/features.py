@@ -2,99 +2,141 @@
 
 import json
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from airfed.orchestrator import loading
 from benchmarks import peers
-from benchmarks.timing import CORES, command_seconds, duration, round_seconds, seconds, threads
+from benchmarks.jobs import noise, vectors
+from benchmarks.timing import CORES, command_seconds, duration_text, median_seconds, threads, time_run
 
 HEADER = ("Feature", "Values", "In-process", "8 processes", "Command", "Baseline", "Its time", "Speed ratio")
-DEVICES, SIZES = 6, {333: 16, 77_777: 4}
-FLAT = {"coherence": "round", "frequency_correlation": 1}
+DEVICES = 6
+SMALL_LENGTH = 333
+LARGE_LENGTH = 77_777
+BITS_PER_VALUE = 32
 SCHEMES = {
     "ideal": {},
     "reed": {},
     "blind": {"antennas": 8},
     "blind, lmmse": {"antennas": 8, "scheme": {"kind": "blind", "combiner": "lmmse"}},
-    "power-control": {"channel": FLAT},
+    "power-control": {"channel": {"coherence": "round", "frequency_correlation": 1}},
     "inversion": {},
     "obda": {},
     "fsk-vote": {},
     "digital": {},
 }
-CHANNELS = {kind: kind for kind in ("awgn", "rician", "tdl", "cdl", "umi", "uma")}
-CHANNELS["correlated rayleigh"] = {"time_correlation": 0.9, "frequency_correlation": 0.5}
+CHANNEL_KINDS = ("awgn", "rician", "tdl", "cdl", "umi", "uma")
 OFFSETS = {"timing_offset": 5.5, "cfo_ppm": 1, "clock_ppm": 20}
 ANALOGUE = {"phase_noise_hz": 10, "iq_gain_db": 1, "dc_offset_db": -30, "amplifier_backoff_db": 6, "converter_bits": 8}
 
 
-def bare(scenario, summary):
-    elements = int(summary["channel_uses"]) // (DEVICES if scenario.scheme.turns else 1)
-    return "bare arithmetic", peers.plain_round(DEVICES, scenario.antennas, scenario.task.length, max(1, elements))
+class Baseline(NamedTuple):
+    name: str
+    seconds: float
+    """For a round."""
 
 
-def sionna(scenario, summary):
+class Feature(NamedTuple):
+    name: str
+    keys: dict
+    baseline: Callable
+    """Measures its `Baseline`, given the scenario and its timed run."""
+
+
+def bare_arithmetic(scenario, run):
+    elements = int(run.summary["channel_uses"])
+    if scenario.scheme.turns:  # Each device sends in only its share of them.
+        elements //= DEVICES
+    seconds = peers.bare_round_seconds(DEVICES, scenario.antennas, scenario.task.length, max(1, elements))
+    return Baseline("bare arithmetic", seconds)
+
+
+def sionna_channel(scenario, run):
     medium = scenario.channel.open(scenario)
     if hasattr(medium, "lags"):
-        return "Sionna's channel", summary["samples"] / peers.sionna_apply(DEVICES, 1, len(medium.lags))
-    return "Sionna's channel", peers.sionna_rayleigh(DEVICES, 1, int(summary["channel_uses"]))
+        seconds = run.samples / peers.sionna_taps_rate(DEVICES, antennas=1, taps=len(medium.lags))
+    else:
+        seconds = peers.sionna_rayleigh_seconds(DEVICES, antennas=1, elements=int(run.summary["channel_uses"]))
+    return Baseline("Sionna's channel", seconds)
 
 
-def gnuradio(scenario, summary):
-    speed = peers.gnuradio(DEVICES, 1, 1e-3, 1.00002, 1_000_000)
-    return ("GNU Radio's channel", summary["samples"] / speed) if speed else bare(scenario, summary)
+def gnuradio_channel(scenario, run):
+    rate = peers.gnuradio_rate(DEVICES, taps=1, cfo=1e-3, clock_ratio=1.00002, samples=1_000_000)
+    if not rate:
+        return bare_arithmetic(scenario, run)
+    return Baseline("GNU Radio's channel", run.samples / rate)
 
 
-def training(scenario, summary):
+def training_alone(scenario, run):
     workers = [scenario.task.worker(scenario, device) for device in range(DEVICES)]
     model = scenario.task.learner(scenario).vector()
     with threads(CORES):
-        return "the training alone", seconds(lambda: [train(1, model) for train in workers], budget=0.2)
+        seconds = median_seconds(lambda: [train(1, model) for train in workers], least_seconds=0.2)
+    return Baseline("the training alone", seconds)
 
 
-def row(name, keys, baseline):
-    alone, summary = round_seconds(keys, in_process=True)
-    apart = round_seconds(keys)[0]
+def vector_features(taps_file):
+    for name, keys in SCHEMES.items():
+        yield Feature(f"scheme: {name}", {"scheme": name} | keys, bare_arithmetic)
+    for kind in CHANNEL_KINDS:
+        yield Feature(f"channel: {kind}", {"channel": kind}, sionna_channel)
+    correlated = {"time_correlation": 0.9, "frequency_correlation": 0.5}
+    yield Feature("channel: correlated rayleigh", {"channel": correlated}, sionna_channel)
+    yield Feature("channel: file", {"channel": {"kind": "file", "file": str(taps_file)}}, sionna_channel)
+    for key, value in OFFSETS.items():
+        yield Feature(key, {"channel": "awgn", "impairments": {key: value}}, gnuradio_channel)
+    for key, value in ANALOGUE.items():
+        yield Feature(key, {"channel": "awgn", "impairments": {key: value}}, bare_arithmetic)
+    yield Feature("drift", {"drift": {"power_db": 2}}, bare_arithmetic)
+    yield Feature("csi: estimated", {"csi": "estimated"}, bare_arithmetic)
+    yield Feature("recording the server", {"record": ["server"]}, bare_arithmetic)
+
+
+def one_round_command_seconds(keys):
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "scenario.json").write_text(json.dumps(keys | {"rounds": 1}))
-        command = command_seconds("run", Path(folder, "scenario.json"), "--no-report", "--in-process")
+        file = Path(folder, "scenario.json")
+        file.write_text(json.dumps(keys | {"rounds": 1}))
+        return command_seconds("run", file, "--no-report", "--in-process")
+
+
+def row(feature, size):
+    """``size`` has the keys that say how large the run is."""
+    keys = feature.keys | size
+    in_process = time_run(keys, in_process=True)
+    across_processes = time_run(keys)
+    command = one_round_command_seconds(keys)
     scenario = loading.load(keys)
-    peer, theirs = baseline(scenario, summary)
-    values = getattr(scenario.task, "length", summary["broadcast_bits"] / 32)
+    baseline = feature.baseline(scenario, in_process)
+
+    # A model's size shows in what is broadcast.
+    values = getattr(scenario.task, "length", in_process.summary["broadcast_bits"] / BITS_PER_VALUE)
+    fastest = min(in_process.round_seconds, across_processes.round_seconds)
     return (
-        name,
+        feature.name,
         f"{values:,.0f}",
-        *map(duration, (alone, apart, command)),
-        peer,
-        duration(theirs),
-        f"{theirs / min(alone, apart):.2g}",
+        duration_text(in_process.round_seconds),
+        duration_text(across_processes.round_seconds),
+        duration_text(command),
+        baseline.name,
+        duration_text(baseline.seconds),
+        f"{baseline.seconds / fastest:.2g}",
     )
 
 
 def rows():
     with tempfile.TemporaryDirectory() as folder:
-        taps = Path(folder, "taps.npy")
-        np.save(taps, peers.noise(DEVICES, 20).numpy())
-        cases = [(f"scheme: {name}", {"scheme": name} | keys, bare) for name, keys in SCHEMES.items()]
-        channels = CHANNELS | {"file": {"kind": "file", "file": str(taps)}}
-        cases += [(f"channel: {name}", {"channel": keys}, sionna) for name, keys in channels.items()]
-        for faults, baseline in ((OFFSETS, gnuradio), (ANALOGUE, bare)):
-            cases += [
-                (key, {"channel": "awgn", "impairments": {key: value}}, baseline) for key, value in faults.items()
-            ]
-        cases += [("drift", {"drift": {"power_db": 2}}, bare), ("csi: estimated", {"csi": "estimated"}, bare)]
-        cases += [("recording the server", {"record": ["server"]}, bare)]
-        for name, keys, baseline in cases:
-            for length, rounds in SIZES.items():
-                # LDPC decoding is slow enough to be timed on a tenth of the values.
-                length = length // 10 if name.endswith("digital") and length > 1000 else length
-                yield row(
-                    name,
-                    keys | {"devices": DEVICES, "rounds": rounds, "task": {"kind": "vectors", "length": length}},
-                    baseline,
-                )
+        taps_file = Path(folder, "taps.npy")
+        np.save(taps_file, noise(DEVICES, 20).numpy())
+        for feature in vector_features(taps_file):
+            # LDPC decoding is slow enough to be timed on a tenth of the values.
+            large_length = LARGE_LENGTH // 10 if feature.name == "scheme: digital" else LARGE_LENGTH
+            yield row(feature, vectors(DEVICES, SMALL_LENGTH, rounds=16))
+            yield row(feature, vectors(DEVICES, large_length, rounds=4))
     for model, algorithm in (("linear", "fedsgd"), ("mlp", "fedavg"), ("cnn", "fedavg")):
-        keys = {"devices": DEVICES, "rounds": 15, "task": {"model": model, "algorithm": algorithm}}
-        yield row(f"learning: {model}, {algorithm}", keys, training)
+        task = {"model": model, "algorithm": algorithm}
+        feature = Feature(f"learning: {model}, {algorithm}", {"task": task}, training_alone)
+        yield row(feature, {"devices": DEVICES, "rounds": 15})

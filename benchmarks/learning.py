@@ -10,36 +10,44 @@ from torch import nn
 
 from airfed.core import process
 from airfed.tasks.learning import models
-from benchmarks.timing import CORES, duration, round_seconds, seconds, threads
+from benchmarks.timing import CORES, duration_text, median_seconds, threads, time_run
 
 HEADER = ("REED round: 10 devices, 60,000 images, 4 chips", "Time", "Over the bare steps")
-STEPS = 940
+IMAGE_SHAPE = (1, 28, 28)
+CLASSES = 10
+BATCH_SIZE = 64
+DEVICES = 10
+DEVICE_BATCHES = 94
+ROUND_STEPS = DEVICES * DEVICE_BATCHES
+WARM_UP_STEPS = 20
+LEARNING_RATE = 0.001
 
 
-def stepper(model, batches=94):
-    inputs, labels, parameters = (
-        torch.randn(batches, 64, 1, 28, 28),
-        torch.randint(10, (batches, 64)),
-        [*model.parameters()],
-    )
+def trainer(model):
+    """A function that takes so many steps of SGD on random images."""
+    images = torch.randn(DEVICE_BATCHES, BATCH_SIZE, *IMAGE_SHAPE)
+    labels = torch.randint(CLASSES, (DEVICE_BATCHES, BATCH_SIZE))
+    parameters = list(model.parameters())
 
-    def steps(count):
-        for step in range(count):
-            loss = nn.functional.cross_entropy(model(inputs[step % batches]), labels[step % batches])
+    def train(steps):
+        for step in range(steps):
+            batch = step % DEVICE_BATCHES
+            loss = nn.functional.cross_entropy(model(images[batch]), labels[batch])
             gradients = torch.autograd.grad(loss, parameters)
             with torch.no_grad():
-                torch._foreach_add_(parameters, gradients, alpha=-0.001)
+                torch._foreach_add_(parameters, gradients, alpha=-LEARNING_RATE)
 
-    return steps
+    return train
 
 
-def tuned_share(barrier):
+def train_one_share(barrier):
+    """Take one core's share of a round's steps between each two barriers, on airfed's own network."""
     process.take_over()
-    steps = stepper(models.cnn((1, 28, 28), 10))
-    steps(20)
+    train = trainer(models.cnn(IMAGE_SHAPE, CLASSES))
+    train(WARM_UP_STEPS)
     while True:
         barrier.wait()
-        steps(STEPS // CORES)
+        train(ROUND_STEPS // CORES)
         barrier.wait()
 
 
@@ -48,9 +56,9 @@ def bare_steps():
     """A function that times a round's training steps, shared evenly among one process per core."""
     context = multiprocessing.get_context("spawn")
     barrier = context.Barrier(CORES + 1)
-    workers = [context.Process(target=tuned_share, args=(barrier,), daemon=True) for _ in range(CORES)]
+    workers = [context.Process(target=train_one_share, args=(barrier,), daemon=True) for _ in range(CORES)]
 
-    def measure():
+    def time_bare_steps():
         barrier.wait()
         started = time.perf_counter()
         barrier.wait()
@@ -58,43 +66,58 @@ def bare_steps():
 
     for worker in workers:
         worker.start()
-    yield measure
+    yield time_bare_steps
     for worker in workers:
         worker.kill()
 
 
-def plain_script():
+def plain_script_seconds():
     """The steps as a paper's script has them: one process, default memory layout, ReLU before pooling, no waveform."""
-    blocks = [layer for sizes in ((1, 10), (10, 20)) for layer in (nn.Conv2d(*sizes, 5), nn.ReLU(), nn.MaxPool2d(2))]
-    model = nn.Sequential(*blocks, nn.Flatten(), nn.Linear(320, 50), nn.ReLU(), nn.Linear(50, 10))
-    steps, test = stepper(model), torch.randn(10, 1000, 1, 28, 28)
+    model = nn.Sequential(
+        nn.Conv2d(1, 10, 5),
+        nn.ReLU(),
+        nn.MaxPool2d(2),
+        nn.Conv2d(10, 20, 5),
+        nn.ReLU(),
+        nn.MaxPool2d(2),
+        nn.Flatten(),
+        nn.Linear(320, 50),
+        nn.ReLU(),
+        nn.Linear(50, CLASSES),
+    )
+    train = trainer(model)
+    test_batches = torch.randn(10, 1000, *IMAGE_SHAPE)
 
-    def once():
-        steps(STEPS)
+    def train_and_evaluate():
+        train(ROUND_STEPS)
         with torch.no_grad():
-            return [model(batch) for batch in test]
+            return [model(batch) for batch in test_batches]
 
     with threads(CORES):
-        steps(20)
-        return seconds(once, least=1, budget=0)
+        train(WARM_UP_STEPS)
+        return median_seconds(train_and_evaluate, least_calls=1, least_seconds=0)
+
+
+def airfed_row(job, time_bare_steps, partition, rounds, in_process=False):
+    """A machine's speed wanders, so the bare steps are timed between the rounds that they are compared with."""
+    round_times = []
+    bare_times = []
+
+    def after_round(record, folder):
+        round_times.append(record.metrics["seconds"])
+        bare_times.append(time_bare_steps())
+
+    overrides = {"scheme.chips": 4, "task.partition": partition, "rounds": rounds}
+    time_run("papers/reed", overrides, in_process, after_round)
+    ours = statistics.median(round_times[1:])  # The first round is the warm-up.
+    bare = statistics.median(bare_times[1:])
+    return job, duration_text(ours), f"{ours / bare:.2f} (of {duration_text(bare)})"
 
 
 def rows():
-    """A machine's speed wanders, so the bare steps are timed between the rounds that they are compared with."""
-    with bare_steps() as measure:
-        plain = plain_script()
-        yield "A plain script on all cores, with no waveform", duration(plain), f"{plain / measure():.2f}"
-        for name, partition, rounds, in_process in (
-            ("airfed, 12 processes, with evaluation", "iid", 7, False),
-            ("The same with Dirichlet shares", "dirichlet", 5, False),
-            ("In-process, training on one core", "iid", 2, True),
-        ):
-            pairs, keys = [], {"scheme.chips": 4, "task.partition": partition, "rounds": rounds}
-            round_seconds(
-                "papers/reed",
-                keys,
-                in_process,
-                lambda outcome, _, pairs=pairs: pairs.append((outcome.metrics["seconds"], measure())),
-            )
-            ours, bare = map(statistics.median, zip(*pairs[1:], strict=True))
-            yield name, duration(ours), f"{ours / bare:.2f} (of {duration(bare)})"
+    with bare_steps() as time_bare_steps:
+        plain = plain_script_seconds()
+        yield "A plain script on all cores, with no waveform", duration_text(plain), f"{plain / time_bare_steps():.2f}"
+        yield airfed_row("airfed, 12 processes, with evaluation", time_bare_steps, "iid", rounds=7)
+        yield airfed_row("The same with Dirichlet shares", time_bare_steps, "dirichlet", rounds=5)
+        yield airfed_row("In-process, training on one core", time_bare_steps, "iid", rounds=2, in_process=True)

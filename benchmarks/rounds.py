@@ -5,57 +5,66 @@ import time
 
 import torch
 
+from airfed.core.progress import quiet
 from airfed.orchestrator import loading
 from airfed.phy.schemes.power_control import policies
 from benchmarks import peers
-from benchmarks.timing import command_seconds, duration, round_seconds, seconds, threads
+from benchmarks.jobs import vectors
+from benchmarks.timing import command_seconds, duration_text, median_seconds, threads, time_run
 
 HEADER = ("Job", "airfed", "Baseline", "Its time", "Speed ratio")
-
-
-def compared(job, ours, peer="", theirs=None):
-    return job, duration(ours), peer, *((duration(theirs), f"{theirs / ours:.3g}") if theirs else ("", ""))
+SENSOR_SCHEMES = {"`optimal`": {}, "`exact`": {"policy": "exact"}, "REED": {"kind": "reed"}}
 
 
 def rows():
-    blind = {
-        "devices": 20,
-        "antennas": 800,
-        "scheme": "blind",
-        "rounds": 20,
-        "task": {"kind": "vectors", "length": 7850},
-    }
-    theirs = peers.sionna_rayleigh(20, 800, 3925)
-    yield compared(
-        "`blind`: 20 devices, 800 antennas, 7,850 values, 22 processes",
-        round_seconds(blind)[0],
-        "Sionna's channel alone",
-        theirs,
-    )
-    tiny = {"rounds": 500, "task": {"kind": "vectors", "length": 32}}
-    yield compared(
-        "REED: 32 values, 12 processes", round_seconds(tiny)[0], "bare arithmetic", peers.plain_round(10, 1, 32, 64)
-    )
-    bare = peers.plain_round(20, 1, 32, 16)
-    for name, scheme in (("`optimal`", {}), ("`exact`", {"policy": "exact"}), ("REED", {"kind": "reed"})):
-        taken = round_seconds("sensors", {"rounds": 1500, "scheme": scheme}, in_process=True)[0]
-        yield compared(
-            f"Sensors in-process, {name}: 20 devices, 32 values ({1 / taken:.0f} a second)",
-            taken,
-            "bare arithmetic",
-            bare,
-        )
-    means, levels = torch.rand(1000, dtype=torch.float64) + 0.1, torch.linspace(0.1, 1, 20, dtype=torch.float64)
+    yield large_array_row()
+    yield tiny_round_row()
+    yield from sensor_rows()
     with threads(1):
-        yield compared(
-            "`exact` decides for 1,000 devices",
-            seconds(lambda: policies.exact(means, 1.1 * means**2, levels, levels, 0.01)),
-        )
-        scenario, started = (
-            loading.load("papers/quantized-csi", {"devices": 30, "scheme.dqn.seed": time.time_ns()}),
-            time.perf_counter(),
-        )
-        scenario.scheme.prepare(scenario, scenario.channel, lambda *_: None)
-        yield compared("Training the DQN for 30 sensors, one core", time.perf_counter() - started)
-    yield compared("`airfed --help`", statistics.median(command_seconds("--help") for _ in range(5)))
-    yield compared("`airfed run quickstart`, with its report", command_seconds("run", "quickstart"))
+        yield exact_policy_row()
+        yield dqn_training_row()
+    yield row("`airfed --help`", statistics.median(command_seconds("--help") for _ in range(5)))
+    yield row("`airfed run quickstart`, with its report", command_seconds("run", "quickstart"))
+
+
+def row(job, seconds, baseline="", baseline_seconds=None):
+    if not baseline_seconds:
+        return job, duration_text(seconds), baseline, "", ""
+    return job, duration_text(seconds), baseline, duration_text(baseline_seconds), f"{baseline_seconds / seconds:.3g}"
+
+
+def large_array_row():
+    sionna = peers.sionna_rayleigh_seconds(devices=20, antennas=800, elements=7850 // 2)
+    run = time_run(vectors(devices=20, length=7850, rounds=20) | {"antennas": 800, "scheme": "blind"})
+    job = "`blind`: 20 devices, 800 antennas, 7,850 values, 22 processes"
+    return row(job, run.round_seconds, "Sionna's channel alone", sionna)
+
+
+def tiny_round_row():
+    run = time_run(vectors(devices=10, length=32, rounds=500))
+    bare = peers.bare_round_seconds(devices=10, antennas=1, length=32, elements=64)
+    return row("REED: 32 values, 12 processes", run.round_seconds, "bare arithmetic", bare)
+
+
+def sensor_rows():
+    bare = peers.bare_round_seconds(devices=20, antennas=1, length=32, elements=16)
+    for name, scheme in SENSOR_SCHEMES.items():
+        seconds = time_run("sensors", {"rounds": 1500, "scheme": scheme}, in_process=True).round_seconds
+        job = f"Sensors in-process, {name}: 20 devices, 32 values ({1 / seconds:.0f} a second)"
+        yield row(job, seconds, "bare arithmetic", bare)
+
+
+def exact_policy_row():
+    means = torch.rand(1000, dtype=torch.float64) + 0.1
+    levels = torch.linspace(0.1, 1, 20, dtype=torch.float64)
+    noise_power = 0.01
+    seconds = median_seconds(lambda: policies.exact(means, 1.1 * means**2, levels, levels, noise_power))
+    return row("`exact` decides for 1,000 devices", seconds)
+
+
+def dqn_training_row():
+    new_seed = time.time_ns()  # A policy that was trained before would come from the cache.
+    scenario = loading.load("papers/quantized-csi", {"devices": 30, "scheme.dqn.seed": new_seed})
+    started = time.perf_counter()
+    scenario.scheme.prepare(scenario, scenario.channel, quiet)
+    return row("Training the DQN for 30 sensors, one core", time.perf_counter() - started)
