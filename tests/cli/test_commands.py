@@ -1,11 +1,14 @@
 import json
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import pytest
 from support import alive, assert_same, command, pids
 
 import airfed
+from airfed.cli.commands import app
+from airfed.core import process
 
 
 def test_quickstart_from_a_folder_that_shadows_our_names(tmp_path, run):
@@ -17,17 +20,8 @@ def test_quickstart_from_a_folder_that_shadows_our_names(tmp_path, run):
     result = airfed.Result(next((tmp_path / "results").iterdir()))
     assert str(result.folder / "report.html") in done.stdout
     assert result.summary["accuracy"] > 0.9
-    assert {
-        "round",
-        "mse",
-        "nmse",
-        "energy",
-        "samples",
-        "participants",
-        "seconds",
-        "accuracy",
-        "loss",
-    } <= result.metrics.keys()
+    columns = {"round", "mse", "nmse", "energy", "samples", "participants", "seconds", "accuracy", "loss"}
+    assert columns <= result.metrics.keys()
     assert json.loads((result.folder / "run.json").read_text())["format"] == 1
     assert len(set(pids(result.folder).values())) == 12
     assert not any(map(alive, pids(result.folder).values()))
@@ -53,11 +47,23 @@ def test_list_names_scenarios_and_parts():
 )
 def test_bad_input_is_status_2_and_one_line(tmp_path, arguments, cause):
     done = command("run", *arguments, cwd=tmp_path)
-    assert (done.returncode, done.stderr.count("\n"), done.stdout) == (2, 1, "")
+    assert done.returncode == 2
+    assert done.stdout == ""
+    assert done.stderr.count("\n") == 1
     assert cause in done.stderr
     assert not list(tmp_path.iterdir())
 
 
 def test_a_failed_expectation_is_status_1(tmp_path):
     done = command("run", "rayleigh", "--set", "expect.mse.max=1e-9", "--in-process", "--no-report", cwd=tmp_path)
-    assert (done.returncode, "FAILED" in done.stdout) == (1, True)
+    assert done.returncode == 1
+    assert "FAILED" in done.stdout
+
+
+@pytest.mark.parametrize("name", ["run", "check", "replay", "doctor"])
+def test_commands_that_compute_take_over_their_process(name, tmp_path, monkeypatch):
+    take_over = Mock()
+    monkeypatch.setattr(process, "take_over", take_over)
+    with pytest.raises(airfed.InputError):
+        app([name, str(tmp_path / "missing")], standalone_mode=False)
+    take_over.assert_called_once()

@@ -7,7 +7,8 @@ from support import command
 def test_quick_reproduction_holds(paper, tmp_path):
     done = command("reproduce", paper, "--quick", "--out", tmp_path)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "FAILED" not in (tmp_path / "report.html").read_text().split("</style>")[1]
+    _, body = (tmp_path / "report.html").read_text().split("</style>")
+    assert "FAILED" not in body
 
 
 @pytest.mark.slow
