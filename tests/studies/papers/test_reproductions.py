@@ -7,7 +7,8 @@ from support import command
 def test_quick_reproduction_holds(paper, tmp_path):
     done = command("reproduce", paper, "--quick", "--out", tmp_path)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "FAILED" not in (tmp_path / "report.html").read_text().split("</style>")[1]
+    _, body = (tmp_path / "report.html").read_text().split("</style>")
+    assert "FAILED" not in body
 
 
 @pytest.mark.slow
@@ -17,7 +18,7 @@ def test_a_reproduction_fails_when_its_claims_do_not_hold(tmp_path, monkeypatch)
         "honest = Blind.decode\n"
         "Blind.decode = lambda self, grid, view: 1.1 * honest(self, grid, view)\n"
         "from airfed.studies.papers import blind\n"
-        "blind.SMALL['rounds'] = 20\n"
+        "blind.SMALL_TASK['rounds'] = 20\n"
     )
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     done = command("reproduce", "blind", "--quick", "--out", tmp_path / "out")
