@@ -24,7 +24,7 @@ class Scaled(airfed.Scheme):
 """,
     "front.py": "from lab.scheme import Scaled\n",
     "algorithm.py": """
-from airfed.tasks.learning.algorithms import FedAvg
+from airfed.tasks.learning.algorithms.fedavg import FedAvg
 
 class Damped(FedAvg):
     def change(self, aggregate, round_, signs, state):

@@ -32,6 +32,8 @@ class LiveFrontEnd(FrontEnd):
 
 
 class LiveRadio(Radio):
+    """A radio with a running clock. A subclass gives `now`, `write` and `read`, on a scale where 1 is full."""
+
     def __init__(self, settings: LiveFrontEnd, name: str, setup: Setup) -> None:
         super().__init__()
         self.rate, self.antennas = setup.ofdm.sample_rate, setup.antennas if name == "server" else 1
