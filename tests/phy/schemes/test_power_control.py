@@ -57,6 +57,7 @@ def test_codebook_is_the_lloyd_max_quantizer_of_rayleigh():
     np.testing.assert_allclose(codebook.means, np.array([0.829, 1.920]) / 2**0.5, atol=0.02)  # Pearlman and Senge, 1979
 
 
+@pytest.mark.slow
 def test_error_through_waveforms_matches_the_formula(run):
     """The formula is evaluated here on fresh Rayleigh draws, with the policy found by a search over η."""
     magnitudes = np.random.default_rng(0).rayleigh(0.5**0.5, (4000, 20, 1))
@@ -86,15 +87,15 @@ def test_a_device_with_large_values_keeps_to_its_power(run, tmp_path):
     assert running_means.max() <= 100.01
 
 
-@pytest.mark.parametrize(
-    ("devices", "bits"),
-    [
-        (20, 2),
-        pytest.param(20, 1, marks=pytest.mark.slow),
-        pytest.param(30, 1, marks=pytest.mark.slow),
-        pytest.param(30, 2, marks=pytest.mark.slow),
-    ],
-)
+def test_a_short_training_lowers_the_dqns_error(run):
+    result = run(PAPER, {"rounds": 1, "scheme.dqn.steps": 400})
+    _, rewards, errors = storage.load_state(result.folder / "tables.safetensors")["curve"].T
+    assert rewards[-1] > rewards[0]
+    assert errors[-1] < errors[0] / 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("devices", "bits"), [(20, 2), (20, 1), (30, 1), (30, 2)])
 def test_dqn_is_within_1_db_of_exact_without_seeing_it(run, monkeypatch, devices, bits):
     keys = {"devices": devices, "scheme.csi_bits": bits, "rounds": 300}
     exact = run(PAPER, keys | {"scheme.policy": "exact"})
@@ -123,6 +124,7 @@ def test_policy_is_saved_reused_and_refused(run, tmp_path):
         run(PAPER, keys)
 
 
+@pytest.mark.slow
 def test_one_value_per_sensor_follows_the_literatures_error(run):
     """A real value takes a whole element, and meets half its noise."""
     magnitudes = np.random.default_rng(0).rayleigh(0.5**0.5, (20_000, 20, 1))

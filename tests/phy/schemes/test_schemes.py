@@ -26,7 +26,8 @@ def reed_law(weighted, chips, noise, antennas=1, correlation=0.0, dither=True):
 
 
 @pytest.mark.parametrize(
-    ("length", "chips", "antennas", "gain", "rounds"), [(3001, 1, 1, 20, 150), (97, 3, 2, 0.5, 800)]
+    ("length", "chips", "antennas", "gain", "rounds"),
+    [(3001, 1, 1, 20, 150), pytest.param(97, 3, 2, 0.5, 800, marks=pytest.mark.slow)],
 )
 def test_reed_follows_its_law_through_real_processes(run, tmp_path, length, chips, antennas, gain, rounds):
     values = RANDOM(0).normal(0.3, 1, (4, length))
