@@ -74,6 +74,17 @@ def test_a_header_that_claims_more_than_its_file_holds(refused, tmp_path, shape)
     refused({"task": {"dataset": npz}}, "task.dataset: .*claims x_train")
 
 
+@pytest.mark.parametrize("damage", ["cut", "overwritten", "emptied"])
+def test_a_damaged_data_set_is_refused_with_the_remedy(refused, tmp_path, damage):
+    path = tmp_path / "damaged.npz"
+    samples = np.random.default_rng(0).integers(0, 9, (100, 10))
+    np.savez_compressed(path, x_train=samples, y_train=zeros(100), x_test=samples, y_test=zeros(100))
+    content = path.read_bytes()
+    damaged = {"cut": content[:500], "overwritten": content[:70] + b"\xff" * 50 + content[120:], "emptied": b""}
+    path.write_bytes(damaged[damage])
+    refused({"task": {"dataset": path}}, "task.dataset: .*damaged.npz.* get a new copy")
+
+
 def test_a_header_that_inflates(refused, tmp_path):
     header = b"\x93NUMPY\x02\x00" + (30_000_000).to_bytes(4, "little") + b" " * 30_000_000
     refused(channel(archive(tmp_path / "long.npz", {"a": header, "tau": header})), "channel.file: .*header")

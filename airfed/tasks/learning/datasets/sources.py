@@ -56,7 +56,19 @@ def _errors_naming(name: str) -> Iterator[None]:
     except InputError as error:
         raise InputError(f"task.dataset: {name}: {error}") from error
     except (*array_files.READ_ERRORS, KeyError, tarfile.TarError) as error:
-        raise InputError(f"task.dataset: {name} cannot be read: {error}") from error
+        raise InputError(f"task.dataset: {name} cannot be read: {error}; {_remedy(name, error)}") from error
+
+
+def _remedy(name: str, error: Exception) -> str:
+    if not _is_npz(name) and ":" in name:
+        return f"the function must return the arrays {', '.join(ARRAY_NAMES)}"
+    if isinstance(error, PermissionError):
+        return "get permission, or use a copy that you may read"
+    if isinstance(error, MemoryError):
+        return "free some memory, or use fewer samples"
+    if _is_npz(name):
+        return "it is damaged or is no .npz file, so get a new copy, or save it again with numpy.savez"
+    return "one of its files is damaged, so get a new copy"
 
 
 def _is_npz(name: str) -> bool:
