@@ -55,14 +55,14 @@ class KerasLearner(Learner):
                 KerasWeight(name, trainable=name in self.trained, is_variance=is_variance, variable=variable)
             )
         former_layout = Layout(tuple(Segment.whole(weight) for weight in weights))
-        super().__init__(weights, former_layout)
+        super().__init__(weights, former_layout, may_draw=True)
 
         self.seed_states = [variable for variable in self.model.variables if "seed_generator" in variable.path]
         """A seed and a count of draws, for each layer such as dropout."""
         self._gradients = tf.function(self._trace_gradients, reduce_retracing=True)
         self._step = tf.function(self._trace_step, reduce_retracing=True)
 
-    def reseed(self, key: int) -> None:
+    def _reseed_framework(self, key: int) -> None:
         for index, state in enumerate(self.seed_states):
             state.assign([(key + index) % SEED_LIMIT, 0])
 

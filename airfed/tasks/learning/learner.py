@@ -1,11 +1,14 @@
 """A model as one flat vector that can be trained, sent and tested."""
 
+import random
 from abc import ABC, abstractmethod
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from airfed.core import rng
 from airfed.core.errors import RunError
 from airfed.tasks.learning.layout import Layout, Weight, differs
 
@@ -16,11 +19,13 @@ class Learner(ABC):
     A variance is held as its logarithm, so that no channel error can make it negative.
     """
 
-    def __init__(self, weights: list[Weight], former_layout: Layout) -> None:
+    def __init__(self, weights: list[Weight], former_layout: Layout, may_draw: bool) -> None:
         self.weights = {weight.name: weight for weight in weights}
         self.layout = Layout()
         self.former_layout = former_layout
         """That of a checkpoint of airfed 0.1."""
+        self.may_draw = may_draw
+        """Whether the model may draw random numbers. The built-in ones draw none."""
         self.reached: set[str] = set()
         """The parameters that the loss has depended on so far."""
 
@@ -69,13 +74,20 @@ class Learner(ABC):
             self.weights[name].write(constants[name])
         return changed
 
+    def reseed(self, key: int) -> None:
+        """Fix what dropout and the like will draw. Hold `global_rng.LOCK` from here until they have drawn it."""
+        self._reseed_framework(key)
+        if self.may_draw:
+            random.seed(key)
+            np.random.seed(rng.key(key, "numpy"))  # With the same key it would repeat PyTorch's bits.
+
     @abstractmethod
     def gradients(self, inputs: Tensor, labels: Tensor) -> dict[str, Tensor]:
         """Of the mean cross-entropy, by each parameter that it depends on. These are added to `reached`."""
 
     @abstractmethod
-    def reseed(self, key: int) -> None:
-        """Fix what dropout and the like will draw. Hold `global_rng.LOCK` from here until they have drawn it."""
+    def _reseed_framework(self, key: int) -> None:
+        """Seed the generators of PyTorch or Keras."""
 
     @abstractmethod
     def step(self, inputs: Tensor, labels: Tensor, lr: float) -> None:

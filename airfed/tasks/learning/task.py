@@ -17,7 +17,7 @@ from airfed.core.components import AnyKind, by_kind
 from airfed.core.errors import InputError
 from airfed.phy.setup import Setup
 from airfed.tasks.base import Aggregator, Task, Worker, Workload
-from airfed.tasks.learning import datasets, models, trial
+from airfed.tasks.learning import comparison, datasets, models, trial
 from airfed.tasks.learning.algorithms import Algorithm
 from airfed.tasks.learning.algorithms.fedavg import FedAvg
 from airfed.tasks.learning.layout import Layout
@@ -135,13 +135,24 @@ class Learning(Task):
                 f"task.model: {self.model} must have parameters and give {data.classes} logits for a sample"
             )
 
+    def _check_builds_agree(self, setup: Setup, learner: Learner) -> None:
+        data = self._data()
+        inputs, _ = self._tensors(setup, data.x_train[: comparison.SAMPLES], data.y_train[: comparison.SAMPLES])
+        with global_rng.preserved():
+            if not comparison.agree(learner, self.learner(setup), inputs, setup.seed):
+                raise InputError(
+                    f"task.model: two builds of {self.model} give other logits with the same weights, so the nodes "
+                    "would not share one model; draw its constants as it is built, from a global generator or from "
+                    "one with a fixed seed, such as numpy.random.default_rng(0)"
+                )
+
     def _build(self, setup: Setup) -> Learner:
         """Call it within `global_rng.seeded`, from which the weights are drawn."""
         data = self._data()
         build = partial(models.build, self.model, self._access, data.shape, data.classes)
         model = build()
         if isinstance(model, nn.Module):
-            return TorchLearner(model, setup.compute)
+            return TorchLearner(model, setup.compute, may_draw=self.model not in models.BUILT_IN)
         if not _is_keras_model(model):
             raise InputError(f"task.model: {self.model} returned {type(model).__name__}, not a PyTorch or Keras model")
         from airfed.tasks.learning.keras_learner import KerasLearner  # TensorFlow is optional.
@@ -158,7 +169,10 @@ class Learning(Task):
             )
         _cached_layout.cache_clear()  # What a model imports or reads may have changed since this process's last run.
         try:
-            return Workload(length=self.learner(setup).layout.length, weights=sizes)
+            learner = self.learner(setup)
+            if self.model not in models.BUILT_IN:
+                self._check_builds_agree(setup, learner)
+            return Workload(length=learner.layout.length, weights=sizes)
         except InputError:
             raise
         except Exception as error:
@@ -175,7 +189,7 @@ class Learning(Task):
         data = self._data()
         learner = self.learner(setup)
         inputs, labels = self._tensors(setup, data.x_test, data.y_test)
-        return Trainer(self.algorithm, learner, inputs, labels, self.evaluate_every, signs)
+        return Trainer(self.algorithm, learner, inputs, labels, self.evaluate_every, signs, setup.seed)
 
     def export(self, setup: Setup, model: Tensor) -> dict[str, Tensor]:
         learner = self.learner(setup)

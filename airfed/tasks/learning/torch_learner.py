@@ -1,12 +1,15 @@
 """A PyTorch model, behind the interface that the learning task trains."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
+from airfed.core import global_rng
 from airfed.core.threads import in_order
 from airfed.tasks.learning.layout import Layout, Segment, Weight
 from airfed.tasks.learning.learner import Learner
@@ -49,7 +52,7 @@ class TorchBuffer(Weight):
 class TorchLearner(Learner):
     """The module returns logits. It gets images channels-first."""
 
-    def __init__(self, module: nn.Module, compute: str) -> None:
+    def __init__(self, module: nn.Module, compute: str, may_draw: bool) -> None:
         self.module = module.to(compute)
         self.compute = compute
 
@@ -71,7 +74,7 @@ class TorchLearner(Learner):
         # A view of a trained parameter follows it, so it is no constant and need not travel.
         trained_memory = {_memory(parameter) for parameter in self.trained.values()}
         others = [weight for weight in (*float_buffers, *frozen) if _memory(weight.read()) not in trained_memory]
-        super().__init__([*trainable, *others], former_layout)
+        super().__init__([*trainable, *others], former_layout, may_draw)
 
     def _enter_training(self) -> None:
         self.module.train()
@@ -84,7 +87,7 @@ class TorchLearner(Learner):
         for buffer, first_value in self.scratch_buffers.items():
             buffer.write(first_value)
 
-    def reseed(self, key: int) -> None:
+    def _reseed_framework(self, key: int) -> None:
         if self.compute == "cpu":
             torch.default_generator.manual_seed(key)  # Much quicker than seeding every kind of accelerator too.
         else:
@@ -114,7 +117,10 @@ class TorchLearner(Learner):
         jobs = [partial(forward, batch) for batch in inputs.split(batch_size)]
         self.module.eval()
         try:
-            return torch.cat(list(in_order(jobs, parallel=len(jobs) >= FEWEST_PARALLEL_BATCHES)))
+            parallel = len(jobs) >= FEWEST_PARALLEL_BATCHES
+            if parallel and self.may_draw:  # Threads would share out the draws in the order in which they ask.
+                parallel = not _draws(jobs[0])
+            return torch.cat(list(in_order(jobs, parallel)))
         finally:
             self._enter_training()
 
@@ -123,6 +129,20 @@ class TorchLearner(Learner):
             name: tensor.cpu().clone(memory_format=torch.contiguous_format)
             for name, tensor in self.module.state_dict().items()
         }
+
+
+def _draws(job: Callable[[], Tensor]) -> bool:
+    """Whether it moves a global generator."""
+    before = global_rng.Snapshot()
+    job()
+    after = global_rng.Snapshot()
+    unmoved = (
+        before.python == after.python
+        and all(map(np.array_equal, before.numpy, after.numpy))
+        and torch.equal(before.torch, after.torch)
+        and all(map(torch.equal, before.cuda, after.cuda))
+    )
+    return not unmoved
 
 
 def _parameters(module: nn.Module) -> list[TorchParameter]:

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from airfed.core import global_rng
+from airfed.core import global_rng, rng
 from airfed.core.errors import InputError, RunError
 from airfed.phy.setup import State
 from airfed.tasks.base import Aggregator
@@ -28,6 +28,7 @@ class Trainer(Aggregator):
         test_labels: Tensor,
         evaluate_every: int,
         signs: bool,
+        seed: int,
     ) -> None:
         self.algorithm = algorithm
         self.learner = learner
@@ -35,6 +36,7 @@ class Trainer(Aggregator):
         self.test_labels = test_labels
         self.evaluate_every = evaluate_every
         self.signs = signs
+        self.seed = seed
         self.initial = learner.vector()
         self.model = self.initial
         self.optimizer: State = {}
@@ -60,6 +62,7 @@ class Trainer(Aggregator):
     def _test(self, round_: int) -> dict[str, float]:
         self.learner.load(self.model)
         with global_rng.LOCK:  # A user's model may draw in evaluation mode too.
+            self.learner.reseed(rng.key(self.seed, "test", round_))
             metrics = self.learner.test(self.test_inputs, self.test_labels)
         self.learner.restore_constants()  # One test must not depend on those before it.
         if not math.isfinite(metrics["loss"]):

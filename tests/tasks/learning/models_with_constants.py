@@ -112,6 +112,57 @@ class Unrepeatable(NumpyProjection):
         return np.random.default_rng().normal(size=(64, 64))
 
 
+class Attribute(Plain):
+    """Its constant is in no list of the module's tensors."""
+
+    def __init__(self, seed=None):
+        super().__init__()
+        self.projection = torch.tensor(np.random.default_rng(seed).normal(size=(64, 64)) / 8).float()
+
+    def features(self, x):
+        return x @ self.projection
+
+
+def seeded_attribute():
+    return Attribute(seed=0)
+
+
+def attribute_behind_zeros():
+    model = Attribute()
+    nn.init.zeros_(model.head.weight)
+    return model
+
+
+class DrawnAtFirstCall(Plain):
+    order = None
+
+    def features(self, x):
+        if self.order is None:
+            self.order = torch.randperm(64)
+        return x[:, self.order]
+
+
+class AlwaysDraws(Plain):
+    def features(self, x):
+        return nn.functional.dropout(x, 0.1) * random.uniform(0.5, 1.5) + np.random.normal(0, 0.1)
+
+
+class OwnNoise(Plain):
+    def features(self, x):
+        return x + torch.tensor(np.random.default_rng().normal(0, 0.01, x.shape)).float()
+
+
+class NoisyAttribute(Attribute):
+    def features(self, x):
+        return nn.functional.dropout(x, 0.5) @ self.projection
+
+
+def unseeded_start():
+    model = Plain()
+    model.head.weight.data = torch.tensor(np.random.default_rng().normal(0, 0.1, (10, 64))).float()
+    return model
+
+
 class Tied(Tables):
     def __init__(self):
         super().__init__()
@@ -259,6 +310,25 @@ SHARED = Normalised()
 
 def shared():
     return SHARED
+
+
+def keras_attribute(seed=None):
+    import keras
+
+    class Projection(keras.layers.Layer):
+        def __init__(self):
+            super().__init__()
+            self.matrix = np.random.default_rng(seed).normal(0, 0.1, (64, 64)).astype(np.float32)
+            self.dropout = keras.layers.Dropout(0.5)
+
+        def call(self, x):
+            return keras.ops.matmul(self.dropout(x, training=True), self.matrix)
+
+    return keras.Sequential([keras.layers.Flatten(), Projection(), keras.layers.Dense(10)])
+
+
+def keras_seeded_attribute():
+    return keras_attribute(seed=0)
 
 
 def keras_frozen():

@@ -14,7 +14,7 @@ from support import ROOT, assert_same, need
 from torch.nn.functional import cross_entropy
 
 import airfed
-from airfed.core import plugins, rng
+from airfed.core import global_rng, plugins, rng
 from airfed.core.access import UNRESTRICTED
 from airfed.orchestrator import loading
 from airfed.results import storage
@@ -170,12 +170,47 @@ def test_a_change_that_the_trial_missed_is_an_error_with_a_remedy(run, tmp_path,
         ("Peak", {}, "entries of peak that start as ±inf or NaN.*finite value"),
         ("Growing", {}, r"shape of mean from \[64\]"),
         ("Unrepeatable", {}, "other values for projection each time"),
+        ("Attribute", {}, "two builds of .* give other logits.*fixed seed"),
+        ("Attribute", {"also_send": ["*"]}, "two builds"),
+        ("attribute_behind_zeros", {}, "two builds"),
+        ("NoisyAttribute", {}, "two builds"),
+        ("DrawnAtFirstCall", {}, "two builds"),
         ("Tables", {"also_send": ["position"]}, "task.also_send: .* 'position'; did you mean positions"),
     ],
 )
 def test_what_cannot_work_is_refused_before_the_run(run, model, task, message):
     with pytest.raises(airfed.InputError, match=message):
         run(scenario_of(model, **task))
+
+
+@pytest.mark.parametrize("model", ["seeded_attribute", "AlwaysDraws", "OwnNoise", "unseeded_start"])
+def test_builds_that_differ_only_in_noise_or_in_what_travels_are_accepted(run, model):
+    losses = run(scenario_of(model) | {"scheme": "ideal", "rounds": 8}).metrics["loss"]
+    assert losses[-1] < losses[0]
+
+
+@pytest.mark.slow
+def test_keras_builds_are_compared(run):
+    need(find_spec("tensorflow"), "the tensorflow extra")
+    with pytest.raises(airfed.InputError, match="two builds"):
+        run(scenario_of("keras_attribute"))
+    assert values_sent(run(scenario_of("keras_seeded_attribute"))) == PLAIN
+
+
+def test_draws_in_training_and_testing_do_not_depend_on_placement(run):
+    keys = scenario_of("AlwaysDraws") | {"processes": 2}
+    assert_same(run(keys), run(keys, in_process=False))
+
+
+def test_draws_in_a_long_test_do_not_depend_on_threads():
+    scenario = loading.load(scenario_of("AlwaysDraws"))
+    learner = scenario.task.learner(scenario)
+    inputs = torch.ones(50_000, 1, 8, 8)
+    logits = []
+    for _ in range(2):
+        with global_rng.seeded(0):
+            logits.append(learner.logits(inputs))
+    assert torch.equal(*logits)
 
 
 def test_divergence_is_not_taken_for_a_changed_constant(run):
