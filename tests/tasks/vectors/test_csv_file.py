@@ -44,6 +44,14 @@ def mean_of(run, tmp_path):
         ("mean temp,max,total load / 20,25,3 / 22,29,5", [21, 27, 4]),
         ("1.250\t2.500 / 3.750\t4.500", [2.5, 3.5]),
         ("1,250;2,5 / 3,750;4,5", [2.5, 3.5]),
+        ("3,2,1 / 6,5,4", [4.5, 3.5, 2.5]),
+        ("2040,1990 / 2010,2030", [2025, 2010]),
+        ("P1,1.5 / P50,2 / P95,7", [3.5]),
+        ("N,1.5 / SE,2 / W,7", [3.5]),
+        ("x,y /  / 5,2 /  / 3,4 /  / 1,9", [3, 5]),
+        ("5,2 /  / 3,4 / 1,9", [3, 5]),
+        ("5,2 / 3,4 / # moved / 1,9", [3, 5]),
+        ("5,2 / 3,4 /  / 1,9 / 3,1", [3, 4]),
     ],
 )
 def test_plain_files_need_no_key(mean_of, text, expected):
@@ -89,6 +97,12 @@ def test_headings_and_names_do_not_mislead(mean_of, text, expected):
         ("name,x,y,z / A,1,2,3 / B,3,4,7", ["keep_columns=[4]"], [2, 3, 5]),
         ("5,2,3.5 / 3,4,3.5", ["skip_columns=[3]"], [4, 3]),
         ("n,x,y,s / A,1,2,3 / B,3,4,7 / S,4,6,10", ["skip_lines=[4]", "skip_columns=[4]"], [2, 3]),
+        *(
+            (f"name,x / A,1.5 / B,3.5 / {name},1.41", ["skip_lines=[4]"], [2.5])
+            for name in ("SD", "Std. deviation", "Std Error", "N", "Range", "95th percentile", "S.E.", "CV (%)", "P95")
+        ),
+        ("name,x / A,1.5 / B,3.5 / SD,1.41 / N,2", ["skip_lines=[5]", "skip_lines=[4,5]"], [2.5]),
+        ("name,x / S,1.5 / W,3.5 / N,1", ["keep_lines=[4]"], [2]),
         # Row numbers
         ("client,x,y / 1,10.5,20.5 / 2,30.5,40.5", ["skip_columns=[1]"], [20.5, 30.5]),
         ("client,x,y / 1,10.5,20.5 / 2,30.5,40.5", ["keep_columns=[1]"], [1.5, 20.5, 30.5]),
@@ -111,6 +125,14 @@ def test_headings_and_names_do_not_mislead(mean_of, text, expected):
         ("Lab, hall, March / 0,1,2 / 1.5,2,7 / 2.5,4,1", ["skip_lines=[2]"], [2, 3, 4]),
         ("client,5,3 / a,1,2 / b,3,4", ["skip_lines=[1]"], [2, 3]),
         ("unit,1,2 / 1,10,20 / 2,30,40", ["skip_lines=[1]", "skip_columns=[1]"], [20, 30]),
+        ("Country,2021,2020,2019 / FR,1.5,2,3 / DE,3.5,7,4", ["skip_lines=[1]"], [2.5, 4.5, 3.5]),
+        ("2021,2020,2019 / 1.5,2,3 / 3.5,7,4", ["skip_lines=[1]"], [2.5, 4.5, 3.5]),
+        ("2020,2010,2015 / 900,800,700 / 700,600,900", ["skip_lines=[1]"], [800, 700, 800]),
+        ("Land,2021 / FR,1.5 / DE,3.5", ["skip_lines=[1]"], [2.5]),
+        ("700,550,450 / 0.1,0.2,0.5 / 0.3,0.2,0.3", ["skip_lines=[1]"], [0.2, 0.2, 0.4]),
+        ("Site,2.4,3.5,5.8 / A,-70,-72,-80 / B,-60,-66,-70", ["skip_lines=[1]"], [-65, -69, -75]),
+        ("2.4,3.5,5.8 / -70,-72,-80 / -60,-66,-70", ["skip_lines=[1]"], [-65, -69, -75]),
+        ("Mast,60,28 / A,-70,-72 / B,-60,-66", ["skip_lines=[1]"], [-65, -69]),
         # Names that look like headings
         ("sensor,1.5,2.5 / relay,3.5,4.5 / hub,5.5,6.5", ["keep_lines=[1]"], [3.5, 4.5]),
         ("sensor,1.5,2.5 / relay,3.5,4.5 / hub,5.5,6.5", ["skip_lines=[1]"], [4.5, 5.5]),
@@ -130,6 +152,19 @@ def test_headings_and_names_do_not_mislead(mean_of, text, expected):
         # Notes
         ("x,y,note / 5,2,fine / 3,4,", ["skip_columns=[3]"], [4, 3]),
         ("5,2 / 3,4 / Exported on Monday", ["skip_lines=[3]"], [4, 3]),
+        ("name,a / A,1.5 / B,3.5 /  / Measured in,2021", ["skip_lines=[5]"], [2.5]),
+        ("name,a / A,1.5 / B,3.5 / , / Year,2021 / Gain,20", ["skip_lines=[5,6]"], [2.5]),
+        ("name,a / A,1.5 / B,3.5 /  / C,1", ["keep_lines=[5]"], [2]),
+        ("Sample rate,1000 /  / A,1.5 / B,3.5", ["skip_lines=[1]"], [2.5]),
+        # Numbers above the headings
+        ("Sample rate,1000 /  / name,a / A,1.5 / B,3.5", ["skip_lines=[1]"], [2.5]),
+        ("Rate,1000 / Gain,20 / name,a,b / A,1.5,2 / B,3.5,7", ["skip_lines=[1,2]"], [2.5, 4.5]),
+        ("Rate,1000 / Operator,Ann / Gain,20 / name,a / A,1.5 / B,3.5", ["skip_lines=[1,2,3]"], [2.5]),
+        ("Setting,Value / Rate,1000 /  / name,a / A,1.5 / B,3.5", ["skip_lines=[2]"], [2.5]),
+        ("2021 / temp / 1.5 / 3.5", ["skip_lines=[1]"], [2.5]),
+        ("A,1.5 / B,offline / C,3.5", ["keep_lines=[1]", "skip_lines=[2]"], [2.5]),
+        ("name,a / A,1.5 / B,offline / C,3.5", ["skip_lines=[3]"], [2.5]),
+        ("name,a / A,1.5 /  / name,a / B,3.5", ["skip_lines=[4]"], [2.5]),
     ],
 )
 def test_following_a_doubts_advice_gives_the_right_mean(mean_of, text, advice, expected):
@@ -137,6 +172,35 @@ def test_following_a_doubts_advice_gives_the_right_mean(mean_of, text, advice, e
         with pytest.raises(airfed.InputError, match=rf"line \d+.*task\.{re.escape(setting)}"):
             mean_of(text, advice[:step])
     np.testing.assert_allclose(mean_of(text, advice), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda random, shape: random.integers(0, 2, shape),
+        lambda random, shape: random.integers(1, 6, shape),
+        lambda random, shape: random.integers(0, 10, shape),
+        lambda random, shape: random.integers(-100, 100, shape),
+        lambda random, shape: random.integers(0, 5000, shape),
+        lambda random, shape: random.normal(0, 1, shape).round(3),
+        lambda random, shape: random.normal(-65, 8, shape).round(1),
+        lambda random, shape: random.lognormal(0, 1, shape).round(2),
+    ],
+    ids=["bits", "grades", "digits", "signed", "counts", "normal", "dbm", "lognormal"],
+)
+def test_small_random_files_seldom_need_a_key(tmp_path, draw):
+    random = np.random.default_rng(0)
+    path = tmp_path / "random.csv"
+    files = 1000
+    refused = 0
+    for _ in range(files):
+        values = draw(random, random.integers((2, 1), (9, 7)))
+        np.savetxt(path, values, "%g", delimiter=",")
+        try:
+            np.testing.assert_array_equal(read_table(path), values)
+        except airfed.InputError:
+            refused += 1
+    assert refused < 0.01 * files
 
 
 def test_a_stated_decimal_comma_parts_no_values(mean_of):

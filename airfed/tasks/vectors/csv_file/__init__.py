@@ -17,6 +17,8 @@ __all__ = ["NO_KEYS", "CsvKeys", "read_table"]
 def read_table(path: Path, keys: CsvKeys = NO_KEYS) -> np.ndarray:
     """The file's ``[rows, columns]`` numbers, without its headings, its column of names and its blank rows."""
     table = Table(path, keys)
+    doubts.check_preamble(table)
+    doubts.check_rows_set_apart(table)
     doubts.check_row_names(table)
     doubts.check_width(table)
     numbers = read_numbers(table)

@@ -27,6 +27,8 @@ class Row:
     """Where it starts, from 1."""
     cells: list[str]
     """Without the empty ones at its end."""
+    follows_blank: bool = False
+    """Whether a blank row parts it from the row above."""
 
     def cell(self, column: int) -> str:
         """Columns are numbered from 1, as in keys and messages."""
@@ -50,20 +52,23 @@ def read_sheet(path: Path, delimiter: str, decimal: str) -> Sheet:
 
     # Lines that hold no cells are blanked and not removed, so that the others keep their numbers.
     comments = {}
+    blanked = set()
     for index, line in enumerate(lines):
         text = line.lstrip()
         if text.startswith("# "):
             comments[index + 1] = text.removeprefix("# ")
-            lines[index] = ""
         elif text.startswith("sep="):
             if delimiter == "auto":
                 delimiter = _declared_delimiter(line)
-            lines[index] = ""
+        else:
+            continue
+        lines[index] = ""
+        blanked.add(index + 1)
     if delimiter == "auto":
         delimiter = _vote(lines, decimal)
 
     comment_rows = [_row(number, text.split(DELIMITERS[delimiter])) for number, text in comments.items()]
-    return Sheet(delimiter, _parse(path, lines, delimiter), comment_rows)
+    return Sheet(delimiter, _parse(path, lines, delimiter, blanked), comment_rows)
 
 
 def _declared_delimiter(line: str) -> str:
@@ -74,15 +79,18 @@ def _declared_delimiter(line: str) -> str:
     return "auto"
 
 
-def _parse(path: Path, lines: list[str], delimiter: str) -> list[Row]:
+def _parse(path: Path, lines: list[str], delimiter: str, blanked: set[int]) -> list[Row]:
     reader = csv.reader((f"{line}\n" for line in lines), delimiter=DELIMITERS[delimiter], skipinitialspace=True)
     rows = []
     start = 1  # A quoted cell may span lines.
+    follows_blank = False
     try:
         for cells in reader:
-            row = _row(start, cells)
+            row = _row(start, cells, follows_blank)
             if row.cells:
                 rows.append(row)
+            if start not in blanked:
+                follows_blank = not row.cells
             start = reader.line_num + 1
     except csv.Error as error:
         raise InputError(
@@ -91,11 +99,11 @@ def _parse(path: Path, lines: list[str], delimiter: str) -> list[Row]:
     return rows
 
 
-def _row(line: int, cells: list[str]) -> Row:
+def _row(line: int, cells: list[str], follows_blank: bool = False) -> Row:
     cells = [cell.strip() for cell in cells]
     while cells and not cells[-1]:
         cells.pop()
-    return Row(line, cells)
+    return Row(line, cells, follows_blank)
 
 
 def _vote(lines: list[str], decimal: str) -> str:

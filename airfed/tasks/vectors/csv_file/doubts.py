@@ -2,9 +2,56 @@
 
 from airfed.core.errors import InputError
 from airfed.tasks.vectors.csv_file import patterns
-from airfed.tasks.vectors.csv_file.cells import is_number
+from airfed.tasks.vectors.csv_file.cells import Row, is_number, is_text
 from airfed.tasks.vectors.csv_file.patterns import Numbers
 from airfed.tasks.vectors.csv_file.table import Table, is_label, quote
+
+LONGEST_NOTE = 3
+"""More lines between blank ones are taken for a group of devices."""
+LONGEST_PREAMBLE = 100
+"""Lines in which headings are looked for, below the first with a number."""
+
+
+def check_preamble(table: Table) -> None:
+    """Refuse numbers above a full row of headings, such as an instrument's settings."""
+    rows = table.rows[:LONGEST_PREAMBLE]
+    for index in reversed(range(1, len(rows) - 1)):
+        if _starts_a_table(table, rows[index], below=table.rows[index + 1 :]):
+            if any(row.line in table.keys.keep_lines for row in rows[:index]):
+                return
+            raise table.lines_doubt(rows[:index], f"is above what may be the headings, in line {rows[index].line}")
+
+
+def _starts_a_table(table: Table, row: Row, below: list[Row]) -> bool:
+    if not all(map(is_text, row.cells)):
+        return False
+    with_numbers = (other for other in below if any(map(is_number, other.cells)))
+    first_device = next(with_numbers, None)
+    if first_device is None or len(row.cells) < len(first_device.cells):
+        return False
+    if not table.headings:
+        return True
+    # Within a table that has headings, text is a device's fault, or those headings again where files were joined.
+    return row.follows_blank and all(row.cells != heading.cells for heading in table.headings)
+
+
+def check_rows_set_apart(table: Table) -> None:
+    """Refuse a few lines at either end that a blank one parts from a longer block, as it does notes."""
+    blocks: list[list[Row]] = []
+    for row in table.sheet.rows:
+        if row.follows_blank or not blocks:
+            blocks.append([])
+        blocks[-1].append(row)
+    device_lines = {row.line for row in table.rows}
+    blocks = [block for block in blocks if any(row.line in device_lines for row in block)]
+    longest = max(map(len, blocks))
+    ends = [blocks[-1]]
+    if not table.headings and is_text(table.rows[0].cell(1)):  # A setting, such as `Sample rate,1000`.
+        ends.append(blocks[0])
+    for block in ends:
+        rows = [row for row in block if row.line in device_lines and row.line not in table.keys.keep_lines]
+        if rows and len(block) < longest and len(rows) <= LONGEST_NOTE:
+            raise table.lines_doubt(rows, "is set apart from the other rows by a blank line")
 
 
 def check_row_names(table: Table) -> None:
@@ -12,6 +59,13 @@ def check_row_names(table: Table) -> None:
         for name in (row.cell(1), row.cell(table.first_column)):
             if row.line not in table.keys.keep_lines and patterns.names_a_summary_row(name):
                 raise table.line_doubt(row, "is named like a summary of the other rows")
+    first = table.rows[0]
+    last = table.rows[-1]
+    for column in (1, table.first_column):
+        if last.line not in table.keys.keep_lines and patterns.may_name_a_statistic(
+            last.cell(column), first.cell(column)
+        ):
+            raise table.line_doubt(last, "is named like a summary of the other rows")
 
 
 def check_width(table: Table) -> None:
@@ -59,7 +113,7 @@ def check_first_row(table: Table, numbers: Numbers) -> None:
         name = row.cell(table.first_column)
         if not name or is_label(name) or _only_name_like_a_heading(table, name):
             raise table.line_doubt(row, "may be headings, given how it starts")
-    if patterns.first_row_may_be_headings(numbers, headed=bool(table.headings)):
+    if patterns.first_row_may_be_headings(numbers, headed=bool(table.headings), named=has_names):
         raise table.line_doubt(row, "may be column numbers or other headings")
 
 

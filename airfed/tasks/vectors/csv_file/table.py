@@ -25,9 +25,9 @@ class CsvKeys:
     skip_columns: frozenset[int] = frozenset()
     keep_columns: frozenset[int] = frozenset()
 
-    def with_another(self, key: str, place: int) -> str:
-        """A key with one more line or column, as `--set` takes it."""
-        places = sorted({*getattr(self, key), place})
+    def with_another(self, key: str, *more: int) -> str:
+        """A key with more lines or columns, as `--set` takes it."""
+        places = sorted({*getattr(self, key), *more})
         return f"task.{key}=[{','.join(map(str, places))}]"
 
 
@@ -114,6 +114,18 @@ class Table:
         return InputError(
             f"{self.path}, line {row.line}: {quote(row.cells)} {doubt}. "
             f"Set {skip} to leave it out, or {keep} if it is a device's"
+        )
+
+    def lines_doubt(self, rows: list[Row], doubt: str) -> InputError:
+        """Like `line_doubt`, for rows that stand or fall together. ``doubt`` is said of the first."""
+        if len(rows) == 1:
+            return self.line_doubt(rows[0], doubt)
+        lines = [row.line for row in rows]
+        skip = self.keys.with_another("skip_lines", *lines)
+        keep = self.keys.with_another("keep_lines", *lines)
+        return InputError(
+            f"{self.path}, line {lines[0]}: {quote(rows[0].cells)} {doubt}, as is all down to line {lines[-1]}. "
+            f"Set {skip} to leave them out, or {keep} if they are devices'"
         )
 
     def column_doubt(self, column: int, doubt: str) -> InputError:
