@@ -263,13 +263,13 @@ def test_a_link_has_its_level_noise_and_latency(model, latency):
     assert abs(power_db(idle.mean()) + 50) < 0.5
 
 
-@pytest.mark.parametrize("clock", ["internal", "external"])
+@pytest.mark.parametrize(("clock", "ppm"), [("internal", 20), ("internal", 100), ("external", 20)])
 @on_bench
-def test_one_crystal_moves_carrier_and_samples(clock):
-    sender = Radio(B210, gains=(72, 0), offset_ppm=20, clock=clock)
+def test_one_crystal_moves_carrier_and_samples(clock, ppm):
+    sender = Radio(B210, gains=(72, 0), offset_ppm=ppm, clock=clock)
     receiver = Radio(LIME, gains=(0, 10), offset_ppm=-15, clock=clock)
-    fast, slow = (1 + 20e-6, 1 - 15e-6) if clock == "internal" else (1, 1)
-    tones, count = np.array([-0.42, -0.2, 0.11, 0.37]), 80_000
+    fast, slow = (1 + ppm * 1e-6, 1 - 15e-6) if clock == "internal" else (1, 1)
+    tones, count = np.array([-0.42, -0.2, 0.11, 0.3]), 80_000
     heard, _ = exchange(sender, receiver, 0.2 * np.exp(2j * np.pi * np.outer(np.arange(count), tones)).sum(1))
     heard = burst_in(heard[0], count)
     # The carrier's leak is a tone at 0 in the sender, and the DC offset one at 0 in the receiver.

@@ -3,6 +3,7 @@
 //   settings.hpp, random.hpp   what makes one radio differ from the next
 //   air.hpp                    the bursts that have been sent, in memory that all processes share
 //   propagation.hpp            a burst as another radio hears it
+//   interpolator.hpp           resampling from one radio's clock to another's
 //   front_end.hpp              gains, filters, leak, noise and converters
 //   clock.hpp                  a radio's time against true time
 //   receive_queue.hpp, transmit_queue.hpp   finite buffers in real time

@@ -9,6 +9,7 @@
 
 #include "air.hpp"
 #include "front_end.hpp"
+#include "interpolator.hpp"
 
 namespace bench {
 
@@ -46,63 +47,6 @@ inline Taps filtered(const Taps &taps, float rollOff) {
     return result;
 }
 
-// Real and imaginary parts apart, which lets the compiler use vector instructions.
-struct Planes {
-    std::vector<float> real, imag;
-    void zero(size_t count) {
-        real.assign(count, 0);
-        imag.assign(count, 0);
-    }
-};
-
-// A Kaiser-windowed sinc. Its error is below -55 dB up to 0.44 cycles per sample.
-class Interpolator {
-public:
-    static constexpr int WIDTH = 32;
-
-    Interpolator() {
-        const double beta = 6, half = WIDTH / 2;
-        for (int phase = 0; phase <= PHASES; phase++) {
-            for (int k = 0; k < WIDTH; k++) {
-                double x = k - (half - 1) - double(phase) / PHASES;
-                double window = besselI0(beta * std::sqrt(1 - x * x / (half * half))) / besselI0(beta);
-                weights[phase][k] = x == 0 ? 1 : window * std::sin(M_PI * x) / (M_PI * x);
-            }
-        }
-    }
-
-    // The position must be at least WIDTH / 2 from either end.
-    Sample at(const Planes &signal, double position) const {
-        const int whole = int(position), first = whole - (WIDTH / 2 - 1);
-        const float *weight = weights[int((position - whole) * PHASES + 0.5)];
-        // Eight running sums to a part, added up at the end, fit one vector register.
-        float real[8] = {}, imag[8] = {};
-#pragma GCC unroll 4
-        for (int k = 0; k < WIDTH; k += 8) {
-#pragma omp simd
-            for (int lane = 0; lane < 8; lane++) {
-                real[lane] += weight[k + lane] * signal.real[first + k + lane];
-                imag[lane] += weight[k + lane] * signal.imag[first + k + lane];
-            }
-        }
-        return {total(real), total(imag)};
-    }
-
-private:
-    static float total(const float *x) { return ((x[0] + x[4]) + (x[2] + x[6])) + ((x[1] + x[5]) + (x[3] + x[7])); }
-    static double besselI0(double x) {
-        double sum = 1, term = 1;
-        for (int k = 1; k < 20; k++) {
-            term *= x * x / (4 * k * k);
-            sum += term;
-        }
-        return sum;
-    }
-
-    static constexpr int PHASES = 1024;
-    alignas(32) float weights[PHASES + 1][WIDTH];
-};
-
 class Propagation {
 public:
     // Add what the other radios sent to samples of which the first was at the antenna at the true time `from`.
@@ -131,34 +75,50 @@ private:
         const double origin = (from - burst.start) / sender.period, step = receiver.period / sender.period;
         const long begin = std::clamp<double>(std::ceil((-REACH - origin) / step), 0, count);
         const long end = std::clamp<double>(std::ceil((burst.count + REACH - origin) / step), 0, count);
-        const Sample turn(std::polar(1.0, TAU * offsetHz * receiver.period));
+        // The carrier's rotation within a group of samples, and from one group to the next.
+        Group ramp;
+        for (int k = 0; k < GROUP; k++) ramp.set(k, Sample(std::polar(1.0, TAU * offsetHz * receiver.period * k)));
+        const Sample turn(std::polar(1.0, TAU * offsetHz * receiver.period * GROUP));
         for (long n = begin; n < end; n += BLOCK) {
             const int length = std::min<long>(BLOCK, end - n);
             const double position = origin + n * step;
             const int64_t first = int64_t(std::floor(position)) - Interpolator::WIDTH / 2;
-            convolve(log, burst, taps, first, size_t(length * step) + Interpolator::WIDTH + 2);
+            convolve(log, burst, taps, first, size_t((length + GROUP) * step) + Interpolator::WIDTH + 2);
             Sample carrier(std::polar(1.0, TAU * std::fmod(offsetHz * (from + n * receiver.period), 1)));
-            for (int k = 0; k < length; k++) {
-                samples[n + k] += carrier * interpolator.at(echoed, position - first + k * step);
+            for (int k = 0; k < length; k += GROUP) {
+                const Group heard = interpolator.resample(echoed, position - first + k * step, step);
+                mix(heard, ramp, carrier, samples + n + k, std::min(GROUP, length - k));
                 carrier *= turn;
             }
         }
     }
 
+    static void mix(const Group &heard, const Group &ramp, Sample carrier, Sample *samples, int count) {
+        float *parts = reinterpret_cast<float *>(samples);
+        const float carrierReal = carrier.real(), carrierImag = carrier.imag();
+#pragma omp simd
+        for (int k = 0; k < count; k++) {
+            const float real = ramp.real[k] * carrierReal - ramp.imag[k] * carrierImag;
+            const float imag = ramp.real[k] * carrierImag + ramp.imag[k] * carrierReal;
+            parts[2 * k] += heard.real[k] * real - heard.imag[k] * imag;
+            parts[2 * k + 1] += heard.real[k] * imag + heard.imag[k] * real;
+        }
+    }
+
     // Fill `echoed` with the burst through the taps, from its sample `first` on.
     void convolve(const Log &log, const Burst &burst, const Taps &taps, int64_t first, size_t count) {
-        load(log, burst, first - (TAPS - 1 - SPREAD), count + TAPS - 1);
-        echoed.zero(count);
-        float *outReal = echoed.real.data(), *outImag = echoed.imag.data();
-        for (int k = 0; k < TAPS; k++) {
-            if (taps[k] == Sample(0)) continue;
-            const float real = taps[k].real(), imag = taps[k].imag();
-            const float *inReal = &sent.real[TAPS - 1 - k], *inImag = &sent.imag[TAPS - 1 - k];
-#pragma omp simd
-            for (size_t n = 0; n < count; n++) {
-                outReal[n] += real * inReal[n] - imag * inImag[n];
-                outImag[n] += real * inImag[n] + imag * inReal[n];
+        load(log, burst, first - (TAPS - 1 - SPREAD), count + LANES + TAPS - 1);
+        echoed.zero(count + LANES);
+        for (size_t n = 0; n < count; n += LANES) {
+            Lanes real = {}, imag = {};
+#pragma GCC unroll 16
+            for (int k = 0; k < TAPS; k++) {
+                const size_t index = n + TAPS - 1 - k;
+                real += taps[k].real() * lanes(sent.real[index]) - taps[k].imag() * lanes(sent.imag[index]);
+                imag += taps[k].real() * lanes(sent.imag[index]) + taps[k].imag() * lanes(sent.real[index]);
             }
+            lanes(echoed.real[n]) = real;
+            lanes(echoed.imag[n]) = imag;
         }
     }
 
@@ -167,10 +127,17 @@ private:
         sent.zero(count);
         const int64_t oldest = int64_t(log.wordsSent - burst.first) - int64_t(Log::WORDS);
         const int64_t end = std::min<int64_t>(first + count, burst.count);
-        for (int64_t index = std::max({first, oldest, int64_t(0)}); index < end; index++) {
-            const Word word = log.words[(burst.first + index) % Log::WORDS];
-            sent.real[index - first] = word.real;
-            sent.imag[index - first] = word.imag;
+        // The log is a ring, so the samples are in one run or two.
+        for (int64_t index = std::max({first, oldest, int64_t(0)}); index < end;) {
+            const size_t start = (burst.first + index) % Log::WORDS;
+            const size_t run = std::min<size_t>(end - index, Log::WORDS - start);
+            float *real = &sent.real[index - first], *imag = &sent.imag[index - first];
+#pragma omp simd
+            for (size_t n = 0; n < run; n++) {
+                real[n] = log.words[start + n].real;
+                imag[n] = log.words[start + n].imag;
+            }
+            index += run;
         }
     }
 
