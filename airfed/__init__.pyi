@@ -16,10 +16,10 @@ from .phy.channels.base import Channel as Channel
 from .phy.channels.grid import GridChannel as GridChannel
 from .phy.channels.taps import Paths as Paths
 from .phy.channels.taps import TapChannel as TapChannel
-from .phy.schemes.base import DeviceView as DeviceView
 from .phy.schemes.base import Scheme as Scheme
-from .phy.schemes.base import ServerView as ServerView
-from .phy.schemes.base import Truth as Truth
+from .phy.schemes.views import DeviceView as DeviceView
+from .phy.schemes.views import ServerView as ServerView
+from .phy.schemes.views import Truth as Truth
 from .phy.setup import Setup as Setup
 from .phy.window import Window as Window
 from .results.report import report as report

@@ -2,9 +2,16 @@
 
 import argparse
 
-from benchmarks import channel, features, learning, rounds, scale
+from benchmarks import channel, features, learning, radios, rounds, scale
 
-SECTIONS = {"learning": learning, "channel": channel, "rounds": rounds, "scale": scale, "features": features}
+SECTIONS = {
+    "learning": learning,
+    "channel": channel,
+    "rounds": rounds,
+    "radios": radios,
+    "scale": scale,
+    "features": features,
+}
 
 
 def print_row(cells):

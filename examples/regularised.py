@@ -12,6 +12,8 @@ class Regularised(airfed.Scheme):
     floor: float = Field(0.05, gt=0)
     """Added to the channel's power before it is inverted, relative to the link's mean."""
 
+    separable = True  # Any part of a vector can be sent by itself, so a long one gets fresh CSI on the way.
+
     @property
     def csi(self):
         return "transmit"  # Each device gets its own channel, from the oracle or from pilots.

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -124,3 +125,25 @@ def assert_same(first, second):
     for name in ("estimates.npy", "model.safetensors", "devices.npy"):
         if (first.folder / name).exists():
             assert (first.folder / name).read_bytes() == (second.folder / name).read_bytes(), name
+
+
+RADIOS = {
+    "b210": "driver=uhd",
+    "x310": "driver=uhd,type=x300,master_clock_rate=184.32e6",
+    "limesdr": "driver=lime",
+    "bladerf": "driver=bladerf",
+}
+
+
+def lab(*models, args=(), **radio):
+    """The keys for a server and its devices on the simulated bench. ``args`` adds to those of single nodes."""
+    bindings = Path("/usr/lib/python3/dist-packages").glob(f"_SoapySDR.cpython-3{sys.version_info.minor}-*.so")
+    has_packages = any(bindings) and Path("/usr/include/SoapySDR").exists() and shutil.which("g++")
+    need(has_packages, "Debian's python3-soapysdr for this Python, libsoapysdr-dev and g++")
+    names = ["server", *(f"device-{device}" for device in range(len(models) - 1))]
+    nodes = {
+        name: {"args": ",".join(filter(None, (RADIOS[model], f"serial={name}", dict(args).get(name))))}
+        for name, model in zip(names, models, strict=True)
+    }
+    common = {"kind": "soapy", "bench": True, "frequency": 2.45e9, "tx_gain_db": 40, "rx_gain_db": 30, "nodes": nodes}
+    return {"devices": len(models) - 1, "ofdm": {"sample_rate": 1.92e6}, "radio": common | radio}

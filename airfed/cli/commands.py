@@ -27,8 +27,6 @@ from airfed.core.yaml_text import parse
 
 EXIT_FAILED = 1
 EXIT_BAD_INPUT = 2
-ANY_DEVICE = -1
-"""The index with which a node asks for the first device that is free."""
 
 app = typer.Typer(
     help="A physical-layer testbed for over-the-air computation and federated learning. Try: airfed run quickstart",
@@ -214,17 +212,22 @@ def doctor(
     address: Address = None,
     keys: Keys = None,
     remote: Remote = ALL_ROLES,
+    bundle: Annotated[
+        Path | None, Option(metavar="FILE.zip", help="Save the findings, logs and samples for a bug report.")
+    ] = None,
 ) -> None:
-    """Check a scenario's radios and sound its links. It transmits."""
+    """Check a scenario's radios and links, and aggregate known values over them. It transmits."""
     from airfed.cli.progress import show_progress
     from airfed.cli.terminal import print_verdicts
     from airfed.core import process
-    from airfed.studies.doctor import examine
+    from airfed.studies.doctor.examination import examine
 
     process.take_over()
     with show_progress() as progress:
-        verdicts = examine(scenario, read_overrides(settings), read_listen(address, keys, remote), progress)
+        verdicts = examine(scenario, read_overrides(settings), read_listen(address, keys, remote), progress, bundle)
     print_verdicts(verdicts)
+    if bundle:
+        print(f"Bundle: {bundle}")
     if not all(verdict.passed for verdict in verdicts):
         raise typer.Exit(EXIT_FAILED)
 
@@ -247,6 +250,7 @@ def node(
     from airfed.core import process
     from airfed.core.access import Access
     from airfed.nodes.host import Host
+    from airfed.nodes.transport.wire import ANY_DEVICE
 
     process.take_over()
     devices = index or [ANY_DEVICE] * count

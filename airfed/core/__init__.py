@@ -1,1 +1,1 @@
-"""What every part needs, and is not about radio."""
+"""What every folder needs, and is not about radio."""

@@ -12,6 +12,7 @@ import signal
 import subprocess
 import sys
 from collections import deque
+from collections.abc import Mapping
 from typing import IO, Any
 
 PATIENCE = 5.0
@@ -70,14 +71,14 @@ class Pipes:
 class Child(Pipes):
     """Runs a module of airfed, deaf to the terminal's Ctrl-C and blind to the current folder's files."""
 
-    def __init__(self, module: str, log: IO[bytes] | None = None) -> None:
+    def __init__(self, module: str, log: IO[bytes] | None = None, environment: Mapping[str, str] = {}) -> None:
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-m", module],
             bufsize=0,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=log,
-            env=os.environ | ENVIRONMENT,
+            env={**os.environ, **ENVIRONMENT, **environment},
             start_new_session=True,
         )
         assert self.process.stdin and self.process.stdout

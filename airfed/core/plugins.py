@@ -34,6 +34,10 @@ def load(reference: str, access: Access) -> Any:
             module = importlib.import_module(source)
     except InputError:
         raise
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"{source} cannot be imported: {error}. Install it, or if it is yours, add its folder to PYTHONPATH"
+        ) from error
     except Exception as error:
         raise InputError(f"{source} cannot be imported: {type(error).__name__}: {error}") from error
     if not hasattr(module, name):

@@ -23,7 +23,7 @@ def _most_telling(problems: list[ErrorDetails]) -> ErrorDetails:
     """A union reports once for each of its types; the deepest report is about the one that was meant."""
     first = _key_path(problems[0])
     about_first = [problem for problem in problems if _key_path(problem).startswith(first)]
-    return max(about_first, key=lambda problem: len(problem["loc"]))
+    return max(about_first, key=lambda problem: (len(problem["loc"]), problem["type"] == "value_error"))
 
 
 def _message(problem: ErrorDetails) -> str:
@@ -44,4 +44,4 @@ def _message(problem: ErrorDetails) -> str:
 def _key_path(problem: ErrorDetails) -> str:
     """Pydantic's location, without the names of the types that it tried."""
     steps = [str(step) for step in problem["loc"]]
-    return ".".join(step for step in steps if "[" not in step and step not in ("float", "int"))
+    return ".".join(step for step in steps if "[" not in step and step not in ("bool", "float", "int"))

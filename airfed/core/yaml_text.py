@@ -48,6 +48,9 @@ def parse(text: str | bytes, origin: str) -> Any:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{origin}{line}: {error.problem}") from error
+        cause = error.problem
+        if error.problem_mark and "\N{NO-BREAK SPACE}" in (error.problem_mark.buffer or ""):
+            cause = f"{cause}; the text has no-break spaces, as pasted text does, so replace them with spaces"
+        raise InputError(f"{origin}{line}: {cause}") from error
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise InputError(f"{origin} is not YAML in UTF-8: {' '.join(str(error).split())}") from error

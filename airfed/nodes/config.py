@@ -1,7 +1,7 @@
 """The keys of a scenario that each node is given. Stations are never told the channel."""
 
 from functools import cached_property
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
 
@@ -13,8 +13,8 @@ from airfed.phy.channels.rayleigh import Rayleigh
 from airfed.phy.impairments.drift import Drift
 from airfed.phy.impairments.keys import Impairments
 from airfed.phy.schemes import Scheme
-from airfed.phy.schemes.base import Tables
 from airfed.phy.schemes.reed import Reed
+from airfed.phy.schemes.views import Tables
 from airfed.phy.setup import Prior, Setup
 from airfed.tasks import Task
 from airfed.tasks.learning.task import Learning
@@ -33,6 +33,15 @@ class StationConfig(Setup):
     def prior(self) -> Prior | None:
         return self.task.prior()
 
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            if name in ("channel", "impairments", "drift"):
+                raise AttributeError(
+                    f"a device or server does not know the key {name}; a scheme gets the channel's model in prepare"
+                )
+            return super().__getattr__(name)
+
     def records(self, name: str) -> bool:
         return name in self.record or ("devices" in self.record and name != "server")
 
@@ -50,6 +59,4 @@ class NodeConfig(msgspec.Struct):
 
     keys: dict[str, Any]
     """Those of a `StationConfig` or an `EmulatorConfig`."""
-    length: int
-    """Of the devices' vectors."""
     tables: Tables

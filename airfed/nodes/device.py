@@ -11,19 +11,22 @@ from torch import Tensor
 
 from airfed.core.errors import RunError
 from airfed.nodes.config import StationConfig
-from airfed.nodes.radios.base import Radio, Status
+from airfed.nodes.radios.base import READY_SECONDS, Inspection, Radio, Status
 from airfed.nodes.remote import remote
-from airfed.phy import calibration
+from airfed.phy import calibration, ranging
 from airfed.phy.arrays import energy_of, is_finite
 from airfed.phy.calibration import Link
 from airfed.phy.frame import Frame
 from airfed.phy.resource_grid import MapperCache
-from airfed.phy.schemes.base import DeviceView, Report, Tables
+from airfed.phy.schemes.views import DeviceView, Report, Tables
+from airfed.phy.segments import Segment
 from airfed.phy.setup import State
-from airfed.phy.tracking import Tracker, TrackerState
+from airfed.phy.tracking import ChannelChange, Span, Tracker, TrackerState
 from airfed.phy.window import Window
 
 MOST_ENERGY = 1e36
+STREAM_SECONDS = 0.05
+"""The longest that samples take from a radio to its host."""
 
 
 class DeviceState(msgspec.Struct, frozen=True):
@@ -37,12 +40,9 @@ class Heard(msgspec.Struct, array_like=True):
     """How a beacon arrived."""
 
     found: bool
-    shift: int
-    """The device's clock less the server's, in samples."""
-    frequency: float
-    """The server's carrier less the device's, in cycles per sample."""
     status: Status
     tracker: TrackerState
+    change: ChannelChange | None
 
 
 class Sent(msgspec.Struct, array_like=True):
@@ -55,6 +55,14 @@ class Sent(msgspec.Struct, array_like=True):
     downlink_level: float
     """RMS of the channel that the latest reciprocity pilot cancelled."""
     state: DeviceState
+
+
+class Assignment(msgspec.Struct, array_like=True):
+    """What a device is told before it reports."""
+
+    weight: float
+    link: Link
+    oracle_channel: Tensor | None
 
 
 class Grant(msgspec.Struct, array_like=True):
@@ -115,47 +123,63 @@ class Device:
 
     @remote
     def listen(self, window: Window) -> None:
-        span = self.tracker.search(self._frame(window))
+        """For a beacon that is where the last ones let the device expect it."""
+        self._listen(window, self.tracker.search(self._frame(window)))
+
+    @remote
+    def acquire(self, window: Window, lead: int) -> None:
+        """Listen for a beacon with no idea of the server's clock. It was announced ``lead`` samples ahead."""
+        rate = self.config.ofdm.sample_rate
+        self.tracker = Tracker(self.config)
+        start = self.radio.now() + round(READY_SECONDS * rate)
+        self._listen(window, Span(start, lead + self._frame(window).length + round(STREAM_SECONDS * rate)))
+
+    def _listen(self, window: Window, span: Span) -> None:
+        self.listening = span
         self.radio.listen(window, span.start, span.samples)
 
     @remote
     def hear(self, window: Window) -> Heard:
         samples = torch.cat(list(self.radio.receive()), 1)[0]
-        found = self.tracker.hear(self._frame(window), samples)
-        shift = self.tracker.shift(window.start)
-        return Heard(found, shift, self.tracker.frequency, self.radio.flush(), self.tracker.state)
+        status = self.radio.flush()
+        found = not status.spoiled and self.tracker.hear(self._frame(window), self.listening.start, samples)
+        return Heard(found, status, self.tracker.state, self.tracker.change)
 
     @remote
     def sound(self, window: Window, link: Link) -> None:
-        """Send the pilots of an energy or reciprocity window."""
+        """Send the pilots of a ranging, energy or reciprocity window."""
+        self.energy = 0.0
+        if window.purpose == "ranging":
+            self._send(window, link, [ranging.burst(self.config, self.index)])
+            return
         if window.purpose == "reciprocity":
             downlink = self.tracker.downlink(link.advance)
             self.downlink_level = downlink.level
             pilot = downlink.reciprocity_pilot(self.config)
         else:
             pilot = calibration.energy_pilot(self.config)
-        self.energy = 0.0
         self._send(window, link, [self.config.ofdm.modulate(pilot[None]).repeat(window.slots)])
 
     @remote
-    def report(self, window: Window, weight: float, link: Link, oracle_channel: Tensor | None) -> Report:
-        self.values = self.vector * weight
-        self.link = link
+    def report(self, window: Window, segment: Segment, assignment: Assignment) -> Report:
+        self.values = segment.of(self.vector) * assignment.weight
+        self.link = assignment.link
         self.view = DeviceView(
             setup=self.config,
             round=window.round,
             device=self.index,
             senders=len(window.devices),
-            weight=weight,
-            link_power=link.power,
+            weight=assignment.weight,
+            link_power=self.link.power,
             tables=self.tables,
             state=self.scheme_state,
             prior=self.config.prior,
+            segment=segment.number,
         )
-        if oracle_channel is not None:
-            self.view.channel = oracle_channel
+        if assignment.oracle_channel is not None:
+            self.view.channel = assignment.oracle_channel
         elif window.csi == "transmit":
-            self.view.channel = self._measured_channel(window, link)
+            self.view.channel = self._measured_channel(window, self.link)
         report = self.scheme.report(self.values, self.view)
         return {name: float(value) for name, value in report.items()}
 
@@ -169,14 +193,15 @@ class Device:
     @remote
     def encode(self, plan: dict[str, float]) -> Encoded:
         """For a scheme that is not over the air."""
+        return Encoded(torch.atleast_2d(self._encode(plan)), self._state())
+
+    def _encode(self, plan: dict[str, float]) -> Tensor:
         self.view.plan = plan
-        grid = self.scheme.encode(self.values, self.view)
-        return Encoded(torch.atleast_2d(grid), self._state())
+        return torch.as_tensor(self.scheme.encode(self.values, self.view))
 
     @remote
     def transmit(self, window: Window, grant: Grant) -> None:
-        self.view.plan = grant.plan
-        grid = _fitted(self.scheme.encode(self.values, self.view), window)
+        grid = _fitted(self._encode(grant.plan), window)
         self.energy = energy_of(grid)
         if grant.precoder is not None:
             self.energy *= energy_of(grant.precoder) / len(grant.precoder)
@@ -189,10 +214,9 @@ class Device:
 
     def _send(self, window: Window, link: Link, chunks: Iterable[Tensor]) -> None:
         frame = self._frame(window)
-        start = self.tracker.burst_start(frame.burst_start(self.index), link.advance)
-        chunks = self.tracker.on_servers_carrier(start, chunks)
-        self.meter = PeakMeter(frame.burst_length)
-        self.radio.transmit(window, start, frame.burst_length, self.meter.watch(chunks))
+        burst = self.tracker.corrected(frame.burst_start(self.index), frame.burst_length, link.advance, chunks)
+        self.meter = PeakMeter(burst.span.samples)
+        self.radio.transmit(window, burst.span.start, burst.span.samples, self.meter.watch(burst.chunks))
 
     @remote
     def finish(self) -> Sent:
@@ -213,8 +237,8 @@ class Device:
         self.tracker.state = state.tracker
 
     @remote
-    def describe(self) -> dict[str, str]:
-        return self.radio.describe()
+    def inspect(self) -> Inspection:
+        return self.radio.inspect()
 
     def close(self) -> None:
         self.radio.close()

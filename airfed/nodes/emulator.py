@@ -22,6 +22,9 @@ from airfed.phy.setup import State
 from airfed.phy.stream import Signal, reader
 from airfed.phy.window import Window
 
+MOST_STRETCH = 2e-3
+"""A device that corrects its sample clock makes its burst longer or shorter."""
+
 
 class EmulatorState(msgspec.Struct, frozen=True):
     """What the emulator keeps from window to window."""
@@ -103,7 +106,7 @@ class Emulator:
         """Each sender's gains in its own burst, ``[devices, slots or 1, elements or 1]``."""
         mapper = self.mappers.of(self.config, window)
         blocks = list(self.medium.preview(mapper.frame))
-        first = blocks[0][1]
+        _, first = blocks[0]
         if first.shape[1:] == (1, 1) and all(gains is first or gains.equal(first) for _, gains in blocks):
             return first
         devices = len(window.devices)
@@ -156,17 +159,20 @@ class Emulator:
         if first is None:
             return self.chains[radio].transmit(window, window.start, count, [])
         samples = (chunk.samples for chunk in itertools.chain([first], source) if chunk.samples is not None)
-        return self.chains[radio].transmit(window, first.start, count, samples)
+        return self.chains[radio].transmit(window, first.start, first.count, samples)
 
     def _source(self, station: str, window: Window, count: int) -> Iterator[Chunk]:
         """A station's burst. One that breaks is noted, and is silent from there on."""
-        missing = count
+        missing = 0
         try:
             for chunk in self.port.receive(station, window.tag):
                 if chunk.samples is None or chunk.samples.ndim != 1:
                     raise BrokenStreamError("a frame does not hold one channel of samples")
+                if not chunk.number:
+                    missing = chunk.count
                 missing -= len(chunk.samples)
-                if missing < 0 or (chunk.last and missing):
+                is_plausible = abs(chunk.count - count) <= 2 + MOST_STRETCH * count
+                if missing < 0 or (chunk.last and missing) or not is_plausible:
                     self.port.rejected += 1
                     raise BrokenStreamError("a burst does not have the announced length")
                 yield chunk

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+import torch
 from torch import Tensor
 
 from airfed.core.errors import RunError
@@ -10,7 +11,8 @@ from airfed.phy.calibration import Symbols
 from airfed.phy.estimation import ChannelEstimator
 from airfed.phy.frame import Block, Frame
 from airfed.phy.resource_grid import ResourceGrid, ResourceMapper
-from airfed.phy.schemes.base import Scheme, ServerView
+from airfed.phy.schemes.base import Scheme
+from airfed.phy.schemes.views import ServerView
 from airfed.phy.stream import reader
 
 SNAPSHOT_SAMPLES = 8192
@@ -24,9 +26,6 @@ class Receiver:
         """The start of the last payload at the first antenna."""
         self.channel: Tensor | None = None
         """That payload's CSI, if its scheme has the server know any."""
-
-    def listen(self, frame: Frame) -> None:
-        self.radio.listen(frame.window, frame.window.start, frame.length)
 
     def symbols(self, frame: Frame) -> Symbols:
         """Take in a window of pilots."""
@@ -96,7 +95,7 @@ class _CsiGrid(ResourceGrid):
 
 def decoded(scheme: Scheme, grid: Tensor, view: ServerView) -> Tensor:
     """The scheme's ``[length]`` estimate from an ``[antennas, slots, elements]`` grid."""
-    estimate = scheme.decode(grid, view)
+    estimate = torch.as_tensor(scheme.decode(grid, view))
     if estimate.shape != (view.length,) or estimate.is_complex():
         raise RunError(f"decode gave {estimate.dtype} of shape {list(estimate.shape)}, not {view.length} real values")
     return estimate.float()

@@ -28,7 +28,7 @@ def create(
         if station.records(name):
             radio = Recorder(radio, recordings, name, station)
         if name == "server":
-            nodes[name] = Server(station, radio, config.length, config.tables, mappers)
+            nodes[name] = Server(station, radio, config.tables, mappers)
         else:
             nodes[name] = Device(station, radio, int(name.removeprefix("device-")), config.tables, mappers)
     return nodes

@@ -2,6 +2,8 @@
 
 import copy
 import math
+import time
+from collections import defaultdict
 
 import msgspec
 import torch
@@ -9,14 +11,17 @@ from torch import Tensor
 
 from airfed.core.errors import RunError
 from airfed.nodes.config import StationConfig
-from airfed.nodes.radios.base import Radio, Status
+from airfed.nodes.radios.base import READY_SECONDS, Inspection, Radio, Status
 from airfed.nodes.receiver import Receiver, decoded
 from airfed.nodes.remote import remote
-from airfed.phy import calibration, sync
+from airfed.phy import calibration, ranging, sync
 from airfed.phy.arrays import is_finite, power_of
 from airfed.phy.calibration import Energy, Reciprocity
+from airfed.phy.ranging import Ranged
 from airfed.phy.resource_grid import MapperCache
-from airfed.phy.schemes.base import Plan, Report, ServerView, Tables, plain
+from airfed.phy.schemes.base import plain
+from airfed.phy.schemes.views import Plan, Report, ServerView, Tables
+from airfed.phy.segments import Segment
 from airfed.phy.setup import State
 from airfed.phy.window import Window
 
@@ -29,7 +34,7 @@ class ServerState(msgspec.Struct, frozen=True):
 
 
 class Senders(msgspec.Struct):
-    """A round's senders, as the control plane tells the server. The lists have an entry for each."""
+    """A segment's senders, as the control plane tells the server. The lists have an entry for each."""
 
     round: int
     devices: list[int]
@@ -38,11 +43,11 @@ class Senders(msgspec.Struct):
     noise_power: float
     reports: list[Report]
 
-    def view(self, config: StationConfig, length: int, tables: Tables) -> ServerView:
+    def view(self, config: StationConfig, segment: Segment, tables: Tables) -> ServerView:
         return ServerView(
             setup=config,
             round=self.round,
-            length=length,
+            length=segment.count,
             devices=self.devices,
             weights=self.weights,
             link_powers=self.link_powers,
@@ -50,6 +55,7 @@ class Senders(msgspec.Struct):
             tables=tables,
             reports=self.reports,
             prior=config.prior,
+            segment=segment.number,
         )
 
 
@@ -62,8 +68,16 @@ class Received(msgspec.Struct, array_like=True):
     """How a window arrived, and for pilots what each of its turns showed."""
 
     status: Status
+    rangings: list[Ranged | None] = []
     energies: list[Energy] = []
     reciprocities: list[Reciprocity] = []
+
+
+class Decoded(msgspec.Struct, array_like=True):
+    """How a segment ended at the server."""
+
+    scheme_state: State
+    events: dict[str, str]
 
 
 class Aggregated(msgspec.Struct, array_like=True):
@@ -80,18 +94,20 @@ class Aggregated(msgspec.Struct, array_like=True):
 
 
 class Server:
-    """Its round is any sounding, then `plan`, `listen`, `receive` and `aggregate`."""
+    """A segment is any sounding, then `plan`, `listen`, `receive` and `decode`; `aggregate` ends the last."""
 
-    def __init__(self, config: StationConfig, radio: Radio, length: int, tables: Tables, mappers: MapperCache) -> None:
+    def __init__(self, config: StationConfig, radio: Radio, tables: Tables, mappers: MapperCache) -> None:
         self.config = config
         self.scheme = config.scheme
         self.radio = radio
-        self.length = length
         self.tables = tables
         self.mappers = mappers
         self.aggregator = config.task.aggregator(config, config.scheme.signs)
         self.receiver = Receiver(radio)
         self.scheme_state: State = {}
+        self.estimate: Tensor | None = None
+        self.metrics = defaultdict[str, float](float)
+        """The scheme's own, summed over the round's segments."""
 
     @remote
     def now(self) -> int:
@@ -114,9 +130,10 @@ class Server:
         return self.radio.flush()
 
     @remote
-    def plan(self, senders: Senders) -> Planned:
+    def plan(self, senders: Senders, segment: Segment) -> Planned:
         self.senders = senders
-        self.view = senders.view(self.config, self.length, self.tables)
+        self.segment = segment
+        self.view = senders.view(self.config, segment, self.tables)
         self.view.state = self.scheme_state
         self.view.plan = plain(self.scheme.plan(self.view))
         _check_plan(self.view.plan, len(senders.devices))
@@ -128,37 +145,65 @@ class Server:
 
     @remote
     def listen(self, window: Window) -> None:
-        self.receiver.listen(self.mappers.of(self.config, window).frame)
+        self.radio.listen(window, window.start, self.mappers.of(self.config, window).frame.length)
+
+    @remote
+    def listen_from_now(self, window: Window) -> None:
+        """Until the window's end. It returns once the radio is listening."""
+        start = min(self.radio.now() + round(READY_SECONDS * self.config.ofdm.sample_rate), window.start)
+        end = window.start + self.mappers.of(self.config, window).frame.length
+        self.radio.listen(window, start, end - start)
+        time.sleep(READY_SECONDS)
 
     @remote
     def receive(self, window: Window) -> Received:
         mapper = self.mappers.of(self.config, window)
         frame = mapper.frame
-        energies = []
-        reciprocities = []
-        if window.purpose == "energy":
-            energies = calibration.measure_energy(frame, self.receiver.symbols(frame))
+        received = Received(Status())
+        if window.purpose == "ranging":
+            antennas = [chunk[: ranging.MOST_ANTENNAS] for chunk in self.radio.receive()]
+            received.rangings = ranging.measure(frame, torch.cat(antennas, 1))
+        elif window.purpose == "energy":
+            received.energies = calibration.measure_energy(frame, self.receiver.symbols(frame))
         elif window.purpose == "reciprocity":
-            reciprocities = calibration.measure_reciprocity(frame, self.receiver.symbols(frame))
+            received.reciprocities = calibration.measure_reciprocity(frame, self.receiver.symbols(frame))
         else:
             self.receiver.receive_payload(mapper)
-        return Received(self.radio.flush(), energies, reciprocities)
+        received.status = self.radio.flush()
+        return received
+
+    @remote
+    def decode(self) -> Decoded:
+        """Decode a segment that is not the round's last."""
+        self._decode(None)
+        return Decoded(copy.deepcopy(self.scheme_state), self._events())
 
     @remote
     def aggregate(self, round_: int, last: bool, exact_grid: Tensor | None) -> Aggregated:
-        """Decode the payload, or the ``exact_grid`` of a scheme that uses no air, and apply the estimate."""
-        snapshot = None
+        """Decode the last segment, or the ``exact_grid`` of a scheme that uses no air, and apply the estimate."""
+        self._decode(exact_grid)
+        metrics = self.metrics | self.aggregator.apply(round_, self.estimate, last)
+        snapshot = self.receiver.snapshot if exact_grid is None else None
+        return Aggregated(dict(metrics), self.state(), self.model(), self.estimate, snapshot, self._events())
+
+    def _decode(self, exact_grid: Tensor | None) -> None:
+        segment = self.segment
         if exact_grid is None:
             estimate = self.receiver.decode(self.scheme, self.view)
-            snapshot = self.receiver.snapshot
-            self.radio.note({"roster": self.senders, "plan": self.view.plan, "length": self.length})
+            # Recordings call the senders a roster.
+            self.radio.note({"roster": self.senders, "plan": self.view.plan, "segment": segment})
         else:
             estimate = decoded(self.scheme, exact_grid, self.view)
         if not is_finite(estimate):
-            raise RunError(f"the estimate of round {round_} is not finite")
-        metrics = self._schemes_metrics() | self.aggregator.apply(round_, estimate, last)
-        events = {event: str(detail) for event, detail in self.view.events.items()}
-        return Aggregated(metrics, self.state(), self.model(), estimate, snapshot, events)
+            raise RunError(f"the estimate of round {self.view.round} is not finite")
+        self.estimate = segment.put(estimate, self.estimate)
+        if segment.is_first:
+            self.metrics.clear()
+        for name, value in self._schemes_metrics().items():
+            self.metrics[name] += value
+
+    def _events(self) -> dict[str, str]:
+        return {event: str(detail) for event, detail in self.view.events.items()}
 
     @remote
     def skip(self, round_: int, last: bool) -> Aggregated:
@@ -184,8 +229,8 @@ class Server:
         self.aggregator.restore(state.task)
 
     @remote
-    def describe(self) -> dict[str, str]:
-        return self.radio.describe()
+    def inspect(self) -> Inspection:
+        return self.radio.inspect()
 
     def close(self) -> None:
         self.radio.close()

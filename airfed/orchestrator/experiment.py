@@ -16,7 +16,8 @@ from airfed.orchestrator.link.air import Air
 from airfed.orchestrator.link.emulated import EmulatedAir
 from airfed.orchestrator.link.live import LiveAir
 from airfed.orchestrator.scenario import Scenario
-from airfed.phy.schemes.base import Tables, check_declarations, trial_shape
+from airfed.phy.schemes.base import check_declarations, trial_shape
+from airfed.phy.schemes.views import Tables
 
 MOST_OWN_PROCESSES = 100
 PROCESS_BYTES = 30e6
@@ -64,13 +65,24 @@ class Experiment:
         scheme = scenario.scheme
         self.tables = saved or scheme.prepare(scenario, scenario.channel_model, progress)
         if scheme.over_the_air and scheme.shape(scenario, self.length) is None:
-            try:
-                self.shape = GridShape(*trial_shape(scheme, scenario, self.length, self.tables, scenario.prior))
-            except Exception as error:
-                raise InputError(
-                    f"scheme: {scheme.kind} fails on a trial vector: {type(error).__name__}: {error}"
-                ) from error
+            self.shape = self._find_shape(self.length)
             self._check_memory()
+
+    def shape_of(self, values: int) -> GridShape:
+        """Of the grid for so many of the vector's values."""
+        return self.shape if values == self.length else self._find_shape(values)
+
+    def _find_shape(self, values: int) -> GridShape:
+        scenario = self.scenario
+        scheme = scenario.scheme
+        if stated := scheme.shape(scenario, values):
+            return GridShape(*stated)
+        try:
+            return GridShape(*trial_shape(scheme, scenario, values, self.tables, scenario.prior))
+        except Exception as error:
+            raise InputError(
+                f"scheme: {scheme.kind} fails on a trial vector: {type(error).__name__}: {error}"
+            ) from error
 
     @property
     def nodes(self) -> list[str]:
@@ -78,7 +90,7 @@ class Experiment:
 
     def config_of(self, role: str) -> NodeConfig:
         tables = {} if role == "emulator" else self.tables
-        return NodeConfig(self.scenario.keys_of(role), self.length, tables)
+        return NodeConfig(self.scenario.keys_of(role), tables)
 
     def shares(self, senders: list[int]) -> list[float]:
         """The senders' weights, normalised over them."""

@@ -2,7 +2,6 @@
 
 import time
 
-import torch
 from torch import Tensor
 
 from airfed.core.errors import RunError
@@ -30,10 +29,11 @@ class Rounds:
         self.names = self.scenario.device_names
         self.candidates = [device for device, weight in enumerate(experiment.weights) if weight]
         self.air = experiment.air(self.scenario, cluster, checkpoint)
-        self.air.admit(cluster.newcomers())
+        reopened = self.air.admit(cluster.newcomers())
         self.air.states.server = cluster.ask("server", "state")
         self.model: Tensor | None = cluster.ask("server", "model")
         self.sounder = Sounder(self.air, checkpoint.calibration)
+        self.sounder.forget(reopened)
         self.uplink = Uplink(experiment, self.air, self.sounder)
         self.computing_is_heavy = False
         self.diverged: set[str] = set()
@@ -44,16 +44,16 @@ class Rounds:
         self._readmit()
         self.air.schedule.begin(round_)
         vectors = self._compute(round_, self._choose(round_))
-        payload = self.uplink.send(list(vectors))
-        aggregated = self._aggregate(round_, payload)
-        record = self._record(round_, vectors, payload, aggregated)
+        payloads = self.uplink.send(list(vectors))
+        aggregated = self._aggregate(round_, payloads)
+        record = self._record(round_, vectors, payloads, aggregated)
         self.model = aggregated.model
         record.metrics["seconds"] = time.perf_counter() - started
         return record
 
     def _readmit(self) -> None:
         if returned := self.cluster.newcomers():
-            self.air.admit(returned)
+            self.sounder.forget(self.air.admit(returned))
         for name in returned:
             self.cluster.record(name, "rejoined")
 
@@ -89,11 +89,11 @@ class Rounds:
         if all(name in self.diverged for name in candidates if self.cluster.present(name)):
             raise RunError(f"no device's update is finite in round {round_}; training has diverged")
 
-    def _aggregate(self, round_: int, payload: Payload | None) -> Aggregated:
+    def _aggregate(self, round_: int, payloads: list[Payload]) -> Aggregated:
         last = round_ == self.scenario.rounds
         aggregated: Aggregated
-        if payload:
-            aggregated = self.cluster.ask("server", "aggregate", round_, last, payload.exact_grid)
+        if payloads:
+            aggregated = self.cluster.ask("server", "aggregate", round_, last, payloads[-1].exact_grid)
         else:
             aggregated = self.cluster.ask("server", "skip", round_, last)
             self.cluster.record("server", "heard no device")
@@ -103,11 +103,12 @@ class Rounds:
         return aggregated
 
     def _record(
-        self, round_: int, vectors: dict[int, Tensor], payload: Payload | None, aggregated: Aggregated
+        self, round_: int, vectors: dict[int, Tensor], payloads: list[Payload], aggregated: Aggregated
     ) -> RoundRecord:
         scenario = self.scenario
-        on_air = payload if scenario.scheme.over_the_air else None
-        metrics = {"round": round_, "participants": len(payload.senders.devices) if payload else 0}
+        on_air = payloads if scenario.scheme.over_the_air else []
+        senders = {device for payload in payloads for device in payload.senders.devices}
+        metrics = {"round": round_, "participants": len(senders)}
         events = self.cluster.take_events()
         record = RoundRecord(
             metrics=aggregated.metrics | metrics,
@@ -120,11 +121,14 @@ class Rounds:
         record.metrics |= costs.airtime(self.air.schedule)
         record.metrics |= costs.broadcast(self.model)
         record.metrics |= costs.uplink(scenario.scheme, on_air)
-        if payload and aggregated.estimate is not None:
-            values = torch.stack([vectors[device] for device in payload.senders.devices])
-            values.mul_(torch.tensor(payload.senders.weights)[:, None])
+        if aggregated.estimate is not None:
+            values = [payload.weighted(vectors) for payload in payloads]
+            truth = None
+            for payload, own in zip(payloads, values, strict=True):
+                truth = payload.segment.put(own.sum(0), truth)
+            assert truth is not None
             record.estimate = scenario.task.result(scenario, aggregated.estimate)
-            record.truth = scenario.task.result(scenario, values.sum(0))
+            record.truth = scenario.task.result(scenario, truth)
             record.metrics |= errors.errors(record.estimate, record.truth, scenario.scheme.signs)
-            record.metrics |= links.against_truth(self.experiment, payload, values)
+            record.metrics |= links.against_truth(self.experiment, payloads, values)
         return record

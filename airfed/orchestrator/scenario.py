@@ -34,6 +34,11 @@ class Scenario(StationConfig, EmulatorConfig):
         names = [given] if isinstance(given, str) else given
         return [str(name).lower() for name in names] if isinstance(names, list) else names
 
+    @field_validator("description", mode="before")
+    @classmethod
+    def _may_be_empty(cls, given: object) -> object:
+        return "" if given is None else given
+
     @field_validator("expect", mode="before")
     @classmethod
     def _lower(cls, given: object) -> object:

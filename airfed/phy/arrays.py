@@ -23,6 +23,11 @@ def is_finite(values: Tensor) -> bool:
     return bool(np.isfinite(parts.numpy(force=True)).all())  # Several times faster than torch's.
 
 
+def packed_elements(length: int) -> int:
+    """How many complex elements `pack` makes of ``length`` real values."""
+    return (length + 1) // 2
+
+
 def pack(values: Tensor) -> Tensor:
     """Put two real values on each complex element: ``[..., n]`` of any real type to ``[..., ceil(n / 2)]``."""
     if values.is_complex():

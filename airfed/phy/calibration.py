@@ -1,7 +1,7 @@
 """Calibrating a link: what a device sends, what the server measures, and what follows from it.
 
-*Energy pilots*, repeated over many fades, give a link's mean power and its timing advance. They are all that a
-noncoherent scheme needs.
+*Energy pilots*, repeated over many fades, give a link's mean power, and centre the timing advance that `ranging` has
+found. They are all that a noncoherent scheme needs.
 
 *Reciprocity pilots* let a device turn the downlink channel d[k], which it measures, into its uplink channel
 
@@ -24,7 +24,7 @@ from torch import Tensor
 from airfed.core.options import Options
 from airfed.phy.arrays import energy_of, power_of
 from airfed.phy.frame import Block, Frame
-from airfed.phy.ofdm import Ofdm
+from airfed.phy.ofdm import Ofdm, phase_step
 from airfed.phy.pilots import known_symbol
 from airfed.phy.setup import Setup
 
@@ -113,20 +113,20 @@ def energy_pilot(setup: Setup) -> Tensor:
 
 
 def measure_energy(frame: Frame, symbols: Symbols) -> list[Energy]:
-    """Each turn's mean power, and its mean delay ``-N/2π · arg Σ h[k + 1]·h*[k]`` for an FFT of N."""
+    """Each turn's mean power and mean delay."""
     ofdm = frame.ofdm
     energies = [0.0] * frame.turns
     steps = [0j] * frame.turns
     for block, received in symbols:
         gains = received * known_symbol(ofdm.subcarriers).conj()
         energies[block.turn] += energy_of(gains)
-        steps[block.turn] += complex((gains[..., 1:] * gains[..., :-1].conj()).sum().item())
+        steps[block.turn] += phase_step(gains)
     elements = frame.setup.antennas * frame.burst_symbols * ofdm.subcarriers
     measured = []
     for energy, step in zip(energies, steps, strict=True):
         delay = 0.0
         if abs(step) > 0.5 * energy:  # Where neighbours fade independently, or noise prevails, it says nothing.
-            delay = -math.atan2(step.imag, step.real) / (2 * math.pi) * ofdm.fft_size
+            delay = ofdm.mean_delay(step)
         measured.append(Energy(energy / elements, delay))
     return measured
 

@@ -1,5 +1,7 @@
 """OFDM with guard bands, a null at DC and a unitary FFT."""
 
+import cmath
+import math
 from functools import cached_property
 from typing import Self
 
@@ -58,6 +60,10 @@ class Ofdm(Options):
         cycles = torch.as_tensor(samples, dtype=torch.float64)[..., None] * self.frequencies
         return torch.exp(-2j * torch.pi * cycles).to(torch.complex64)
 
+    def mean_delay(self, step: complex) -> float:
+        """In samples, given a channel's phase step between neighbouring subcarriers, ``Σ h[k + 1]·h*[k]``."""
+        return -cmath.phase(step) / (2 * math.pi) * self.fft_size
+
     def spread(self, symbols: Tensor) -> Tensor:
         """Place ``[..., subcarriers]`` on the FFT's bins, with zeros at DC and in the guard bands."""
         bins = symbols.new_zeros(*symbols.shape[:-1], self.fft_size)
@@ -84,3 +90,8 @@ class Ofdm(Options):
         body = torch.cat((symbols[..., prefix : self.symbol_length - early], symbols[..., prefix - early : prefix]), -1)
         bins = torch.fft.fft(body, norm="ortho")
         return torch.cat((bins[..., -self._below :], bins[..., 1 : 1 + self.subcarriers - self._below]), -1)
+
+
+def phase_step(gains: Tensor) -> complex:
+    """``Σ h[k + 1]·h*[k]`` over all of ``[..., subcarriers]``."""
+    return complex((gains[..., 1:] * gains[..., :-1].conj()).sum().item())

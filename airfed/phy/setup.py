@@ -24,11 +24,15 @@ class Sync(Options):
     beacon_symbols: int = Field(4, ge=2, le=256)
     """The beacon's length. A longer one is heard at a lower SNR and gives a finer carrier estimate."""
     search: int = Field(2048, ge=0, le=2**22)
-    """Samples searched on each side of where the beacon is expected."""
+    """Samples searched on each side of where the beacon is expected. Real radios first find it wherever it is."""
+    max_advance: int = Field(2048, ge=1, le=2**16)
+    """The largest timing advance that is searched for, in samples and in both directions."""
     max_ppm: float = Field(40.0, ge=0, le=1000)
-    """The largest carrier offset searched for."""
+    """The largest offset of carrier or clock that is searched for."""
     turnaround: float = Field(1e-3, ge=0)
     """Seconds between two windows of one round."""
+    segment_loss_db: float = Field(0.75, gt=0, le=100)
+    """How much a changing channel may raise the error within one segment of a payload that needs transmit CSI."""
 
 
 class Pilots(Options):

@@ -25,6 +25,8 @@ class Lock:
     """Of its earliest strong path, in the samples searched."""
     frequency: float
     """Its carrier offset in cycles per sample; zero if that is within the measurement's own noise."""
+    frequency_error: float = 0.0
+    """That noise's standard deviation."""
 
 
 def beacon(ofdm: Ofdm, repeats: int) -> Tensor:
@@ -66,7 +68,8 @@ def find_beacon(samples: Tensor, setup: Setup) -> Lock | None:
     if not profile[peak].item() > DETECTION * energy_of(found):
         return None
     frequency = coarse.frequency + (best_filter - widest) / period
-    return Lock(first + _earliest_path(profile, peak, ofdm), _refine(found, frequency, ofdm))
+    correction, error = _remaining_offset(found, ofdm)
+    return Lock(first + earliest_path(profile, peak, ofdm), unless_noise(frequency + correction, error), error)
 
 
 def _find_repetition(samples: Tensor, period: int, length: int) -> Lock:
@@ -95,15 +98,15 @@ def _matched_filters(ofdm: Ofdm, repeats: int, widest: int) -> Tensor:
     return torch.fft.fft(shifted * scale, next_power_of_two(len(reference) + 2 * period)).conj_physical()
 
 
-def _earliest_path(profile: Tensor, peak: int, ofdm: Ofdm) -> int:
-    """The first position, up to half a prefix before the peak, that is within 6 dB of it."""
+def earliest_path(profile: Tensor, peak: int, ofdm: Ofdm) -> int:
+    """The first of a ``[positions]`` power profile, up to half a prefix before its peak, that is within 6 dB of it."""
     first = max(0, peak - ofdm.cyclic_prefix // 2)
     scores = profile[first : peak + 1].tolist()
     return next(position for position, score in enumerate(scores, first) if score >= scores[-1] / 4)
 
 
-def _refine(found: Tensor, frequency: float, ofdm: Ofdm) -> float:
-    """Add the slope of the phase that the repeats still gain. A whole offset turns each of them alike."""
+def _remaining_offset(found: Tensor, ofdm: Ofdm) -> tuple[float, float]:
+    """The offset that the phases of a beacon's ``[samples]`` still show, and its standard error: cycles per sample."""
     repeats = found.view(-1, ofdm.symbol_length).narrow(1, ofdm.cyclic_prefix * 3 // 4, ofdm.fft_size)
     mean = repeats.sum(0) / len(repeats)
     phases = (repeats * mean.conj_physical()).sum(1).angle().tolist()
@@ -111,8 +114,11 @@ def _refine(found: Tensor, frequency: float, ofdm: Ofdm) -> float:
     leverage = sum(time**2 for time in times)
     slope = sum(phase * time for phase, time in zip(phases, times, strict=True)) / leverage
     slope_per_frequency = 2 * math.pi * ofdm.symbol_length
-    frequency += slope / slope_per_frequency
     noise = energy_of(repeats - mean) / (repeats.numel() - ofdm.fft_size)
     standard_error = math.sqrt(noise / (2 * energy_of(mean) * leverage)) / slope_per_frequency
-    # Radios that share a reference clock have no offset, and correcting for noise would give them one.
+    return slope / slope_per_frequency, standard_error
+
+
+def unless_noise(frequency: float, standard_error: float) -> float:
+    """Radios that share a reference clock have no offset, and correcting for noise would give them one."""
     return frequency if abs(frequency) > 4 * standard_error else 0.0

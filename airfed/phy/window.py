@@ -8,7 +8,7 @@ Csi = Literal["none", "sum", "each", "transmit"]
 """The fast fading that a scheme must know: the server the senders' summed channel or each one's, or each device
 its own."""
 
-Purpose = Literal["beacon", "energy", "reciprocity", "payload"]
+Purpose = Literal["beacon", "ranging", "energy", "reciprocity", "payload"]
 
 
 class Window(msgspec.Struct, frozen=True, array_like=True, cache_hash=True):
@@ -19,7 +19,7 @@ class Window(msgspec.Struct, frozen=True, array_like=True, cache_hash=True):
     index: int
     """Counts the windows of a round."""
     purpose: Purpose
-    """`beacon`; `energy` or `reciprocity`, which calibrate the links; or `payload`."""
+    """`beacon`; `ranging`, `energy` or `reciprocity`, which calibrate the links; or `payload`."""
     start: int
     """In samples of the server's clock."""
     devices: tuple[int, ...]

@@ -11,6 +11,7 @@ import numpy as np
 from airfed.core.errors import InputError
 from airfed.core.paths import write_atomically
 
+LATER_COLUMNS = ("mean_square", "segments")
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -45,24 +46,29 @@ def read_columns(path: Path) -> dict[str, np.ndarray]:
 
 
 def read_metrics(path: Path) -> dict[str, np.ndarray]:
-    """A run's columns. Release 0.1.0 wrote no ``mean_square``, which follows from the two errors."""
+    """A run's columns. Release 0.1.0 did not write the `LATER_COLUMNS`, which follow from the others."""
     columns = read_columns(path)
     if "nmse" in columns and "mean_square" not in columns:
         mse = columns["mse"]
         nmse = columns["nmse"]
         had_no_signal = np.isnan(nmse) & ~np.isnan(mse)
         columns["mean_square"] = np.where(had_no_signal, 0, mse / np.where(nmse > 0, nmse, np.nan))
+    if "channel_uses" in columns and "segments" not in columns:
+        columns["segments"] = np.minimum(columns["channel_uses"], 1)
     return columns
 
 
-def add_mean_square(path: Path) -> None:
-    """Give the ``metrics.csv`` of release 0.1.0 the last column that later ones have."""
+def add_later_columns(path: Path) -> None:
+    """Give the ``metrics.csv`` of release 0.1.0 the last columns that later ones have."""
     whole_lines = _whole_lines(path)
-    if len(whole_lines) < 2 or whole_lines[0].endswith(b",mean_square"):
+    if len(whole_lines) < 2:
         return
-    column = ["mean_square", *read_metrics(path)["mean_square"].tolist()]
-    longer = [line + lines([["", value]]) for line, value in zip(whole_lines, column, strict=True)]
-    write_atomically(path, b"".join(longer))
+    header = whole_lines[0].decode().split(",")
+    if missing := [name for name in LATER_COLUMNS if name not in header]:
+        metrics = read_metrics(path)
+        added = zip(*([name, *metrics[name].tolist()] for name in missing), strict=True)
+        longer = [line + lines([["", *cells]]) for line, cells in zip(whole_lines, added, strict=True)]
+        write_atomically(path, b"".join(longer))
 
 
 def keep_rounds(path: Path, header: tuple[str, ...], last_round: float) -> int:

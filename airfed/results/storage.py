@@ -14,7 +14,9 @@ from airfed.core.errors import InputError, RunError
 from airfed.core.paths import write_atomically
 from airfed.phy.setup import State
 
-FORMAT = "1"
+FORMAT = "2"
+FIRST_FORMAT = "1"
+"""Its records lack some last fields, which then take their defaults."""
 
 
 def save_state(path: Path, state: State) -> None:
@@ -53,7 +55,7 @@ def load_state(path: Path) -> State:
     try:
         with safetensors.safe_open(path, "pt") as stored:
             metadata = stored.metadata() or {}
-            if metadata.get("format") != FORMAT:
+            if metadata.get("format") not in (FIRST_FORMAT, FORMAT):
                 raise InputError(f"{path} has format {metadata.get('format')}, and this airfed reads {FORMAT}")
             return json.loads(metadata["state"], object_hook=partial(_revive, stored))
     except safetensors.SafetensorError as error:

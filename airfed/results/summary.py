@@ -17,9 +17,17 @@ def mean(name: str, runs: Sequence[Columns]) -> float:
     if name == "nmse":
         signal = mean("mean_square", runs)
         return mean("mse", runs) / signal if signal else math.nan
-    values = np.concatenate([columns.get(name, []) for columns in runs] or [[]])
+    values = np.concatenate([_counted(name, columns) for columns in runs] or [np.empty(0)])
     values = values[np.isfinite(values)]
     return float(values.mean()) if len(values) else math.nan
+
+
+def _counted(name: str, columns: Columns) -> np.ndarray:
+    """``energy`` is that of a device that takes part, so a round without any says nothing of it."""
+    values = columns.get(name, np.empty(0))
+    if name == "energy" and "participants" in columns:
+        return values[columns["participants"] > 0]
+    return values
 
 
 def summarise(columns: Columns, final: Sequence[str]) -> dict[str, float]:

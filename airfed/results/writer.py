@@ -16,7 +16,7 @@ import safetensors.torch
 import yaml
 from torch import Tensor
 
-from airfed.core.errors import InputError
+from airfed.core.errors import InputError, RunError
 from airfed.core.paths import write_atomically
 from airfed.results import csv_files, storage, summary
 from airfed.results.checkpoint import Checkpoint
@@ -57,7 +57,7 @@ class ResultWriter:
         )
         (folder / "logs").mkdir(exist_ok=True)
 
-        csv_files.add_mean_square(folder / "metrics.csv")
+        csv_files.add_later_columns(folder / "metrics.csv")
         self.rounds = csv_files.keep_rounds(folder / "metrics.csv", run.columns, math.inf)
         csv_files.keep_rounds(folder / "events.csv", ("round", *Event._fields), self.rounds)
         self.checkpoint = Checkpoint.load(folder / "checkpoint.safetensors")
@@ -88,6 +88,8 @@ class ResultWriter:
             self._save_checkpoint()
 
     def _append(self, record: RoundRecord) -> None:
+        if unnamed := record.metrics.keys() - self.run.columns:
+            raise RunError(f"the metrics {sorted(unnamed)} would be lost; name them in metrics/columns.py")
         round_ = record.checkpoint.round
         self.devices.append(record.devices)
         if self.estimates and record.estimate is not None:
@@ -139,10 +141,14 @@ class ResultWriter:
         described = {
             "format": FORMAT,
             "status": status,
-            "versions": {name: version(name) for name in LIBRARIES},
+            "versions": library_versions(),
             "summary": summary.summarise(columns, final=self.run.final_columns),
             "events": Counter(row["event"] for row in events),
             "inputs": self.run.inputs,
             **facts,
         }
         write_atomically(self.folder / "run.json", json.dumps(described, indent=2).encode())
+
+
+def library_versions() -> dict[str, str]:
+    return {name: version(name) for name in LIBRARIES}

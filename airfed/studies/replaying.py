@@ -19,7 +19,8 @@ from airfed.orchestrator import loading
 from airfed.orchestrator.scenario import Scenario
 from airfed.phy.frame import Frame
 from airfed.phy.resource_grid import ResourceMapper
-from airfed.phy.schemes.base import ServerView, Tables
+from airfed.phy.schemes.views import ServerView, Tables
+from airfed.phy.segments import Segment
 from airfed.phy.setup import State
 from airfed.phy.window import Window
 from airfed.results import storage
@@ -46,35 +47,46 @@ def replay(folder: str | os.PathLike[str], overrides: Mapping[str, Any] | None =
     estimates = {}
     for path in recordings:
         try:
-            for round_, estimate in _decode(Player(path, scenario), scenario, tables, scheme_state):
+            for round_, estimate in _rounds(Player(path, scenario), scenario, tables, scheme_state):
                 estimates[round_] = scenario.task.result(scenario, estimate).numpy()
         except (OSError, ValueError, LookupError, msgspec.ValidationError) as error:
             raise InputError(f"{path} cannot be replayed: {error}") from error
     return estimates
 
 
-def _decode(player: Player, scenario: Scenario, tables: Tables, scheme_state: State) -> Iterator[tuple[int, Tensor]]:
+def _rounds(player: Player, scenario: Scenario, tables: Tables, scheme_state: State) -> Iterator[tuple[int, Tensor]]:
+    """The number and estimate of each round whose last segment was recorded."""
+    estimate = None
     for annotation in player.recording.get_annotations():
         if "airfed:roster" not in annotation:
             continue  # It holds pilots, or a payload that was discarded.
-        window = msgspec.convert(annotation["airfed:window"], Window)
-        if window.csi != scenario.scheme.csi:
-            raise ValueError(f"it has the CSI {window.csi!r}, and this scheme needs {scenario.scheme.csi!r}")
-        view = _view(annotation, scenario, tables)
+        if player.version == FIRST_FORMAT:
+            segment = Segment.whole(annotation["airfed:length"])
+        else:
+            segment = msgspec.convert(annotation["airfed:segment"], Segment)
+        view = _view(annotation, scenario, segment, tables)
         view.state = scheme_state
         if player.version == FIRST_FORMAT:
             scenario.scheme.migrate(view)
         player.annotation = annotation
-        frame = Frame(scenario, window)
-        receiver = Receiver(player)
-        receiver.listen(frame)
-        receiver.receive_payload(ResourceMapper(frame))
-        yield window.round, receiver.decode(scenario.scheme, view)
+        estimate = segment.put(_decode(player, scenario, view), estimate)
+        if segment.is_last:
+            yield view.round, estimate
 
 
-def _view(annotation: dict[str, Any], scenario: Scenario, tables: Tables) -> ServerView:
-    senders = msgspec.convert(annotation["airfed:roster"], Senders)
-    view = senders.view(scenario, annotation["airfed:length"], tables)
+def _decode(player: Player, scenario: Scenario, view: ServerView) -> Tensor:
+    window = msgspec.convert(player.annotation["airfed:window"], Window)
+    if window.csi != scenario.scheme.csi:
+        raise ValueError(f"it has the CSI {window.csi!r}, and this scheme needs {scenario.scheme.csi!r}")
+    frame = Frame(scenario, window)
+    player.listen(window, window.start, frame.length)
+    receiver = Receiver(player)
+    receiver.receive_payload(ResourceMapper(frame))
+    return receiver.decode(scenario.scheme, view)
+
+
+def _view(annotation: dict[str, Any], scenario: Scenario, segment: Segment, tables: Tables) -> ServerView:
+    view = msgspec.convert(annotation["airfed:roster"], Senders).view(scenario, segment, tables)
     for name, entry in annotation["airfed:plan"].items():
         view.plan[name] = float(entry) if isinstance(entry, str) else entry  # JSON has infinity only as text.
     return view

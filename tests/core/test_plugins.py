@@ -130,7 +130,10 @@ def test_pack_converts_any_real_type(dtype):
         ("\n    columns = ('energy',)", "the column energy, which is taken"),
         ("\n    def plan(self, view): return {'scale': [1.0, 2, 3]}", "3 numbers"),
         ("\n    def plan(self, view): view.metrics['mine'] = 1; return {}", r"columns = \('mine',\)"),
-        ("\n    def encode(self, values, view): return values * view.setup.channel.noise", "no attribute 'channel'"),
+        (
+            "\n    def encode(self, values, view): return values * view.setup.channel.noise",
+            "does not know the key channel.*in prepare",
+        ),
         (
             "\n    def shape(self, setup, length): return 2, 7"
             "\n    def encode(self, values, view): return values[:, None].expand(7, 2)",
@@ -204,3 +207,44 @@ def test_a_grid_channel_has_the_mean_power_of_its_shape(run, part):
         "\n    def shape(self, scatter, devices, setup): return 0.1 * scatter * scatter.abs()", "GridChannel"
     )
     np.testing.assert_allclose(run(SMALL | {"channel": channel}).devices[..., 1:], 0.02, rtol=0.005)
+
+
+OWN = """
+import airfed, numpy, torch
+
+class Numpy(airfed.Scheme):
+    def encode(self, values, view):
+        return values.numpy() + 0j
+    def decode(self, grid, view):
+        return grid[0, 0].real.numpy()
+
+class Rising(airfed.TapChannel):
+    def paths(self, setup):
+        def gains(seconds):
+            return seconds.view(-1, 1, 1, 1).expand(-1, setup.devices, 1, 1) + 0j
+        return airfed.Paths(gains, torch.zeros(setup.devices, 1), doppler=10)
+"""
+
+
+@pytest.fixture
+def own(tmp_path):
+    (tmp_path / "own.py").write_text(OWN)
+    return tmp_path / "own.py"
+
+
+def test_a_scheme_may_return_numpy_arrays(run, own):
+    keys = {"rounds": 1, "task": "vectors", "scheme": f"{own}:Numpy", "channel": {"kind": "awgn", "snr_db": 100}}
+    assert run(keys).summary["nmse"] < 1e-6
+
+
+def test_a_link_without_power_waits_until_it_has_some(run, own):
+    result = run({"rounds": 2, "devices": 2, "task": "vectors", "channel": f"{own}:Rising"})
+    assert result.metrics["participants"].tolist() == [0, 2]
+    assert result.events[0]["detail"] == "its link has no power"
+    assert result.summary["energy"] == result.metrics["energy"][1]
+
+
+def test_a_module_that_is_not_found_comes_with_the_remedy(run, tmp_path):
+    (tmp_path / "needy.py").write_text("import a_neighbour")
+    with pytest.raises(airfed.InputError, match=r"a_neighbour.*PYTHONPATH"):
+        run({"scheme": f"{tmp_path}/needy.py:Scheme"})

@@ -42,6 +42,7 @@ def test_files_as_people_save_them(tmp_path, text, encoding):
             "task: {algorithm: {kind: fedsgd, optimizer: adamm}}",
             "task.algorithm.optimizer: unknown value 'adamm'; did you mean adam?",
         ),
+        ("rounds:\xa07\nseed: 1", "no-break spaces"),
         ("seed: 1\nSeed: 2", "line 2: Seed is given twice"),
         ("devices: 0", "devices: 0 cannot be used; it must be greater than or equal to 1"),
         ("devices: yes", "devices: true is not a value"),
@@ -86,3 +87,7 @@ def test_a_scenario_too_large_for_memory_is_refused_with_the_estimate(run, tmp_p
     with pytest.raises(airfed.InputError, match=r"needs about [\d,.]+ GB"):
         run({"antennas": 4096, "task": {"kind": "vectors", "length": 10**9}})
     assert not list(tmp_path.iterdir())
+
+
+def test_a_description_may_be_empty(tmp_path):
+    assert load(tmp_path, f"description:\n{CLEAN}") == load(tmp_path, CLEAN)

@@ -81,16 +81,13 @@ def test_every_scheme_trains_with_no_oracle(run, changes):
     assert run(keys, changes).summary["accuracy"] > 0.8
 
 
-def test_timing_advance_brings_a_distant_device_into_the_prefix(run, tmp_path):
-    np.savez(tmp_path / "far.npz", a=np.ones((2, 1, 1)), tau=np.array([[0], [45]]) / 7.68e6)
-    keys = {"rounds": 2, "devices": 2, "csi": "estimated", "task": "vectors", "scheme": "inversion"}
-    assert run(keys | {"channel": {"kind": "file", "file": tmp_path / "far.npz", "snr_db": 40}}).summary["nmse"] < 1e-3
-
-
 def test_a_missed_beacon_is_recorded_and_the_rest_are_reweighted(run, tmp_path):
     keys = {"rounds": 2, "csi": "estimated", "task": vectors(tmp_path, np.array([[1.0], [3], [100]]).repeat(200, 1))}
     result = run(keys | {"scheme": "inversion", "channel": {"kind": "awgn", "snr_db": 40, "gains_db": [0, 0, -70]}})
-    assert {(event["node"], event["event"]) for event in result.events} == {("device-2", "missed the beacon")}
+    assert {(event["node"], event["event"]) for event in result.events} == {
+        ("device-2", "missed the beacon"),
+        ("device-2", "not calibrated"),
+    }
     assert result.estimates.mean() == pytest.approx(2, abs=0.02)
 
 

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar
 
 import msgspec
@@ -13,6 +14,9 @@ from airfed.nodes.transport.ports import Port
 from airfed.phy.setup import Setup
 from airfed.phy.window import Window
 
+READY_SECONDS = 0.005
+"""From deciding to listen until a radio does."""
+
 
 class Status(msgspec.Struct, array_like=True):
     """What went wrong since the last flush."""
@@ -21,6 +25,20 @@ class Status(msgspec.Struct, array_like=True):
     """Why the window's samples cannot be trusted, such as a late burst or an overflow."""
     counts: dict[str, int] = {}
     """Lesser troubles, such as clipped samples."""
+    late: bool = False
+    """Whether the window was spoiled because it had begun before the radio was ready."""
+    spare_samples: int | None = None
+    """How long before the window's start the radio was ready. The lead of later windows is fitted to it."""
+
+
+class Inspection(msgspec.Struct):
+    """What a radio tells ``airfed doctor``."""
+
+    settings: dict[str, str]
+    faults: list[str] = []
+    sent_peak: float | None = None
+    """The largest branch of any sample so far, before clipping. Full scale is 1."""
+    received_peak: float | None = None
 
 
 class Radio(ABC):
@@ -54,6 +72,9 @@ class Radio(ABC):
         """The settings that the radio really has, for ``airfed doctor``."""
         return {}
 
+    def inspect(self) -> Inspection:
+        return Inspection(self.describe())
+
     def note(self, facts: dict[str, Any]) -> None:
         """Take what it needs to decode the last window again. Only a recorder keeps it."""
 
@@ -73,12 +94,21 @@ class FrontEnd(Component):
         return 0.25
 
     @property
+    def fits_lead(self) -> bool:
+        """Whether `lead_time` is only the first lead, and later ones follow what the nodes need."""
+        return False
+
+    @property
     def carrier(self) -> float | None:
         """The frequency that it tunes to, if it is airfed that tunes it."""
         return None
 
     def check(self, setup: Setup, names: list[str]) -> None:
         """Raise `InputError` if the settings do not serve these nodes."""
+
+    def environment(self) -> AbstractContextManager[dict[str, str]]:
+        """Holds what the nodes on the orchestrator's host share, and gives the variables by which they find it."""
+        return nullcontext({})
 
     @abstractmethod
     def open(self, name: str, setup: Setup, port: Port) -> Radio:

@@ -1,4 +1,4 @@
-"""What radios with a running clock share: a common back-off from full scale, and counting what goes wrong."""
+"""What radios with a running clock share: a common back-off from full scale, and noting what goes wrong."""
 
 import math
 from abc import abstractmethod
@@ -10,25 +10,35 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from airfed.nodes.radios.base import FrontEnd, Radio, Status
+from airfed.nodes.radios.base import FrontEnd, Inspection, Radio, Status
 from airfed.phy.setup import Setup
 from airfed.phy.window import Window
 
+FIRST_LEAD = 0.1
 PATIENCE = 2.0
 """Seconds past a window's end after which its samples count as lost."""
+FULL_SCALE = 2047 / 2048
+"""The largest value of a 12-bit converter. On a bladeRF, +1 would wrap round to -1."""
+SATURATED = 0.999
+TAIL = 16
+"""Zeros after each burst, because some radios hold its last sample as a carrier."""
 
 
 class LiveFrontEnd(FrontEnd):
     """Settings of any radio that runs in real time."""
 
-    lead: float = Field(0.25, gt=0, le=60)
-    """Seconds between announcing a window and its start. All nodes must encode and queue their bursts in it."""
+    lead: float | None = Field(None, gt=0, le=60)
+    """Seconds between announcing a window and its start. By default it is fitted to what the nodes need."""
     backoff_db: float = Field(15.0, ge=0, le=100)
     """How far a signal of `power` lies below full scale. All nodes share it, since the sum needs one scale."""
 
     @property
     def lead_time(self) -> float:
-        return self.lead
+        return self.lead or FIRST_LEAD
+
+    @property
+    def fits_lead(self) -> bool:
+        return self.lead is None
 
 
 class LiveRadio(Radio):
@@ -36,9 +46,23 @@ class LiveRadio(Radio):
 
     def __init__(self, settings: LiveFrontEnd, name: str, setup: Setup) -> None:
         super().__init__()
-        self.rate, self.antennas = setup.ofdm.sample_rate, setup.antennas if name == "server" else 1
+        self.rate = setup.ofdm.sample_rate
+        """Samples per second."""
+        self.antennas = setup.antennas if name == "server" else 1
+        """How many it receives on."""
+        self.start = 0
+        """The first sample that is listened for."""
+        self.end = 0
+        """The one after the last."""
+        self.spoiled = ""
+        """Set it to the reason if the window's samples cannot be trusted."""
+        self.counts = Counter[str]()
+        """Lesser troubles by name. They become events."""
         self.scale = 10 ** (-settings.backoff_db / 20) / math.sqrt(setup.power)
-        self.spoiled, self.counts = "", Counter[str]()
+        self.late = False
+        self.spare_samples: int | None = None
+        self.sent_peak = 0.0
+        self.received_peak = 0.0
 
     @abstractmethod
     def write(self, start: int, pieces: Iterator[tuple[np.ndarray, bool]]) -> None:
@@ -48,40 +72,76 @@ class LiveRadio(Radio):
     def read(self) -> Iterator[tuple[int, np.ndarray]]:
         """Pieces of ``[antennas, samples]`` with their times, until the window has passed. They may reach beyond it."""
 
-    def transmit(self, window: Window, start: int, count: int, chunks: Iterable[Tensor]) -> None:
-        def pieces() -> Iterator[tuple[np.ndarray, bool]]:
-            for chunk in chunks:
-                branches = torch.view_as_real(chunk) * self.scale
-                self.counts["clipped samples"] += int((branches.abs() > 1).any(1).sum())
-                yield torch.view_as_complex(branches.clamp_(-1, 1)).numpy(), False
-            # Some radios hold a burst's last sample as a carrier.
-            yield np.zeros(16, np.complex64), True
+    def report_late(self) -> None:
+        """Call it if the hardware says that a burst came too late. The window is repeated with a longer lead."""
+        self.late = True
+        self.spoiled = "the radio was not ready in time; if that keeps happening, raise radio.lead"
 
-        if self.now() >= start:
-            self.spoiled = "the burst was not ready in time; raise radio.lead"
+    def transmit(self, window: Window, start: int, count: int, chunks: Iterable[Tensor]) -> None:
+        # A radio buffers only milliseconds, so the whole burst is ready before its first sample is written.
+        samples = torch.cat([*chunks, torch.zeros(TAIL, dtype=torch.complex64)]).numpy()
+        branches = samples.view(np.float32)
+        branches *= self.scale
+        peak = _peak(branches)
+        self.sent_peak = max(self.sent_peak, peak)
+        if peak > FULL_SCALE:
+            self.counts["clipped samples"] += _count_beyond(branches, FULL_SCALE)
+            branches.clip(-FULL_SCALE, FULL_SCALE, out=branches)
+        self.spare_samples = start - self.now()
+        if self.spare_samples > 0:
+            self.write(start, iter([(samples, True)]))
         else:
-            self.write(start, pieces())
+            self.report_late()
 
     def listen(self, window: Window, start: int, count: int) -> None:
-        self.start, self.end = start, start + count
+        self.start = start
+        self.end = start + count
+        self.spare_samples = start - self.now()
 
     def receive(self) -> Iterator[Tensor]:
         # The whole window is taken before any of it is processed, because the radio does not wait.
-        samples, filled = np.zeros((self.antennas, self.end - self.start), np.complex64), 0
+        samples = np.zeros((self.antennas, self.end - self.start), np.complex64)
+        missing = samples.shape[1]
         for time, piece in self.read():
-            first, last = max(time, self.start), min(time + piece.shape[1], self.end)
+            first = max(time, self.start)
+            last = min(time + piece.shape[1], self.end)
             if first < last:
                 samples[:, first - self.start : last - self.start] = piece[:, first - time : last - time]
-                filled += last - first
+                missing -= last - first
             if time + piece.shape[1] >= self.end:
                 break
-        if filled < samples.shape[1]:
-            self.spoiled = self.spoiled or f"{samples.shape[1] - filled} samples were lost"
-        received = torch.from_numpy(samples)
-        self.counts["saturated samples"] += int((torch.view_as_real(received).abs() >= 0.999).any(-1).sum())
-        yield received / self.scale
+        if missing > 0 and self.spare_samples is not None and self.spare_samples <= 0:
+            self.report_late()
+        elif missing > 0:
+            self.spoiled = self.spoiled or f"{missing} samples were lost"
+        branches = samples.view(np.float32)
+        peak = _peak(branches)
+        self.received_peak = max(self.received_peak, peak)
+        if peak >= SATURATED:
+            self.counts["saturated samples"] += _count_beyond(branches, SATURATED)
+        branches /= self.scale
+        yield torch.from_numpy(samples)
 
     def flush(self) -> Status:
-        status = Status(self.spoiled, dict(+self.counts))
-        self.spoiled, self.counts = "", Counter()
+        status = Status(self.spoiled, dict(+self.counts), self.late, self.spare_samples)
+        self.spoiled = ""
+        self.counts = Counter()
+        self.late = False
+        self.spare_samples = None
         return status
+
+    def inspect(self) -> Inspection:
+        return Inspection(self.describe(), self.faults(), self.sent_peak, self.received_peak)
+
+    def faults(self) -> list[str]:
+        """What is wrong with the radio now, for ``airfed doctor``."""
+        return []
+
+
+def _peak(branches: np.ndarray) -> float:
+    return float(max(branches.max(), -branches.min()))
+
+
+def _count_beyond(branches: np.ndarray, limit: float) -> int:
+    """The samples that have a branch beyond the limit."""
+    return int((abs(branches.reshape(-1, 2)) > limit).any(1).sum())

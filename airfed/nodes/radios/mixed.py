@@ -1,5 +1,7 @@
 """A different front end for each node."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated
 
 from airfed.core.components import AnyKind, by_kind
@@ -29,6 +31,10 @@ class Mixed(FrontEnd):
         return max((front_end.lead_time or 0 for front_end in self.nodes.values()), default=0)
 
     @property
+    def fits_lead(self) -> bool:
+        return all(front_end.fits_lead for front_end in self.nodes.values())
+
+    @property
     def carrier(self) -> float | None:
         return next((front_end.carrier for front_end in self.nodes.values() if front_end.carrier), None)
 
@@ -37,6 +43,16 @@ class Mixed(FrontEnd):
             raise InputError("radio.nodes: the radios have different frequencies; give them the same")
         for name in names:
             self._of(name).check(setup, [name])
+
+    @contextmanager
+    def environment(self) -> Iterator[dict[str, str]]:
+        """That of the first front end that has one, since all must share one air."""
+        for front_end in self.nodes.values():
+            with front_end.environment() as variables:
+                if variables:
+                    yield variables
+                    return
+        yield {}
 
     def open(self, name: str, setup: Setup, port: Port) -> Radio:
         return self._of(name).open(name, setup, port)

@@ -9,14 +9,14 @@ import msgspec
 import torch
 from torch import Tensor
 
-from airfed.nodes.radios.base import Radio, Status
+from airfed.nodes.radios.base import Inspection, Radio, Status
 from airfed.phy.setup import Setup
 from airfed.phy.window import Window
 
 FORMAT = "2.0.0"
 """The version of the ``airfed`` extension to SigMF."""
 FIRST_FORMAT = "1.0.0"
-"""It has the same fields, but a scheme may have to restate its rounds."""
+"""It has a vector's length in place of a segment, and a scheme may have to restate its rounds."""
 CLOSING = b"]}"
 """Ends the list of annotations, and with it the metadata."""
 
@@ -128,8 +128,8 @@ class Recorder(Radio):
     def flush(self) -> Status:
         return self.radio.flush()
 
-    def describe(self) -> dict[str, str]:
-        return self.radio.describe()
+    def inspect(self) -> Inspection:
+        return self.radio.inspect()
 
     def note(self, facts: dict[str, Any]) -> None:
         self.tracks["rx"].annotate({f"airfed:{name}": fact for name, fact in facts.items()})

@@ -12,6 +12,8 @@ from torch import Tensor
 
 VERSION = 2
 MAGIC = b"airfed"
+ANY_DEVICE = -1
+"""The index with which a process asks for the first device that is free."""
 ECHO = b"echo"
 """Before a process's token, it names the connection on which the process sends pings back."""
 _DTYPES = {
@@ -53,7 +55,7 @@ class Hello(msgspec.Struct, tag=True):
 
     role: str
     devices: list[int]
-    """The devices that it wants to be; -1 stands for any free one."""
+    """The devices that it wants to be."""
     host: str
     pid: int
     data: str = ""

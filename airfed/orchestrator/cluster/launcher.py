@@ -43,10 +43,10 @@ def room_for(processes: int) -> Iterator[None]:
 class Launcher:
     """The orchestrator's handle on the fork server."""
 
-    def __init__(self, station_keys: dict[str, Any], folder: Path, sockets: str) -> None:
+    def __init__(self, station_keys: dict[str, Any], folder: Path, sockets: str, environment: dict[str, str]) -> None:
         self.log = folder / ".launcher.log"
         with self.log.open("wb") as log:
-            self.child = child_process.Child(spawner.__name__, log)
+            self.child = child_process.Child(spawner.__name__, log, environment)
         self.started: dict[str, Start] = {}
         """How each process was started, by its first node."""
         self.restarts = Counter[str]()

@@ -3,7 +3,7 @@
 import enum
 from dataclasses import dataclass, field
 
-from airfed.nodes.transport.wire import Hello
+from airfed.nodes.transport.wire import ANY_DEVICE, Hello
 
 
 class MemberState(enum.Enum):
@@ -77,7 +77,7 @@ class Members:
         """
         hello = member.hello
         if member.is_device:
-            named = [f"device-{index}" for index in hello.devices if index >= 0]
+            named = [f"device-{index}" for index in hello.devices if index != ANY_DEVICE]
             unnamed = len(hello.devices) - len(named)
         else:
             named = [hello.role]

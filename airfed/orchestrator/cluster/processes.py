@@ -67,7 +67,9 @@ class ProcessCluster(Cluster):
         if not (singles or groups):
             return
         self.cleanup.enter_context(room_for(len(singles) + len(groups)))
-        self.launcher = Launcher(self.experiment.scenario.keys_of("device"), self.folder, sockets)
+        scenario = self.experiment.scenario
+        environment = self.cleanup.enter_context(scenario.radio.environment())
+        self.launcher = Launcher(scenario.keys_of("device"), self.folder, sockets, environment)
         self.cleanup.callback(self.launcher.close)
         self.poller.register(self.launcher.child.incoming, zmq.POLLIN)
         for role in singles:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
 
-import msgspec
+from msgspec.structs import replace
 from torch import Tensor
 
 from airfed.nodes.device import Heard, Sent
@@ -40,6 +40,8 @@ class Air(ABC):
     """Those that it needs besides the stations."""
     repeatable: ClassVar[bool]
     """Whether a round that is played again gives the same."""
+    chances: ClassVar[int]
+    """How many windows of one segment a device may spoil before it is left out of the round."""
 
     def __init__(self, scenario: Scenario, cluster: Cluster, checkpoint: Checkpoint) -> None:
         self.scenario = scenario
@@ -77,9 +79,22 @@ class Air(ABC):
         """The stations whose samples of the last window went astray on the way, and why."""
         return {}
 
-    def admit(self, newcomers: list[str]) -> None:
-        """Give their state to nodes that are new or have been away."""
+    def _prepare_server(self, window: Window) -> list[Call]:
+        """The calls that have the server listen to an uplink window, to be made along with the devices'."""
+        return [Call("server", "listen", (window,))]
+
+    def _call_to_listen(self, name: str, window: Window) -> Call:
+        """Has a device listen for a beacon."""
+        return Call(name, "listen", (window,))
+
+    def pause(self) -> int:
+        """About how many samples will pass before a payload can start."""
+        return self.schedule.samples(self.scenario.sync.turnaround)
+
+    def admit(self, newcomers: list[str]) -> list[int]:
+        """Give their state to nodes that are new or have been away. Gives the devices whose calibration is void."""
         self.restore(newcomers)
+        return []
 
     def restore(self, nodes: list[str]) -> None:
         self.cluster.call([Call(name, "restore", (self.states.of(name),)) for name in nodes])
@@ -90,27 +105,31 @@ class Air(ABC):
         elements = self.scenario.sync.beacon_symbols * self.scenario.ofdm.subcarriers
         window = self._book(self.schedule.window("beacon", devices, slots, elements))
         names = self._names_in(window)
-        first = [*(Call(name, "listen", (window,)) for name in names), Call("server", "beacon", (window,))]
+        first = [*(self._call_to_listen(name, window) for name in names), Call("server", "beacon", (window,))]
         last = [Call(name, "hear", (window,)) for name in names]
         results = self._play(window, first, last)
-        # A device that cannot hear misses the beacon, and spoils it for no other.
-        statuses = {name: Status(counts=results[name].status.counts) for name in names}
+        for name in names:
+            self.states.devices[name] = replace(self.states.of_device(name), tracker=results[name].tracker)
+        statuses = {name: self._listeners_status(results[name].status) for name in names}
         self._judge(window, statuses | {"server": results["server"]})
         found = {}
         for device, name in zip(devices, names, strict=True):
             heard: Heard = results[name]
-            self.states.devices[name] = msgspec.structs.replace(self.states.of_device(name), tracker=heard.tracker)
-            if heard.found and not heard.status.spoiled:
+            if heard.found:
                 found[device] = heard
             else:
                 self.cluster.record(name, "missed the beacon", heard.status.spoiled)
         return found
 
+    def _listeners_status(self, status: Status) -> Status:
+        """A device that cannot hear misses the beacon, and spoils it for no other."""
+        return replace(status, spoiled="")
+
     def uplink(self, window: Window, method: str, arguments: Sequence[Any], precoders: Tensor | None = None) -> Arrival:
         """Have each of the window's devices send, by calling ``method`` with its own argument."""
         window = self._book(window)
         names = self._names_in(window)
-        first = [Call("server", "listen", (window,))]
+        first = self._prepare_server(window)
         first += [Call(name, method, (window, argument)) for name, argument in zip(names, arguments, strict=True)]
         last = [Call("server", "receive", (window,))]
         last += [Call(name, "finish") for name in names]

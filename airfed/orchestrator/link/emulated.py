@@ -16,6 +16,7 @@ from airfed.results.checkpoint import Checkpoint
 class EmulatedAir(Air):
     own_nodes = ("emulator",)
     repeatable = True
+    chances = 1
     carried: Carried
     """How the last window went."""
 

@@ -1,17 +1,24 @@
 """The real air. The radios' clocks run on, so each window is announced ahead, and nobody knows the true channel."""
 
+import time
+from collections.abc import Sequence
 from typing import Any
 
-import msgspec
+from msgspec.structs import replace
 from torch import Tensor
 
 from airfed.core.errors import InputError
+from airfed.nodes.device import Heard
 from airfed.nodes.emulator import TransmitCsi
+from airfed.nodes.radios.base import READY_SECONDS, Status
 from airfed.nodes.transport.wire import Call
+from airfed.orchestrator.cluster.base import Cluster
 from airfed.orchestrator.link.air import Air
+from airfed.orchestrator.link.lead import Lead
 from airfed.orchestrator.scenario import Scenario
-from airfed.phy.tracking import TrackerState
+from airfed.phy.frame import Frame
 from airfed.phy.window import Window
+from airfed.results.checkpoint import Checkpoint
 
 NO_ORACLE = "csi: only the emulator has an oracle; on real radios set csi: estimated"
 
@@ -19,6 +26,18 @@ NO_ORACLE = "csi: only the emulator has an oracle; on real radios set csi: estim
 class LiveAir(Air):
     own_nodes = ()
     repeatable = False
+    chances = 4
+
+    def __init__(self, scenario: Scenario, cluster: Cluster, checkpoint: Checkpoint) -> None:
+        super().__init__(scenario, cluster, checkpoint)
+        self.first_lead = self.schedule.samples(scenario.radio.lead_time or 0)
+        self.fitted = Lead(self.first_lead, scenario.ofdm.sample_rate) if scenario.radio.fits_lead else None
+        self.lead = self.first_lead
+        """That of the latest window, in samples."""
+        self.unlocked = set(self.names)
+        """The devices that do not know the server's clock: new ones, and those that missed their last beacon."""
+        self.acquiring: set[str] = set()
+        """Those of them that listen to the latest window."""
 
     @staticmethod
     def check(scenario: Scenario, in_process: bool) -> None:
@@ -36,18 +55,83 @@ class LiveAir(Air):
     def true_powers(self) -> None:
         return None
 
-    def admit(self, newcomers: list[str]) -> None:
-        """A radio that was reopened has a new clock, and must find the beacon anew."""
-        devices = self.states.devices
-        for name in devices.keys() & newcomers:
-            devices[name] = msgspec.structs.replace(devices[name], tracker=TrackerState())
+    def admit(self, newcomers: list[str]) -> list[int]:
+        """A radio that was reopened has a new clock, and new delays and phases."""
         super().admit(newcomers)
+        reopened = set(newcomers).intersection(self.names)
+        self.unlocked |= reopened
+        return [device for device, name in enumerate(self.names) if name in reopened]
+
+    def pause(self) -> int:
+        return self.lead
+
+    def beacon(self, devices: Sequence[int], pilots: bool) -> dict[int, Heard]:
+        """A device that has lost track, as over a long round it may, gets a second beacon to start cold on."""
+        were_tracking = {device for device in devices if self.names[device] not in self.unlocked}
+        found = self._one_beacon(devices, pilots)
+        return found if were_tracking <= found.keys() else self._one_beacon(devices, pilots)
+
+    def _one_beacon(self, devices: Sequence[int], pilots: bool) -> dict[int, Heard]:
+        found = super().beacon(devices, pilots)
+        self.unlocked.update(self.names[device] for device in devices)
+        self.unlocked.difference_update(self.names[device] for device in found)
+        return found
+
+    def _call_to_listen(self, name: str, window: Window) -> Call:
+        if name in self.acquiring:
+            return Call(name, "acquire", (window, self.lead))
+        return super()._call_to_listen(name, window)
+
+    def _listeners_status(self, status: Status) -> Status:
+        """A device that was late or lost samples can hear the next beacon, so that one is repeated."""
+        return status
+
+    def _prepare_server(self, window: Window) -> list[Call]:
+        """A sink that ignores timestamps sends at once. For ranging to show that, the server listens first."""
+        if window.purpose != "ranging":
+            return super()._prepare_server(window)
+        self.cluster.ask("server", "listen_from_now", window)
+        return []
 
     def _timed(self, window: Window) -> Window:
-        wait = self.schedule.samples(self.scenario.radio.lead_time or 0)
-        if window.index:  # Only the gap since the last window counts, because the clocks may have been set since.
-            wait = max(wait, window.start - self.schedule.last_window_end)
-        return msgspec.structs.replace(window, start=self.cluster.ask("server", "now") + wait)
+        self.acquiring = set()
+        if window.purpose == "beacon":
+            self.acquiring = self.unlocked.intersection(self._names_in(window))
+        if window.purpose == "ranging":
+            # If the server sent its beacon at once, the devices' idea of its clock is early by the beacon's lead.
+            # They must still be in time for ranging to show that, and cannot rely on that idea for the next beacon.
+            self.lead += self._lead_of(window)
+            self.unlocked.update(self._names_in(window))
+        else:
+            self.lead = self._lead_of(window)
+        if window.index:  # A gap that the schedule asks for counts from the last window's end.
+            self.lead = max(self.lead, window.start - self.schedule.last_window_end)
+        start = self.cluster.ask("server", "now") + self.lead
+        if window.index == 0:
+            self.schedule.round_start = start
+        return replace(window, start=start)
+
+    def _lead_of(self, window: Window) -> int:
+        if self.fitted is None:
+            return self.first_lead
+        fitted = self.fitted.of(window.purpose, Frame(self.scenario, window).length)
+        is_a_search = self.acquiring or window.purpose == "ranging"
+        return max(fitted, self.fitted.of_search()) if is_a_search else fitted
+
+    def _judge(self, window: Window, statuses: dict[str, Status]) -> None:
+        if self.fitted:
+            # Who searches starts to listen at once, and so shows nothing of the time that it needs.
+            searching = {"server"} if window.purpose == "ranging" else self.acquiring
+            telling = [
+                replace(status, spare_samples=None) if name in searching else status
+                for name, status in statuses.items()
+            ]
+            self.fitted.learn(window.purpose, Frame(self.scenario, window).length, self.lead, telling)
+        super()._judge(window, statuses)
 
     def _carry(self, window: Window, first: list[Call], last: list[Call], precoders: Tensor | None) -> dict[str, Any]:
-        return self.cluster.call(first + last)
+        # Devices that search start before the server has its beacon, in case it ignores timestamps and sends at once.
+        if searches := [call for call in first if call.node in self.acquiring]:
+            self.cluster.call(searches)
+            time.sleep(READY_SECONDS)
+        return self.cluster.call([call for call in first if call.node not in self.acquiring] + last)

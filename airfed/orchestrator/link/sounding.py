@@ -1,14 +1,18 @@
-"""The first phase of a round: the beacon and the pilots that `phy.calibration` needs."""
+"""The first phase of a segment: the beacon, and the windows that `phy.ranging` and `phy.calibration` need."""
 
 from statistics import fmean
 
 import msgspec
+from torch import Tensor
 
+from airfed.nodes.device import Heard
 from airfed.orchestrator.link.air import Air
+from airfed.phy import ranging
 from airfed.phy.calibration import Calibrated, CalibrationState, EnergySeries, Link
 
 PATIENCE = 4
 """Beacons that nobody answers before a calibration is given up until the next round."""
+RANGING_ATTEMPTS = 6
 NUMBER_BITS = 32
 
 
@@ -28,6 +32,10 @@ class Sounder:
         self.calibrated = list(state.calibrated)
         self.control_bits = 0
         """What the latest sounding has told the devices."""
+        self.heard: dict[int, Heard] = {}
+        """How the beacon of that sounding arrived."""
+        self.impulse_responses: dict[int, Tensor] = {}
+        """Their shapes as ranging found them, for ``airfed doctor``."""
 
     def _first_state(self) -> CalibrationState:
         devices = self.scenario.devices
@@ -43,21 +51,27 @@ class Sounder:
         calibrated = self.calibrated[device]
         return calibrated.time if calibrated else 0
 
-    def sound(self, senders: list[int]) -> list[int]:
-        """Get the senders ready for their payload, and give those that are."""
+    def forget(self, devices: list[int]) -> None:
+        for device in devices:
+            self.links[device] = Link()
+            self.calibrated[device] = None
+
+    def sound(self, senders: list[int], may_calibrate: bool) -> list[int]:
+        """Get the senders ready for a payload, and give those that are."""
         schedule = self.air.schedule
         self.control_bits = 0
         fresh = []
         calibration = self.scenario.calibration
         if due := [device for device in senders if calibration.is_due(self.calibrated[device], schedule.round)]:
-            fresh = self.calibrate(due) if self.measures_power else self._ask_oracle(due)
+            if may_calibrate:
+                fresh = self.calibrate(due) if self.measures_power else self._ask_oracle(due)
             known = set(fresh)
             senders = [device for device in senders if self.calibrated[device] or device in known]
         if self.estimated and senders:
-            heard = self.air.beacon(senders, pilots=self.coherent)
-            senders = list(heard)
+            self.heard = self.air.beacon(senders, pilots=self.coherent)
+            senders = list(self.heard)
             if self.coherent:
-                fresh = [device for device in fresh if device in heard]
+                fresh = [device for device in fresh if device in self.heard]
                 self._measure_reciprocity(senders if self.scenario.pilots.phase_tracking else fresh)
         for device in fresh:
             self.calibrated[device] = Calibrated(schedule.round, schedule.now)
@@ -67,12 +81,22 @@ class Sounder:
         """A channel's own mean powers may change with time, so they are looked up whenever a calibration is due."""
         survey = self.air.survey(self.air.schedule.now)
         assert survey
+        found = []
         for device in devices:
-            self.links[device] = Link(survey.link_powers[device])
-        return devices
+            if survey.link_powers[device] > 0:
+                self.links[device] = Link(survey.link_powers[device])
+                found.append(device)
+            else:
+                self.air.cluster.record(self.air.names[device], "not calibrated", "its link has no power")
+        return found
 
     def calibrate(self, devices: list[int]) -> list[int]:
         """Measure mean link powers, and with estimated CSI the noise and timing advances. Gives the links found."""
+        if self.estimated:
+            unranged = self._range([device for device in devices if not self.calibrated[device]])
+            devices = [device for device in devices if device not in unranged]
+        if not devices:
+            return []
         found = []
         for device, series in self._collect_energies(devices).items():
             if not series.measured:
@@ -89,6 +113,53 @@ class Sounder:
             self.links[device] = link
             found.append(device)
         return found
+
+    def _range(self, devices: list[int]) -> dict[int, str]:
+        """Measure the timing advances. Gives the devices whose advance could not be, and why."""
+        scenario = self.scenario
+        schedule = self.air.schedule
+        elements = ranging.turn_symbols(scenario) * scenario.ofdm.subcarriers
+        unranged = dict.fromkeys(devices, "it hears no beacon; check its signal, frequency and sample rate")
+        remaining = list(devices)
+        for attempt in range(RANGING_ATTEMPTS):
+            if not remaining:
+                break
+            if attempt:
+                schedule.wait(self._pilot_spacing())
+            ready = list(self.air.beacon(remaining, pilots=False))
+            if not ready:
+                continue
+            window = schedule.window("ranging", ready, 1, elements, turns=True)
+            arrival = self.air.uplink(window, "sound", [self.links[device] for device in ready])
+            for device, ranged in zip(ready, arrival.received.rangings, strict=True):
+                if ranged is not None:
+                    remaining.remove(device)  # It would only be found in the same place again.
+                if ranged is None or abs(ranged.lateness) > scenario.sync.max_advance:
+                    unranged[device] = self._why_unranged(ranged)
+                    continue
+                del unranged[device]
+                link = self.links[device]
+                self.links[device] = msgspec.structs.replace(link, advance=link.advance + ranged.lateness)
+                self.impulse_responses[device] = ranged.taps
+                self.control_bits += NUMBER_BITS
+        for device, reason in unranged.items():
+            self.air.cluster.record(self.air.names[device], "not calibrated", reason)
+        return unranged
+
+    def _why_unranged(self, ranged: ranging.Ranged | None) -> str:
+        reach = self.scenario.sync.max_advance
+        if ranged is None:
+            return (
+                f"its timing advance cannot be measured: the server hears nothing of it within ±{reach} samples; "
+                "check its transmit gain, or raise sync.max_advance"
+            )
+        if ranged.lateness > 0:
+            return f"its timing advance, {ranged.lateness} samples, is beyond sync.max_advance, {reach}; raise that"
+        milliseconds = -1e3 * ranged.lateness / self.scenario.ofdm.sample_rate
+        return (
+            f"its timing advance cannot be measured: its bursts come {milliseconds:.1f} ms early, so its transmitter "
+            "or the server's ignores timestamps (tx_time)"
+        )
 
     def _collect_energies(self, devices: list[int]) -> dict[int, EnergySeries]:
         """Have the devices send their energy pilots: in windows that are spaced in time, or else all in one."""

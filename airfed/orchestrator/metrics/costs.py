@@ -1,6 +1,7 @@
 """What a round costs, in one account for every scheme."""
 
 import math
+from collections import defaultdict
 from statistics import fmean
 
 from torch import Tensor
@@ -8,6 +9,7 @@ from torch import Tensor
 from airfed.orchestrator.link.schedule import Schedule
 from airfed.orchestrator.link.uplink import Payload
 from airfed.phy.schemes import Scheme
+from airfed.phy.window import Window
 
 
 def airtime(schedule: Schedule) -> dict[str, float]:
@@ -23,19 +25,30 @@ def broadcast(model: Tensor | None) -> dict[str, float]:
     return {"broadcast_bits": 0 if model is None else 32 * len(model)}
 
 
-def uplink(scheme: Scheme, payload: Payload | None) -> dict[str, float]:
-    """Without a payload on the air they are zero."""
-    if payload is None:
-        return {"energy": 0.0, "channel_uses": 0, "control_bits": 0}
-    window = payload.window
-    turns = len(window.devices) if window.turns else 1
-    peaks = [sent.papr_db for sent in payload.sent if not math.isnan(sent.papr_db)]
+def uplink(scheme: Scheme, payloads: list[Payload]) -> dict[str, float]:
+    """Over the segments that went on the air."""
+    energies = energy_by_device(payloads)
+    peaks = [sent.papr_db for payload in payloads for sent in payload.sent if not math.isnan(sent.papr_db)]
     return {
-        "energy": fmean(sent.energy for sent in payload.sent),
-        "channel_uses": turns * window.slots * window.elements,
+        "energy": fmean(energies.values()) if energies else 0.0,
+        "channel_uses": sum(_channel_uses(payload.window) for payload in payloads),
         "papr_db": fmean(peaks) if peaks else math.nan,
-        "control_bits": payload.sounding_bits + _scheme_bits(scheme, payload),
+        "control_bits": sum(payload.sounding_bits + _scheme_bits(scheme, payload) for payload in payloads),
+        "segments": len(payloads),
     }
+
+
+def energy_by_device(payloads: list[Payload]) -> dict[int, float]:
+    energies = defaultdict[int, float](float)
+    for payload in payloads:
+        for device, sent in zip(payload.senders.devices, payload.sent, strict=True):
+            energies[device] += sent.energy
+    return energies
+
+
+def _channel_uses(window: Window) -> int:
+    turns = len(window.devices) if window.turns else 1
+    return turns * window.slots * window.elements
 
 
 def _scheme_bits(scheme: Scheme, payload: Payload) -> int:

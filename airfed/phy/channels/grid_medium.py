@@ -59,6 +59,8 @@ class GridMedium(Medium):
         window = frame.window
         random = rng.generator(setup.seed, "noise", window.round, window.index, compute=setup.compute)
         link_gains = (gains * self.amplitudes).to(setup.compute)
+        if window.purpose == "ranging":
+            return self._unfaded(frame, bursts, link_gains, random)
         if precoders is not None:
             precoders = precoders.to(setup.compute)
         precoders_are_flat = precoders is None or precoders.shape[1] == 1
@@ -89,6 +91,18 @@ class GridMedium(Medium):
         scatter = draws.take("sample", first_device, 0, count)
         gains = self.model.shape(scatter, first_device, self.setup)[0, 0]
         return gains * (self.amplitudes[0] / self.link_powers[0].sqrt())
+
+    def _unfaded(
+        self, frame: Frame, bursts: Mapping[int, Signal], link_gains: Tensor, random: torch.Generator
+    ) -> Iterator[UplinkChunk]:
+        """A grid channel has no delay to find, so preambles pass at their links' mean power, however late they are."""
+        amplitudes = link_gains * self.model.mean_powers.sqrt().to(link_gains.device)
+        for block in frame.blocks(frame.block_symbols(self.setup.antennas)):
+            count = block.symbols * frame.ofdm.symbol_length
+            received = rng.complex_normal((self.setup.antennas, count), random, self.noise_power)
+            (device,) = frame.senders(block.turn)
+            received += bursts[device](frame.offset(block), count).to(received.device) * amplitudes[device]
+            yield UplinkChunk(received, None)
 
     def _superpose(
         self,

@@ -15,7 +15,11 @@ class Rayleigh(GridChannel):
     @property
     def independent(self) -> bool:
         correlations = (self.time_correlation, self.frequency_correlation, self.antenna_correlation)
-        return self.coherence == "symbol" and not any(correlations)
+        return self.coherence == "symbol" and not any(correlations) and self._is_unshaped()
 
     def mean_powers(self, setup: Setup) -> Tensor:
-        return torch.ones(setup.devices)
+        return torch.ones(setup.devices) if self._is_unshaped() else super().mean_powers(setup)
+
+    def _is_unshaped(self) -> bool:
+        """A subclass may turn the draws into another law."""
+        return type(self).shape is GridChannel.shape

@@ -19,7 +19,7 @@ class Rician(GridChannel):
     """Power of the direct path over that of the scatter."""
 
     def shape(self, scatter: Tensor, devices: tuple[int, ...], setup: Setup) -> Tensor:
-        """``h = (scatter + √K·exp(jπ·(phase + n·sin(angle)))) / √(K + 1)`` at antenna n.
+        """``h = (scatter + √K·exp(jπ·(phase + n·sin(angle)))) / √(K + 1)`` at antenna n, shaped like the scatter.
 
         The antennas stand in a line, half a wavelength apart.
         """

@@ -26,6 +26,7 @@ class _Link(NamedTuple):
     """Seconds, ``[paths]``."""
 
     def power(self) -> Tensor:
+        """The paths' total, as a ratio and averaged over times and antennas."""
         return self.gains.abs().square().sum(2).mean()
 
     def delays_in_use(self) -> Tensor:

@@ -2,7 +2,7 @@
 
 import math
 from functools import cached_property
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 import torch
 from pydantic import Field, model_validator
@@ -11,12 +11,13 @@ from torch import Tensor
 from airfed.core import rng
 from airfed.core.errors import BadKeyError, InputError
 from airfed.core.progress import Progress
-from airfed.phy.arrays import energy_of, pack, unpack
+from airfed.phy.arrays import energy_of, pack, packed_elements, unpack
 from airfed.phy.channels.awgn import Awgn
 from airfed.phy.channels.base import Channel
 from airfed.phy.channels.rayleigh import Rayleigh
-from airfed.phy.schemes.base import DeviceView, Plan, Report, Scheme, ServerView, Tables, Truth, packed_elements
+from airfed.phy.schemes.base import Scheme
 from airfed.phy.schemes.combiners import channel_energy, lmmse_mean, matched_filter
+from airfed.phy.schemes.views import DeviceView, Plan, Report, ServerView, Tables, Truth
 from airfed.phy.setup import Setup
 from airfed.phy.window import Csi
 
@@ -29,6 +30,7 @@ class Blind(Scheme):
     """
 
     kind: str = "blind"
+    separable: ClassVar[bool] = True
     combiner: Literal["paper", "normalized", "lmmse"] = "paper"
     """Matched filter on the summed channel; the same over its measured power; or LMMSE on each device's channel."""
     alpha: float | None = Field(None, gt=0)

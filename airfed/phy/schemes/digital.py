@@ -12,8 +12,9 @@ from torch import Tensor
 from airfed.core import rng
 from airfed.core.threads import in_order
 from airfed.phy.arrays import power_of
-from airfed.phy.schemes.base import DeviceView, Plan, Report, Scheme, ServerView
+from airfed.phy.schemes.base import Scheme
 from airfed.phy.schemes.block_code import CRC_BITS, BlockCode, DecodedBlocks, block_code
+from airfed.phy.schemes.views import DeviceView, Plan, Report, ServerView
 from airfed.phy.setup import Setup
 from airfed.phy.sionna_import import sionna
 from airfed.phy.window import Csi
@@ -51,6 +52,7 @@ class Digital(Scheme):
     """Each device in turn sends its quantized values with the 5G LDPC code and QAM. A failed block is dropped."""
 
     kind: str = "digital"
+    separable: ClassVar[bool] = True
     csi: ClassVar[Csi] = "sum"  # In a device's own turn, the sum is its channel.
     turns: ClassVar[bool] = True
     columns: ClassVar[tuple[str, ...]] = ("blocks", "failed_blocks")

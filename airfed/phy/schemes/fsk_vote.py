@@ -7,14 +7,15 @@ from pydantic import Field
 from torch import Tensor
 
 from airfed.phy.arrays import energy_of
-from airfed.phy.schemes.base import DeviceView, Report, ServerView, Truth
 from airfed.phy.schemes.reed import Reed
+from airfed.phy.schemes.views import DeviceView, Report, ServerView, Truth
 
 
 class FskVote(Reed):
     """A noncoherent vote: the sign chooses one of two elements. A vote counts as much as its device's weight."""
 
     kind: str = "fsk-vote"
+    separable: ClassVar[bool] = True
     signs: ClassVar[bool] = True
     abstain: float = Field(0.0, ge=0)
     """A device abstains on values smaller than this times its update's RMS."""

@@ -4,7 +4,8 @@ from typing import ClassVar
 
 from torch import Tensor
 
-from airfed.phy.schemes.base import DeviceView, Plan, Report, Scheme, ServerView
+from airfed.phy.schemes.base import Scheme
+from airfed.phy.schemes.views import DeviceView, Plan, Report, ServerView
 
 
 class Ideal(Scheme):

@@ -7,8 +7,9 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from airfed.phy.arrays import energy_of, pack, power_of, unpack
-from airfed.phy.schemes.base import DeviceView, Plan, Report, Scheme, ServerView, Truth, packed_elements
+from airfed.phy.arrays import energy_of, pack, packed_elements, power_of, unpack
+from airfed.phy.schemes.base import Scheme
+from airfed.phy.schemes.views import DeviceView, Plan, Report, ServerView, Truth
 from airfed.phy.setup import Setup
 from airfed.phy.window import Csi
 
@@ -17,6 +18,7 @@ class Inversion(Scheme):
     """Each device inverts its channel on the elements where it is strong enough, and is silent on the rest."""
 
     kind: str = "inversion"
+    separable: ClassVar[bool] = True
     csi: ClassVar[Csi] = "transmit"
     threshold: float = Field(0.1, ge=0)
     """The least channel power that is inverted, relative to the link's mean."""

@@ -4,14 +4,15 @@ from typing import ClassVar
 
 from torch import Tensor
 
-from airfed.phy.schemes.base import DeviceView, ServerView
 from airfed.phy.schemes.inversion import Inversion
+from airfed.phy.schemes.views import DeviceView, ServerView
 
 
 class Obda(Inversion):
     """A majority vote: signs on QPSK through truncated inversion. A vote counts as much as its device's weight."""
 
     kind: str = "obda"
+    separable: ClassVar[bool] = True
     signs: ClassVar[bool] = True
 
     def symbols(self, values: Tensor, view: DeviceView) -> Tensor:

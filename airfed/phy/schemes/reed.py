@@ -11,7 +11,8 @@ from airfed.core import rng
 from airfed.core.errors import BadKeyError
 from airfed.phy.arrays import energy_of, power_of
 from airfed.phy.channels.rayleigh import Rayleigh
-from airfed.phy.schemes.base import DeviceView, Plan, Report, Scheme, ServerView, Truth
+from airfed.phy.schemes.base import Scheme
+from airfed.phy.schemes.views import DeviceView, Plan, Report, ServerView, Truth
 from airfed.phy.setup import Setup
 
 
@@ -23,6 +24,7 @@ class Reed(Scheme):
     """
 
     kind: str = "reed"
+    separable: ClassVar[bool] = True
     rival_keys: ClassVar[tuple[str, ...]] = ("energy", "gain")
 
     chips: int = Field(1, ge=1, le=4096)

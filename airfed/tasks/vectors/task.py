@@ -39,7 +39,7 @@ class Vectors(Task):
     file: File | None = None
     """An `.npy` of `[devices, d]` or `[rounds, devices, d]`, or a CSV file with one row per device."""
     delimiter: Literal["auto", "comma", "semicolon", "tab"] = "auto"
-    """What parts a CSV file's values."""
+    """What separates a CSV file's values."""
     decimal: Literal["auto", "point", "comma"] = "auto"
     """A CSV file's decimal mark. Stating it also allows thousands separators."""
     skip_lines: list[PositiveInt] = []

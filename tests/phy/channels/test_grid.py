@@ -126,3 +126,12 @@ def test_a_subclass_may_have_a_key_named_correlation():
     medium = Scaled(frequency_correlation=1).open(setup)
     np.testing.assert_allclose(medium.link_powers, [0.25], rtol=1e-3)
     assert medium.sample(10).shape == (10, 1)
+
+
+def test_a_subclass_of_rayleigh_gets_its_own_shape(run, tmp_path):
+    code = "import airfed\nclass Half(airfed.Channel.kinds['rayleigh']):\n    def shape(self, h, *_): return h / 2\n"
+    (tmp_path / "half.py").write_text(code)
+    keys = {"rounds": 1, "task": {"kind": "vectors", "mean": 5, "length": 5000}, "channel": f"{tmp_path}/half.py:Half"}
+    result = run(keys)
+    assert result.devices[0, :, 1] == pytest.approx(0.25, rel=0.01)
+    assert result.estimates.mean() == pytest.approx(5, rel=0.05)

@@ -8,7 +8,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from airfed.phy.schemes.base import Tables
+from airfed.phy.schemes.views import Tables
 
 DECIMALS = 5
 """Magnitudes that agree to this many decimals count as the same."""

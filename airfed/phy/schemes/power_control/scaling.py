@@ -3,7 +3,8 @@
 import math
 from statistics import fmean
 
-from airfed.phy.schemes.base import ServerView, packed_elements
+from airfed.phy.arrays import packed_elements
+from airfed.phy.schemes.views import ServerView
 
 
 def shared_scale(view: ServerView, rms_values: list[float], powers: list[float]) -> float:

@@ -10,21 +10,11 @@ from torch import Tensor
 
 from airfed.core.errors import BadKeyError, InputError
 from airfed.core.progress import Progress
-from airfed.phy.arrays import energy_of, pack, unpack
+from airfed.phy.arrays import energy_of, pack, packed_elements, unpack
 from airfed.phy.channels.base import Channel
 from airfed.phy.channels.grid import GridChannel
 from airfed.phy.channels.rayleigh import Rayleigh
-from airfed.phy.schemes.base import (
-    SCALAR_BITS,
-    DeviceView,
-    Plan,
-    Report,
-    Scheme,
-    ServerView,
-    Tables,
-    Truth,
-    packed_elements,
-)
+from airfed.phy.schemes.base import SCALAR_BITS, Scheme
 from airfed.phy.schemes.power_control import policies
 from airfed.phy.schemes.power_control.codebook import Codebook, magnitudes_of
 from airfed.phy.schemes.power_control.dqn import policy_file
@@ -34,6 +24,7 @@ from airfed.phy.schemes.power_control.dqn.problem import Problem
 from airfed.phy.schemes.power_control.dqn.training import train
 from airfed.phy.schemes.power_control.levels import DEFAULT_LEVELS, default_etas, least_power, log_spaced
 from airfed.phy.schemes.power_control.scaling import shared_scale
+from airfed.phy.schemes.views import DeviceView, Plan, Report, ServerView, Tables, Truth
 from airfed.phy.setup import Prior, Setup
 from airfed.phy.window import Csi
 
@@ -53,6 +44,7 @@ class PowerControl(Scheme):
     """
 
     kind: str = "power-control"
+    separable: ClassVar[bool] = True
     csi: ClassVar[Csi] = "transmit"
     policy: Literal["optimal", "plug-in", "exact", "dqn"] = "optimal"
     """`optimal` knows each magnitude exactly; the others know only its cell."""

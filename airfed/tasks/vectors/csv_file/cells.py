@@ -28,7 +28,7 @@ class Row:
     cells: list[str]
     """Without the empty ones at its end."""
     follows_blank: bool = False
-    """Whether a blank row parts it from the row above."""
+    """Whether a blank row separates it from the row above."""
 
     def cell(self, column: int) -> str:
         """Columns are numbered from 1, as in keys and messages."""

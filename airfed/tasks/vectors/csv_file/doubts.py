@@ -36,7 +36,7 @@ def _starts_a_table(table: Table, row: Row, below: list[Row]) -> bool:
 
 
 def check_rows_set_apart(table: Table) -> None:
-    """Refuse a few lines at either end that a blank one parts from a longer block, as it does notes."""
+    """Refuse a few lines at either end that a blank one separates from a longer block, as it does notes."""
     blocks: list[list[Row]] = []
     for row in table.sheet.rows:
         if row.follows_blank or not blocks:

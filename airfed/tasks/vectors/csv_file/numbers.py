@@ -81,5 +81,5 @@ def _unreadable(table: Table, row: Row, column: int) -> InputError:
     if not has_numbers or column in (table.first_column, table.width):
         remedies.append(f"if the column holds names or notes, set {table.keys.with_another('skip_columns', column)}")
     if table.keys.delimiter == "auto" and not (cell.isalnum() and has_numbers):
-        remedies.append(f"if no {table.sheet.delimiter} parts the values, set task.delimiter")
+        remedies.append(f"if no {table.sheet.delimiter} separates the values, set task.delimiter")
     return InputError(f"{table.path}, line {row.line}, column {column}: {fault}. Correct it, or {'; '.join(remedies)}")

@@ -4,9 +4,9 @@ import torch
 from torch import Tensor, nn
 
 from airfed.core import global_rng, rng
-from airfed.phy.schemes.base import Tables
 from airfed.phy.schemes.power_control.codebook import Codebook
 from airfed.phy.schemes.power_control.dqn.problem import Action, Problem
+from airfed.phy.schemes.views import Tables
 
 HIDDEN_UNITS = 96
 HIDDEN_LAYERS = 3

@@ -17,9 +17,9 @@ from torch import Tensor
 from airfed.core.errors import InputError
 from airfed.core.paths import write_atomically
 from airfed.core.progress import Progress
-from airfed.phy.schemes.base import Tables
 from airfed.phy.schemes.power_control.dqn.keys import Dqn
 from airfed.phy.schemes.power_control.dqn.problem import Problem
+from airfed.phy.schemes.views import Tables
 
 FORMAT = "1"
 

@@ -8,12 +8,12 @@ from torch import Tensor, nn
 
 from airfed.core import rng
 from airfed.core.progress import Progress
-from airfed.phy.schemes.base import Tables
 from airfed.phy.schemes.power_control.dqn.environment import Environment
 from airfed.phy.schemes.power_control.dqn.keys import Dqn
 from airfed.phy.schemes.power_control.dqn.network import QNetwork, untrained_network
 from airfed.phy.schemes.power_control.dqn.problem import Action, Problem
 from airfed.phy.schemes.power_control.dqn.replay_memory import ReplayMemory, Transition
+from airfed.phy.schemes.views import Tables
 
 EPISODE_STEPS = 4
 """Steps on one channel draw."""

@@ -1,0 +1,1 @@
+"""``airfed doctor``: whether a run on a scenario's radios would be right, and if not, why."""
