@@ -18,9 +18,14 @@ from .phy.channels.taps import Paths as Paths
 from .phy.channels.taps import TapChannel as TapChannel
 from .phy.schemes.base import Scheme as Scheme
 from .phy.schemes.views import DeviceView as DeviceView
+from .phy.schemes.views import Plan as Plan
+from .phy.schemes.views import Report as Report
 from .phy.schemes.views import ServerView as ServerView
+from .phy.schemes.views import Tables as Tables
 from .phy.schemes.views import Truth as Truth
 from .phy.setup import Setup as Setup
+from .phy.setup import State as State
+from .phy.window import Csi as Csi
 from .phy.window import Window as Window
 from .results.report import report as report
 from .results.result import Result as Result

@@ -18,6 +18,7 @@ TOPICS = {
     "Running": ["run", "Listen", "sweep", "check", "replay", "report", "InputError", "RunError"],
     "Results": ["Result", "Sweep"],
     "Writing a scheme": ["Scheme", "DeviceView", "ServerView", "Truth", "Setup", "File", "pack", "unpack"],
+    "Types for annotations": ["Csi", "Report", "Plan", "Tables", "State"],
     "Writing a channel": ["Channel", "TapChannel", "Paths", "GridChannel"],
     "Writing a radio": [
         *("LiveFrontEnd", "LiveRadio", "Emulated", "EmulatedRadio"),
@@ -77,7 +78,8 @@ def print_docstring(thing):
 
 def print_members(kind):
     """Those with a docstring. The others override a member of a base class, or are no user's concern."""
-    keys = getattr(getattr(airfed, kind.name, None), "model_fields", {})
+    # A view's setup is read by schemes, so its keys stand here too.
+    keys = {} if kind.name == "Setup" else getattr(getattr(airfed, kind.name, None), "model_fields", {})
     rows = []
     for name, member in kind.members.items():
         if name.startswith("_") or name in keys or member.is_alias or not member.docstring:
@@ -92,6 +94,8 @@ def print_members(kind):
 
 def describe(thing):
     print(f"\n### {thing.name}")
+    if thing.is_attribute:
+        print(f"\n`{thing.value}`")
     if thing.is_function:
         print(f"\n`{call(thing)} -> {thing.returns}`")
     print_docstring(thing)

@@ -65,6 +65,14 @@ import airfed
 
 reveal_type(airfed.run("quickstart").summary)
 airfed.run("quickstart", in_process="yes")
+
+class Plain(airfed.Scheme):
+    csi = "sum"
+
+class Computed(airfed.Scheme):
+    @property
+    def csi(self) -> airfed.Csi:
+        return "transmit"
 """
 
 
@@ -75,6 +83,7 @@ def test_mypy_knows_the_types_of_an_installed_copy(installed, tmp_path):
     printed = subprocess.run(check, cwd=tmp_path, env=installed, capture_output=True, text=True).stdout
     assert re.search(r'Revealed type is "(builtins.)?dict\[(builtins.)?str, (builtins.)?float\]"', printed)
     assert 'Argument "in_process" to "run" has incompatible type' in printed
+    assert "Found 1 error" in printed
 
 
 @pytest.fixture

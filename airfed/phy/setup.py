@@ -30,7 +30,7 @@ class Sync(Options):
     max_ppm: float = Field(40.0, ge=0, le=1000)
     """The largest offset of carrier or clock that is searched for."""
     turnaround: float = Field(1e-3, ge=0)
-    """Seconds between two windows of one round."""
+    """Seconds between two windows of one round. Transmit CSI is two of them old when the payload starts."""
     segment_loss_db: float = Field(0.75, gt=0, le=100)
     """How much a changing channel may raise the error within one segment of a payload that needs transmit CSI."""
 
@@ -62,5 +62,8 @@ class Setup(Options):
     compute: Literal["cpu", "cuda"] = "cpu"
     """Where the emulator's channel and the training run."""
     ofdm: Ofdm = Ofdm()
+    """The waveform's numerology."""
     sync: Sync = Sync()
+    """The beacon, ranging and segments."""
     pilots: Pilots = Pilots()
+    """How channels are measured."""

@@ -57,6 +57,13 @@ class TrackerState(msgspec.Struct, frozen=True):
         """Samples from the first beacon to the latest."""
         return self.latest.time - self.first.time if self.first and self.latest else 0
 
+    @property
+    def gained(self) -> float:
+        """Samples that the device's clock has gained over the baseline."""
+        if self.first is None or self.latest is None:
+            return 0.0
+        return (self.latest.shift - self.first.shift) + (self.latest.delay - self.first.delay)
+
 
 class ChannelChange(msgspec.Struct, array_like=True):
     """How far a downlink channel was from what the beacon before let the device expect."""
@@ -110,12 +117,11 @@ class Tracker:
         It is the slope of the beacons' arrivals. While they span too little, it is the carrier's relative offset,
         which is the same where one crystal drives both.
         """
-        first = self.state.first
         latest = self.state.latest
-        if first is None or latest is None:
+        if latest is None:
             return 0.0
         if LONGEST_REACH * self.state.baseline > abs(elapsed):
-            return ((latest.shift - first.shift) + (latest.delay - first.delay)) / self.state.baseline
+            return self.state.gained / self.state.baseline
         return -latest.frequency * self.setup.ofdm.sample_rate / self.setup.ofdm.carrier
 
     def search(self, frame: Frame) -> Span:

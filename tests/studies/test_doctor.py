@@ -62,6 +62,8 @@ def test_it_measures_the_bench_and_saves_a_bundle(tmp_path):
         ("bladerf", "unlocked=1,bench_offset_ppm=1", {"clock": "external"}, "device-0: link: .*not locked"),
         ("limesdr", "fixed_rate=1", {}, "ofdm.sample_rate"),
         ("b210", "true_rate_ratio=1.1", {}, "device-0: radio: its sample rate is 2.1"),
+        ("b210", "true_rate_ratio=1.001", {}, r"device-0: timed bursts: .*wrong sample rate.*\+(9\d\d|10\d\d) ppm"),
+        ("b210", "offset_ppm=90", {}, "device-0: link: .*sync.max_ppm"),
         ("b210", "latency=5000", {}, "device-0: link: its timing advance"),
         ("b210", "ignores_time=1", {}, "device-0: link: .*ignores timestamps"),
         ("b210", "loss_db=0", {"backoff_db": 3}, "device-0: timed bursts: .*raise radio.backoff_db"),
@@ -73,9 +75,29 @@ def test_it_fails_and_names_the_cause(model, fault, keys, cause):
 
 
 @pytest.mark.slow
-def test_it_fails_for_transmit_csi_without_a_shared_reference():
-    keys = lab("b210", "b210", "b210", lead=0.1) | {"scheme": "inversion"}
-    assert re.search("aggregation with inversion: .*shared reference", doctor(keys)[1])
+@pytest.mark.parametrize("scheme", ["inversion", "obda"])
+def test_it_fails_for_transmit_csi_without_a_shared_reference(scheme):
+    verdicts, failures = doctor(lab("b210", "b210", "b210", lead=0.1) | {"scheme": scheme})
+    assert re.search(f"aggregation with {scheme}: .*shared reference", failures)
+    assert "free-running carrier" in verdicts["device-0: timed bursts"].measured
+
+
+@pytest.mark.slow
+def test_following_all_its_advice_saturates_nothing():
+    keys = lab("b210", "b210", "b210", args={"device-0": "bench_loss_db=10"}, backoff_db=27, tx_gain_db=45)
+    radio = keys["radio"]
+
+    def changes(verdicts):
+        advice = " ".join(f"{name}: {verdict.measured}" for name, verdict in verdicts.items() if "advice" in name)
+        return re.findall(r"advice: (\S+)[^;]*; (raise|lower) (?:its |radio\.)(\w+) by (\d+)", advice)
+
+    advised = changes(doctor(keys)[0])
+    assert {key for _, _, key, _ in advised} == {"backoff_db", "tx_gain_db", "rx_gain_db"}
+    for node, direction, key, step in advised:
+        radio["nodes"].get(node, radio)[key] = radio[key] + int(step) * {"raise": 1, "lower": -1}[direction]
+    verdicts, failures = doctor(keys)
+    assert not failures
+    assert all(direction == "raise" and int(step) < 10 for _, direction, _, step in changes(verdicts))
 
 
 @pytest.mark.slow

@@ -30,7 +30,7 @@ class LiveFrontEnd(FrontEnd):
     lead: float | None = Field(None, gt=0, le=60)
     """Seconds between announcing a window and its start. By default it is fitted to what the nodes need."""
     backoff_db: float = Field(15.0, ge=0, le=100)
-    """How far a signal of `power` lies below full scale. All nodes share it, since the sum needs one scale."""
+    """How far a signal of `power` lies below full scale. It is fixed, since the sum needs scales that hold still."""
 
     @property
     def lead_time(self) -> float:

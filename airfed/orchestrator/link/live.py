@@ -17,10 +17,12 @@ from airfed.orchestrator.link.air import Air
 from airfed.orchestrator.link.lead import Lead
 from airfed.orchestrator.scenario import Scenario
 from airfed.phy.frame import Frame
+from airfed.phy.tracking import TIMING_JITTER, TrackerState
 from airfed.phy.window import Window
 from airfed.results.checkpoint import Checkpoint
 
 NO_ORACLE = "csi: only the emulator has an oracle; on real radios set csi: estimated"
+WRONG_RATE = "wrong sample rate"
 
 
 class LiveAir(Air):
@@ -38,6 +40,7 @@ class LiveAir(Air):
         """The devices that do not know the server's clock: new ones, and those that missed their last beacon."""
         self.acquiring: set[str] = set()
         """Those of them that listen to the latest window."""
+        self.recorded: set[tuple[str, str]] = set()
 
     @staticmethod
     def check(scenario: Scenario, in_process: bool) -> None:
@@ -74,8 +77,26 @@ class LiveAir(Air):
     def _one_beacon(self, devices: Sequence[int], pilots: bool) -> dict[int, Heard]:
         found = super().beacon(devices, pilots)
         self.unlocked.update(self.names[device] for device in devices)
-        self.unlocked.difference_update(self.names[device] for device in found)
+        for device, heard in found.items():
+            self.unlocked.discard(self.names[device])
+            self._check_clock(self.names[device], heard.tracker)
         return found
+
+    def _check_clock(self, name: str, tracker: TrackerState) -> None:
+        """Record what the beacons show of a device's clock that would make results wrong."""
+        plausible = 1.25 * self.scenario.sync.max_ppm * 1e-6 * tracker.baseline + 2 * TIMING_JITTER
+        if abs(tracker.gained) > plausible:
+            ppm = 1e6 * tracker.gained / tracker.baseline
+            detail = f"it is {ppm:+.0f} ppm from the server's, beyond sync.max_ppm; check both radios' rates"
+            self._record_once(name, WRONG_RATE, detail)
+        if self.scenario.scheme.csi == "transmit" and tracker.latest and tracker.latest.frequency:
+            detail = "its phase runs away from its CSI; give all radios one reference, or use reed or blind"
+            self._record_once(name, "free-running carrier", detail)
+
+    def _record_once(self, name: str, event: str, detail: str) -> None:
+        if (name, event) not in self.recorded:
+            self.recorded.add((name, event))
+            self.cluster.record(name, event, detail)
 
     def _call_to_listen(self, name: str, window: Window) -> Call:
         if name in self.acquiring:

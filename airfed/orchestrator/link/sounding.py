@@ -119,7 +119,7 @@ class Sounder:
         scenario = self.scenario
         schedule = self.air.schedule
         elements = ranging.turn_symbols(scenario) * scenario.ofdm.subcarriers
-        unranged = dict.fromkeys(devices, "it hears no beacon; check its signal, frequency and sample rate")
+        unranged = dict.fromkeys(devices, "it hears no beacon; check its signal, frequency, rate and sync.max_ppm")
         remaining = list(devices)
         for attempt in range(RANGING_ATTEMPTS):
             if not remaining:
@@ -151,7 +151,7 @@ class Sounder:
         if ranged is None:
             return (
                 f"its timing advance cannot be measured: the server hears nothing of it within ±{reach} samples; "
-                "check its transmit gain, or raise sync.max_advance"
+                "check its transmit gain, raise sync.max_advance, or for a crystal that is far off raise sync.max_ppm"
             )
         if ranged.lateness > 0:
             return f"its timing advance, {ranged.lateness} samples, is beyond sync.max_advance, {reach}; raise that"

@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from typing import Any, ClassVar, get_args
+from typing import TYPE_CHECKING, Any, ClassVar, get_args
 
 import torch
 from torch import Tensor
@@ -32,9 +32,16 @@ class Scheme(Component):
     default_kind: ClassVar[str] = "reed"
     """The scheme of a scenario that names none."""
 
-    csi: ClassVar[Csi] = "none"
-    """The fast fading that it must know, which arrives as ``view.channel``: ``"sum"`` or ``"each"`` at the server, or
-    ``"transmit"`` at the devices. Make it a property if it depends on the scheme's keys."""
+    if TYPE_CHECKING:  # So that a subclass may give it as an attribute or as a property.
+
+        @property
+        def csi(self) -> Csi:
+            """The fast fading that it must know, as ``view.channel``: ``"sum"`` or ``"each"`` at the server,
+            ``"transmit"`` at the devices, or by default ``"none"``. It may be a plain attribute or a property."""
+
+    else:
+        csi: ClassVar[Csi] = "none"
+
     over_the_air: ClassVar[bool] = True
     """If false, `decode` gets the grids' exact sum at one antenna, and no airtime is spent."""
     signs: ClassVar[bool] = False

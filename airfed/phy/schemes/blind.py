@@ -52,7 +52,7 @@ class Blind(Scheme):
         return self
 
     @cached_property
-    def csi(self) -> Csi:  # type: ignore[override]
+    def csi(self) -> Csi:
         return "each" if self.combiner == "lmmse" else "sum"
 
     def check(self, setup: Setup, channel: Channel | None) -> None:

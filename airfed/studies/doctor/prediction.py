@@ -3,7 +3,8 @@
 import math
 import tempfile
 from pathlib import Path
-from typing import Any
+from statistics import fmean
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -11,12 +12,28 @@ import torch
 from airfed.core.errors import InputError, RunError
 from airfed.orchestrator import running
 from airfed.phy.arrays import power_of
+from airfed.results import summary
 from airfed.results.records import Verdict
 from airfed.studies.doctor.observations import Observations
 
-MOST_EXCESS_DB = 3.0
+MOST_EXCESS_DB = 2.0
 DISTORTION_DB = -25.0
 """An error that good radios add by themselves."""
+
+
+class Error(NamedTuple):
+    ratio: float
+    """Of the error's power to the signal's."""
+    text: str
+
+    @classmethod
+    def of_values(cls, nmse: float) -> "Error":
+        return cls(nmse, f"nmse {10 * math.log10(nmse):.1f} dB" if nmse else "nmse 0")
+
+    @classmethod
+    def of_signs(cls, wrong: float) -> "Error":
+        """Gaussian noise of the ratio r turns the share ``arctan(√r) / π`` of a Gaussian signal's signs."""
+        return cls(math.tan(math.pi * min(wrong, 0.5)) ** 2, f"sign_errors {wrong:.3f}")
 
 
 def verdict(observed: Observations) -> Verdict:
@@ -25,30 +42,32 @@ def verdict(observed: Observations) -> Verdict:
     fewest = min(int(record.metrics["participants"]) for record in observed.records)
     if fewest < scenario.devices:
         return Verdict(label, f"all {scenario.devices} devices take part", f"only {fewest} did", False)
-    error = sum(record.metrics["mse"] for record in observed.records)
-    measured = error / sum(record.metrics["mean_square"] for record in observed.records)
     try:
-        predicted = _emulated_nmse(observed)
+        emulated = _emulated(observed)
     except (InputError, RunError) as refusal:
         return Verdict(label, "the scheme suits the links", str(refusal), False)
-    passed = measured <= predicted * 10 ** (MOST_EXCESS_DB / 10) + 10 ** (DISTORTION_DB / 10)
-    found = f"nmse {_decibels(measured)}"
+    columns = {name: np.array([record.metrics[name] for record in observed.records]) for name in ("mse", "mean_square")}
+    if scenario.scheme.signs:
+        measured = Error.of_signs(fmean(record.metrics["sign_errors"] for record in observed.records))
+        predicted = Error.of_signs(emulated["sign_errors"])
+    else:
+        measured = Error.of_values(summary.mean("nmse", [columns]))
+        predicted = Error.of_values(emulated["nmse"])
+    passed = measured.ratio <= predicted.ratio * 10 ** (MOST_EXCESS_DB / 10) + 10 ** (DISTORTION_DB / 10)
+    found = measured.text
     if not passed and scenario.scheme.csi == "transmit":
         found += "; transmit CSI needs a shared reference (radio.clock) and a channel that holds still"
-    return Verdict(label, f"nmse {_decibels(predicted)} at this SNR", found, passed)
+    return Verdict(label, f"{predicted.text} at this SNR", found, passed)
 
 
-def _decibels(ratio: float) -> str:
-    return f"{10 * math.log10(ratio):.1f} dB" if ratio else "0"
-
-
-def _emulated_nmse(observed: Observations) -> float:
+def _emulated(observed: Observations) -> dict[str, float]:
+    """The summary of the same aggregation with perfect radios."""
     keys = observed.scenario.model_dump(mode="json")
     keys.update(impairments={}, drift={}, record=[])
     with tempfile.TemporaryDirectory(prefix="airfed-doctor-") as scratch:
         if observed.scenario.live:
             keys |= {"radio": "emulator", "channel": _measured_channel(observed, Path(scratch, "taps.npy"))}
-        return running.run(keys, out=Path(scratch, "run"), in_process=True, report=False).summary["nmse"]
+        return running.run(keys, out=Path(scratch, "run"), in_process=True, report=False).summary
 
 
 def _measured_channel(observed: Observations, file: Path) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from airfed.orchestrator.link.live import WRONG_RATE
 from airfed.results.records import Event, Verdict
 from airfed.studies.doctor.observations import Observations
 
@@ -11,8 +12,8 @@ DISTORTING = {
     "saturated samples": "its receiver saturates; lower its receive gain, or the others' transmit gains",
     "clipped samples": "it clips what it sends; raise radio.backoff_db",
 }
-LOSING = ("lost", "missed the beacon")
-"""These cost a round a device. Other troubles only have their window repeated."""
+HARMFUL = ("lost", "missed the beacon", WRONG_RATE)
+"""Other troubles only have their window repeated."""
 MOST_SHARED_OFFSET_PPM = 0.05
 
 
@@ -40,7 +41,7 @@ def _bursts(name: str, events: list[Event]) -> Verdict:
     for event, count in counts.items():
         detail = DISTORTING.get(event, details[event])
         troubles.append(f"{event} ×{count} ({detail})" if detail else f"{event} ×{count}")
-    passed = counts.keys().isdisjoint([*DISTORTING, *LOSING])
+    passed = counts.keys().isdisjoint([*DISTORTING, *HARMFUL])
     return Verdict(f"{name}: timed bursts", "undistorted and heard", "; ".join(troubles) or "no trouble", passed)
 
 
