@@ -30,8 +30,8 @@ channel:
   frequency_correlation: 1.0
   antenna_correlation: 0.0
 impairments:
-  random_phase: false
-  phase_noise_hz: 1.0
+  random_phase: true
+  phase_noise_hz: 0.01
   iq_gain_db: 0.0
   iq_phase_deg: 0.0
   dc_offset_db: null
@@ -41,11 +41,11 @@ impairments:
   converter_bits: null
   timing_offset: 40.0
   timing_jitter: 0.0
-  cfo_ppm: 2.0
-  clock_ppm: 5.0
+  cfo_ppm: 0.0
+  clock_ppm: 0.0
   server:
     random_phase: false
-    phase_noise_hz: 1.0
+    phase_noise_hz: 0.01
     iq_gain_db: 0.0
     iq_phase_deg: 0.0
     dc_offset_db: null
