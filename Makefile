@@ -7,10 +7,10 @@ demo: .venv/installed
 	$(BIN)/airfed run quickstart
 
 test: .venv/installed
-	$(BIN)/pytest -n 2 -m "not slow"
+	$(BIN)/pytest -n 2 --dist worksteal -m "not slow"
 
 test-slow: extras
-	$(BIN)/pytest -n 2 -m slow
+	$(BIN)/pytest -n 2 --dist worksteal -m slow
 
 # These two need micromamba, and leave .venv alone.
 test-minimum:

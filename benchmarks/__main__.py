@@ -2,6 +2,7 @@
 
 import argparse
 
+from airfed.core import process
 from benchmarks import channel, features, learning, radios, rounds, scale
 
 SECTIONS = {
@@ -30,5 +31,6 @@ def print_section(name):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))
+    process.take_over()
     for name in parser.parse_args().sections or SECTIONS:
         print_section(name)

@@ -121,13 +121,12 @@ def long_updates():
             time_run(keys, {"scheme": scheme, "task": {"kind": "vectors", "length": length}, "rounds": rounds}, True)
             for length, rounds in ((2000, 300), (1_000_000, 4))
         )
-        segments = f"{long.summary['segments']:.0f} segments, {duration_text(long.round_seconds)} a round"
+        segments = f"segments: {long.summary['segments']:.0f}; {duration_text(long.round_seconds)} a round"
         job = f"Emulator, `{scheme}`, 1,000,000 values: nmse"
         yield job, f"{error_db(long):.1f} dB ({segments})", f"{error_db(short):.1f} dB for 2,000"
 
 
 def rows():
-    process.take_over()
     yield round_rate()
     yield receiver_rate()
     yield from training()

@@ -246,8 +246,8 @@ class Device:
 
 def _fitted(grid: Tensor, window: Window) -> Tensor:
     """What `encode` gave as complex64, if it is flat or has the frame's shape."""
-    shape = grid.squeeze().shape
-    is_flat_or_whole = len(shape) <= 1 or shape == (window.slots, window.elements)
+    long_axes = tuple(size for size in grid.shape if size > 1)
+    is_flat_or_whole = len(long_axes) <= 1 or long_axes == (window.slots, window.elements)
     if grid.numel() != window.slots * window.elements or not is_flat_or_whole:
         raise RunError(
             f"encode gave a grid of {list(grid.shape)}, and the frame has [{window.slots}, {window.elements}]"

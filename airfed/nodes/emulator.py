@@ -170,7 +170,7 @@ class Emulator:
                     raise BrokenStreamError("a frame does not hold one channel of samples")
                 if not chunk.number:
                     missing = chunk.count
-                missing -= len(chunk.samples)
+                missing -= chunk.samples.numel()
                 is_plausible = abs(chunk.count - count) <= 2 + MOST_STRETCH * count
                 if missing < 0 or (chunk.last and missing) or not is_plausible:
                     self.port.rejected += 1

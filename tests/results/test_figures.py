@@ -50,6 +50,7 @@ def test_total_energy_per_device_counts_the_rounds_that_a_device_sits_out(run):
     assert curve.x[-1] == pytest.approx(np.nansum(result.devices[..., 0]) / 10, rel=1e-5)
 
 
+@pytest.mark.slow
 def test_failed_blocks_show_on_the_terminal_and_in_a_sweeps_tables(tmp_path):
     small = "--set", "task.length=20", "--set", "rounds=1"
     done = command("run", "digital", *small, "--set=channel.snr_db=-20", "--in-process", "--no-report", cwd=tmp_path)

@@ -31,6 +31,7 @@ def rows_of(folder):
         return list(csv.DictReader(file))
 
 
+@pytest.mark.slow
 def test_sweep_resumes_after_a_kill_and_writes_one_table(run, tmp_path):
     out = tmp_path / "sweep"
     arguments = (

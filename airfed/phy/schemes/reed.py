@@ -69,7 +69,7 @@ class Reed(Scheme):
         if not self.dither:
             return amplitudes.view(1, -1).expand(self.chips, -1)
         # A device uses one element of a pair, so the pair can share a phase.
-        phases = rng.phasors(self.chips * len(values), view.generator("dither"))
+        phases = rng.phasors(self.chips * values.numel(), view.generator("dither"))
         return (phases.view(self.chips, 1, -1) * amplitudes).view(self.chips, -1)
 
     def decode(self, grid: Tensor, view: ServerView) -> Tensor:

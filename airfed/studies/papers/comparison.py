@@ -75,7 +75,7 @@ def _seeds(quick: bool) -> tuple[int, ...]:
 # Learning within one budget
 
 BENCHES = {"good oscillators": "20 ppm, 1 Hz", "poor oscillators": "20 ppm, 100 Hz"}
-CALIBRATION_MS = 60
+CALIBRATION_MS = 74
 ENERGY_PER_MS = 400
 
 

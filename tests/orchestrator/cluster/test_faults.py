@@ -137,6 +137,7 @@ def test_a_late_device_is_dropped_from_the_round(run, scripted, monkeypatch, in_
     assert result.metrics["participants"].tolist() == [3, 3]
 
 
+@pytest.mark.slow
 def test_a_late_device_does_not_take_those_of_its_process_with_it(run, scripted, monkeypatch):
     monkeypatch.setenv("DELAY", "1.5")
     keys = {"rounds": 2, "devices": 4, "task": {"model": f"{scripted}:Model", "algorithm": "fedsgd"}}

@@ -67,6 +67,7 @@ def test_a_run_on_ipv6_loopback(run, keys, start, keyed):
     assert emulator.wait(10) == 0
 
 
+@pytest.mark.slow
 def test_strangers_are_refused_clearly_and_the_run_is_not_disturbed(run, keys, start, tmp_path):
     address, out = f"tcp://127.0.0.1:{free_port()}", tmp_path / "out"
 
@@ -133,6 +134,7 @@ def test_a_node_exits_within_10_s_of_its_orchestrators_death(start, tmp_path, pa
     assert "lost the orchestrator" in node.stdout.read()
 
 
+@pytest.mark.slow
 def test_the_death_of_a_remote_server_ends_the_run(run, start):
     address = f"tcp://127.0.0.1:{free_port()}"
     server = start(AIRFED, "node", "server", "--connect", address)
