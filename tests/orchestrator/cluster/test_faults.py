@@ -108,6 +108,7 @@ def test_diverged_training_fails_also_with_partial_participation(run):
         run(keys | {"participation": {"fraction": 0.75}})
 
 
+@pytest.mark.slow
 def test_heartbeats_tell_a_slow_device_from_a_frozen_one(run, tmp_path, scripted):
     def freeze(outcome):
         if outcome.metrics["round"] in (3, 5):
@@ -173,7 +174,7 @@ KILLED |= {"drift": {"power_db": 2}, "calibration": {"interval": 7, "fades": 4},
 
 @pytest.mark.parametrize(
     "seed",
-    [*range(3), *(pytest.param(n, marks=pytest.mark.slow) for n in range(3, int(os.environ.get("AIRFED_KILLS", 8))))],
+    [0, *(pytest.param(n, marks=pytest.mark.slow) for n in range(1, int(os.environ.get("AIRFED_KILLS", 8))))],
 )
 def test_a_kill_at_any_moment_loses_nothing(run, tmp_path, seed):
     """AIRFED_KILLS=100 runs the full campaign."""
