@@ -14,10 +14,10 @@ test-slow: extras
 
 # These two need micromamba, and leave .venv alone.
 test-minimum:
-	PYTHON=$(PYTHON) .ci/versions minimum
+	PYTHON=$(PYTHON) nice .ci/versions minimum
 
 test-newest:
-	.ci/versions newest
+	nice .ci/versions newest
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -74,8 +74,8 @@ def through(medium, frame, samples, chunk=10**9):
     return torch.cat(chunks, 1), torch.cat(known, 2) if known else None
 
 
-def command(*arguments, **options):
-    return subprocess.run([AIRFED, *map(str, arguments)], capture_output=True, text=True, timeout=280, **options)
+def command(*arguments, timeout=280, **options):
+    return subprocess.run([AIRFED, *map(str, arguments)], capture_output=True, text=True, timeout=timeout, **options)
 
 
 @contextlib.contextmanager

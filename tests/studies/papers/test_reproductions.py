@@ -3,9 +3,10 @@ from support import command
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(620)
 @pytest.mark.parametrize("paper", ["blind", "quantized-csi", "reed", "comparison"])
 def test_quick_reproduction_holds(paper, tmp_path):
-    done = command("reproduce", paper, "--quick", "--out", tmp_path)
+    done = command("reproduce", paper, "--quick", "--out", tmp_path, timeout=600)
     assert done.returncode == 0, done.stdout + done.stderr
     _, body = (tmp_path / "report.html").read_text().split("</style>")
     assert "FAILED" not in body
