@@ -17,7 +17,11 @@ tensors unless NumPy's are named. Fields that are keys of a scenario are in the 
 TOPICS = {
     "Running": ["run", "Listen", "sweep", "check", "replay", "report", "InputError", "RunError"],
     "Results": ["Result", "Sweep"],
-    "Writing a scheme": ["Scheme", "DeviceView", "ServerView", "Truth", "Setup", "File", "pack", "unpack"],
+    "Writing a scheme": [
+        *("Scheme", "Inversion", "DeviceView", "ServerView", "Truth", "Setup", "File"),
+        *("ToAll", "Private", "NextExchange", "pack", "unpack"),
+    ],
+    "Writing an attack": ["Attack", "AttackView"],
     "Types for annotations": ["Csi", "Report", "Plan", "Tables", "State"],
     "Writing a channel": ["Channel", "TapChannel", "Paths", "GridChannel"],
     "Writing a radio": [

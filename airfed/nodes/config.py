@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import msgspec
 
 from airfed.core.components import AnyKind, by_kind
+from airfed.core.options import Options
 from airfed.nodes.radios import FrontEnd
 from airfed.nodes.radios.emulated import Emulated
+from airfed.phy.attacks import Attack
 from airfed.phy.channels import Channel
 from airfed.phy.channels.rayleigh import Rayleigh
 from airfed.phy.impairments.drift import Drift
@@ -54,9 +56,22 @@ class EmulatorConfig(Setup):
     drift: Drift = Drift()
 
 
+class AttackConfig(Options):
+    """For the devices that attack. No scheme can see it."""
+
+    attack: Annotated[AnyKind[Attack], by_kind(Attack)] | None = None
+    """Devices that work against the aggregate."""
+
+    @property
+    def attackers(self) -> list[int]:
+        return self.attack.devices if self.attack else []
+
+
 class NodeConfig(msgspec.Struct):
     """All that a process is told in order to build its nodes."""
 
     keys: dict[str, Any]
     """Those of a `StationConfig` or an `EmulatorConfig`."""
     tables: Tables
+    attack: dict[str, Any] = {}
+    """Those of an `AttackConfig`, which only devices are told."""

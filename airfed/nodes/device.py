@@ -2,10 +2,10 @@
 
 import copy
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from typing import Any
 
 import msgspec
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -15,10 +15,13 @@ from airfed.nodes.radios.base import READY_SECONDS, Inspection, Radio, Status
 from airfed.nodes.remote import remote
 from airfed.phy import calibration, ranging
 from airfed.phy.arrays import energy_of, is_finite
+from airfed.phy.attacks import Attack
 from airfed.phy.calibration import Link
 from airfed.phy.frame import Frame
+from airfed.phy.peak_meter import PeakMeter
 from airfed.phy.resource_grid import MapperCache
-from airfed.phy.schemes.views import DeviceView, Report, Tables
+from airfed.phy.schemes.messages import Plan, Report, delivered, sendable
+from airfed.phy.schemes.views import DeviceView, Tables
 from airfed.phy.segments import Segment
 from airfed.phy.setup import State
 from airfed.phy.tracking import ChannelChange, Span, Tracker, TrackerState
@@ -45,6 +48,14 @@ class Heard(msgspec.Struct, array_like=True):
     change: ChannelChange | None
 
 
+class Kept(msgspec.Struct, array_like=True):
+    """What a device has after an exchange, for the orchestrator to hold."""
+
+    state: DeviceState
+    memory: Tensor | None
+    """The error memory of the segment's values, if the scheme has touched it."""
+
+
 class Sent(msgspec.Struct, array_like=True):
     """How a burst went."""
 
@@ -54,55 +65,58 @@ class Sent(msgspec.Struct, array_like=True):
     papr_db: float
     downlink_level: float
     """RMS of the channel that the latest reciprocity pilot cancelled."""
-    state: DeviceState
+    kept: Kept | None
+    """After a payload."""
+
+
+class Opening(msgspec.Struct, array_like=True):
+    """What all devices are told as an exchange opens."""
+
+    segment: Segment
+    exchange: int
+    broadcast: dict[str, Any]
+    blocks: Tensor | None = None
 
 
 class Assignment(msgspec.Struct, array_like=True):
-    """What a device is told before it reports."""
+    """What one device is told besides."""
 
     weight: float
     link: Link
     oracle_channel: Tensor | None
+    memory: Tensor | None
+    """That of the segment's values, as earlier rounds have left it."""
 
 
 class Grant(msgspec.Struct, array_like=True):
     """What a device is told before it sends its payload."""
 
-    plan: dict[str, float]
+    plan: Plan
     precoder: Tensor | None = None
+    delay: float = 0.0
+    """Samples by which a sounding has found it late."""
 
 
 class Encoded(msgspec.Struct, array_like=True):
     """A payload that takes the control plane."""
 
     grid: Tensor
-    state: DeviceState
-
-
-class PeakMeter:
-    """Measures a burst's peak-to-average power ratio as its chunks pass."""
-
-    def __init__(self, length: int) -> None:
-        self.length = length
-        self.peak = 0.0
-        self.total = 0.0
-
-    def watch(self, chunks: Iterable[Tensor]) -> Iterator[Tensor]:
-        for chunk in chunks:
-            power = np.square(np.abs(chunk.numpy()))  # NumPy's magnitude is many times faster than torch's.
-            self.peak = max(self.peak, float(power.max()))
-            self.total += float(power.sum())
-            yield chunk
-
-    @property
-    def papr_db(self) -> float:
-        return 10 * math.log10(self.peak * self.length / self.total) if self.total else math.nan
+    kept: Kept
 
 
 class Device:
-    """Its round is `compute`, any sounding, `report`, `transmit` and `finish`."""
+    """Its round is `compute`, and for each exchange any sounding, `report`, `transmit` and `finish`."""
 
-    def __init__(self, config: StationConfig, radio: Radio, index: int, tables: Tables, mappers: MapperCache) -> None:
+    def __init__(
+        self,
+        config: StationConfig,
+        radio: Radio,
+        index: int,
+        tables: Tables,
+        mappers: MapperCache,
+        attack: Attack | None = None,
+    ) -> None:
+        self.attack = attack
         self.config = config
         self.scheme = config.scheme
         self.radio = radio
@@ -120,6 +134,11 @@ class Device:
         """Compute the round's vector. The orchestrator gets a copy for its metrics, or None if it is not finite."""
         self.vector = self.worker(round_, model)
         return self.vector if is_finite(self.vector) else None
+
+    @remote
+    def substitute(self, forged: Tensor) -> None:
+        """An attacker's vector for this round, as the attackers have agreed on it."""
+        self.vector = forged
 
     @remote
     def listen(self, window: Window) -> None:
@@ -147,7 +166,7 @@ class Device:
 
     @remote
     def sound(self, window: Window, link: Link) -> None:
-        """Send the pilots of a ranging, energy or reciprocity window."""
+        """Send the pilots of a ranging, energy, reciprocity or sounding window."""
         self.energy = 0.0
         if window.purpose == "ranging":
             self._send(window, link, [ranging.burst(self.config, self.index)])
@@ -161,10 +180,11 @@ class Device:
         self._send(window, link, [self.config.ofdm.modulate(pilot[None]).repeat(window.slots)])
 
     @remote
-    def report(self, window: Window, segment: Segment, assignment: Assignment) -> Report:
+    def report(self, window: Window, opening: Opening, assignment: Assignment) -> Report:
+        segment = opening.segment
         self.values = segment.of(self.vector) * assignment.weight
         self.link = assignment.link
-        self.view = DeviceView(
+        view = DeviceView(
             setup=self.config,
             round=window.round,
             device=self.index,
@@ -175,13 +195,23 @@ class Device:
             state=self.scheme_state,
             prior=self.config.prior,
             segment=segment.number,
+            length=segment.count,
+            exchange=opening.exchange,
+            _channel=assignment.oracle_channel,
+            _blocks=opening.blocks,
+            _committed_memory=assignment.memory,
         )
-        if assignment.oracle_channel is not None:
-            self.view.channel = assignment.oracle_channel
-        elif window.csi == "transmit":
-            self.view.channel = self._measured_channel(window, self.link)
-        report = self.scheme.report(self.values, self.view)
-        return {name: float(value) for name, value in report.items()}
+        if opening.exchange:
+            view.broadcast = delivered(opening.broadcast)
+            view.scratch = self.view.scratch
+            view._memory = self.view._memory
+        if window.csi == "transmit" and assignment.oracle_channel is None:
+            view.channel = self._measured_channel(window, self.link)
+        self.view: DeviceView = view
+        report = self.scheme.report(self.values, view)
+        if self.attack:
+            report = self.attack.report(report, view)
+        return sendable(report, "report")
 
     def _measured_channel(self, window: Window, link: Link) -> Tensor:
         """The uplink's gain on each element, ``[slots, elements]``."""
@@ -191,30 +221,46 @@ class Device:
         return mapper.arrange((block, gains) for block in blocks)[: window.slots]
 
     @remote
-    def encode(self, plan: dict[str, float]) -> Encoded:
+    def encode(self, plan: Plan) -> Encoded:
         """For a scheme that is not over the air."""
-        return Encoded(torch.atleast_2d(self._encode(plan)), self._state())
+        grid = torch.atleast_2d(self._encode(plan))
+        if self.attack:
+            grid = self.attack.burst(grid, self.view)
+        return Encoded(grid, self.kept())
 
-    def _encode(self, plan: dict[str, float]) -> Tensor:
-        self.view.plan = plan
+    def _encode(self, plan: Plan) -> Tensor:
+        self.view.plan = delivered(plan)
         return torch.as_tensor(self.scheme.encode(self.values, self.view))
 
     @remote
     def transmit(self, window: Window, grant: Grant) -> None:
-        grid = _fitted(self._encode(grant.plan), window)
-        self.energy = energy_of(grid)
-        if grant.precoder is not None:
-            self.energy *= energy_of(grant.precoder) / len(grant.precoder)
+        grid = _fitted(self._encode(grant.plan), window, "encode")
+        precoder = grant.precoder
+        if self.attack:
+            grid = self._attacking(self.attack, grid, window, precoder)
+        self.energy = _energy(grid, precoder)
         if not self.energy < MOST_ENERGY:
             raise RunError(
                 f"its signal has the energy {self.energy:g}, which no radio can send; check the scheme's gain"
             )
-        chunks = self.mappers.of(self.config, window).modulate(grid, self.index, grant.precoder)
+        if grant.delay:
+            ramp = self.config.ofdm.delay(-grant.delay)
+            precoder = ramp if precoder is None else precoder * ramp
+        chunks = self.mappers.of(self.config, window).modulate(grid, self.index, precoder)
         self._send(window, self.link, chunks)
+
+    def _attacking(self, attack: Attack, grid: Tensor, window: Window, precoder: Tensor | None) -> Tensor:
+        """An attacker's grid, turned down to what its radio can send."""
+        burst = attack.burst(grid.reshape(window.slots, window.elements), self.view)
+        grid = _fitted(torch.as_tensor(burst), window, "the attack's burst")
+        limit = self.config.power * 10 ** (attack.power_db / 10) * grid.numel()
+        energy = _energy(grid, precoder)
+        return grid * math.sqrt(limit / energy) if energy > limit else grid
 
     def _send(self, window: Window, link: Link, chunks: Iterable[Tensor]) -> None:
         frame = self._frame(window)
         burst = self.tracker.corrected(frame.burst_start(self.index), frame.burst_length, link.advance, chunks)
+        self.is_payload = window.purpose == "payload"
         self.meter = PeakMeter(burst.span.samples)
         self.radio.transmit(window, burst.span.start, burst.span.samples, self.meter.watch(burst.chunks))
 
@@ -222,14 +268,16 @@ class Device:
     def finish(self) -> Sent:
         """Wait for the burst to leave."""
         status = self.radio.flush()
-        return Sent(status, self.energy, self.meter.papr_db, self.downlink_level, self._state())
+        kept = self.kept() if self.is_payload else None
+        return Sent(status, self.energy, self.meter.papr_db, self.downlink_level, kept)
 
     def _frame(self, window: Window) -> Frame:
         return self.mappers.of(self.config, window).frame
 
-    def _state(self) -> DeviceState:
+    @remote
+    def kept(self) -> Kept:
         scheme_state = copy.deepcopy(self.scheme_state) if self.scheme_state else {}
-        return DeviceState(scheme_state, self.tracker.state)
+        return Kept(DeviceState(scheme_state, self.tracker.state), self.view._memory)
 
     @remote
     def restore(self, state: DeviceState) -> None:
@@ -244,12 +292,19 @@ class Device:
         self.radio.close()
 
 
-def _fitted(grid: Tensor, window: Window) -> Tensor:
-    """What `encode` gave as complex64, if it is flat or has the frame's shape."""
-    long_axes = tuple(size for size in grid.shape if size > 1)
-    is_flat_or_whole = len(long_axes) <= 1 or long_axes == (window.slots, window.elements)
-    if grid.numel() != window.slots * window.elements or not is_flat_or_whole:
-        raise RunError(
-            f"encode gave a grid of {list(grid.shape)}, and the frame has [{window.slots}, {window.elements}]"
-        )
+def _fitted(grid: Tensor, window: Window, origin: str) -> Tensor:
+    """A grid as complex64, if it is flat or has the frame's shape."""
+    if grid.shape != (window.slots, window.elements):
+        long_axes = tuple(size for size in grid.shape if size > 1)
+        is_flat_or_whole = len(long_axes) <= 1 or long_axes == (window.slots, window.elements)
+        if grid.numel() != window.slots * window.elements or not is_flat_or_whole:
+            raise RunError(
+                f"{origin} gave a grid of {list(grid.shape)}, and the frame has [{window.slots}, {window.elements}]"
+            )
     return grid if grid.dtype == torch.complex64 else grid.to(torch.complex64)
+
+
+def _energy(grid: Tensor, precoder: Tensor | None) -> float:
+    if precoder is None:
+        return energy_of(grid)
+    return energy_of(grid) * (energy_of(precoder) / len(precoder))

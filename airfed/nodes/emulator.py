@@ -11,6 +11,7 @@ from airfed.core import rng
 from airfed.nodes.config import EmulatorConfig
 from airfed.nodes.remote import remote
 from airfed.nodes.transport.ports import BrokenStreamError, Chunk, Port, stream
+from airfed.phy import uplink_csi
 from airfed.phy.arrays import power_of
 from airfed.phy.channels.base import oracle_csi
 from airfed.phy.frame import Frame
@@ -105,16 +106,20 @@ class Emulator:
     def _coming_channels(self, window: Window) -> Tensor:
         """Each sender's gains in its own burst, ``[devices, slots or 1, elements or 1]``."""
         mapper = self.mappers.of(self.config, window)
-        blocks = list(self.medium.preview(mapper.frame))
+        blocks = [(block, gains[:, 0]) for block, gains in self.medium.preview(mapper.frame)]
         _, first = blocks[0]
+        if window.turns:
+            return mapper.arrange(blocks, 1).reshape(len(window.devices), window.slots, -1)
         if first.shape[1:] == (1, 1) and all(gains is first or gains.equal(first) for _, gains in blocks):
             return first
-        devices = len(window.devices)
-        channels = mapper.arrange(blocks, devices).contiguous()
-        if window.turns and channels.shape[1] > 1:
-            own_turn = torch.arange(devices)
-            channels = channels.unflatten(1, (devices, -1))[own_turn, own_turn]
-        return channels
+        return mapper.arrange(blocks, len(window.devices)).contiguous()
+
+    @remote
+    def uplink_gains(self, window: Window) -> Tensor:
+        """What a perfect sounding would show of a payload's channels. See `uplink_csi.from_preview`."""
+        frame = self.mappers.of(self.config, window).frame
+        gains = uplink_csi.from_preview(self.medium.preview(frame), self.config.ofdm.subcarriers)
+        return gains * self._drift_gains(window.start).uplink[list(window.devices), None, None]
 
     @remote
     def carry(self, window: Window, precoders: Tensor | None = None) -> None:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from airfed.core.access import Access
 from airfed.core.validation import validate
-from airfed.nodes.config import EmulatorConfig, NodeConfig, StationConfig
+from airfed.nodes.config import AttackConfig, EmulatorConfig, NodeConfig, StationConfig
 from airfed.nodes.device import Device
 from airfed.nodes.emulator import Emulator
 from airfed.nodes.radios.recording import Recorder
@@ -22,6 +22,8 @@ def create(
     if names == ["emulator"]:
         return {"emulator": Emulator(validate(EmulatorConfig, config.keys, access), port, mappers)}
     station = validate(StationConfig, config.keys, access)
+    attacking = validate(AttackConfig, config.attack, access)
+    attackers = set(attacking.attackers)
     nodes: dict[str, Node] = {}
     for name in names:
         radio = station.radio.open(name, station, port)
@@ -30,7 +32,9 @@ def create(
         if name == "server":
             nodes[name] = Server(station, radio, config.tables, mappers)
         else:
-            nodes[name] = Device(station, radio, int(name.removeprefix("device-")), config.tables, mappers)
+            index = int(name.removeprefix("device-"))
+            attack = attacking.attack if index in attackers else None
+            nodes[name] = Device(station, radio, index, config.tables, mappers, attack)
     return nodes
 
 

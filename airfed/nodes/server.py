@@ -3,7 +3,8 @@
 import copy
 import math
 import time
-from collections import defaultdict
+from collections import Counter
+from typing import Any
 
 import msgspec
 import torch
@@ -12,17 +13,19 @@ from torch import Tensor
 from airfed.core.errors import RunError
 from airfed.nodes.config import StationConfig
 from airfed.nodes.radios.base import READY_SECONDS, Inspection, Radio, Status
-from airfed.nodes.receiver import Receiver, decoded
+from airfed.nodes.receiver import Receiver
 from airfed.nodes.remote import remote
-from airfed.phy import calibration, ranging, sync
-from airfed.phy.arrays import is_finite, power_of
+from airfed.phy import calibration, ranging, sync, uplink_csi
+from airfed.phy.arrays import is_finite
 from airfed.phy.calibration import Energy, Reciprocity
 from airfed.phy.ranging import Ranged
 from airfed.phy.resource_grid import MapperCache
-from airfed.phy.schemes.base import plain
-from airfed.phy.schemes.views import Plan, Report, ServerView, Tables
+from airfed.phy.schemes import checks
+from airfed.phy.schemes.messages import AddressedPlan, NextExchange, Report, delivered
+from airfed.phy.schemes.views import ServerView, Tables
 from airfed.phy.segments import Segment
 from airfed.phy.setup import State
+from airfed.phy.uplink_csi import Sounded
 from airfed.phy.window import Window
 
 
@@ -33,8 +36,8 @@ class ServerState(msgspec.Struct, frozen=True):
     task: State = {}
 
 
-class Senders(msgspec.Struct):
-    """A segment's senders, as the control plane tells the server. The lists have an entry for each."""
+class Senders(msgspec.Struct, omit_defaults=True):
+    """An exchange's senders, as the control plane tells the server. The lists have an entry for each."""
 
     round: int
     devices: list[int]
@@ -42,6 +45,10 @@ class Senders(msgspec.Struct):
     link_powers: list[float]
     noise_power: float
     reports: list[Report]
+    exchange: int = 0
+    channel: Tensor | None = None
+    """With `blocks`, the `UplinkCsi` of a scheme that asks for it."""
+    blocks: Tensor | None = None
 
     def view(self, config: StationConfig, segment: Segment, tables: Tables) -> ServerView:
         return ServerView(
@@ -56,12 +63,19 @@ class Senders(msgspec.Struct):
             reports=self.reports,
             prior=config.prior,
             segment=segment.number,
+            exchange=self.exchange,
+            _channel=self.channel,
+            _blocks=self.blocks,
         )
 
 
 class Planned(msgspec.Struct, array_like=True):
-    plan: Plan
-    precoders: Tensor | None
+    """What the server has decided for an exchange. Each of the last three is none if the scheme leaves it open."""
+
+    plan: AddressedPlan
+    selected: Tensor | None
+    elements: list[int] | None = None
+    precoders: Tensor | None = None
 
 
 class Received(msgspec.Struct, array_like=True):
@@ -71,13 +85,16 @@ class Received(msgspec.Struct, array_like=True):
     rangings: list[Ranged | None] = []
     energies: list[Energy] = []
     reciprocities: list[Reciprocity] = []
+    sounded: Sounded | None = None
 
 
 class Decoded(msgspec.Struct, array_like=True):
-    """How a segment ended at the server."""
+    """How an exchange ended at the server."""
 
-    scheme_state: State
     events: dict[str, str]
+    next_exchange: NextExchange | None = None
+    scheme_state: State = {}
+    """Once the segment has its estimate."""
 
 
 class Aggregated(msgspec.Struct, array_like=True):
@@ -90,11 +107,10 @@ class Aggregated(msgspec.Struct, array_like=True):
     estimate: Tensor | None = None
     snapshot: Tensor | None = None
     """The start of the payload at the first antenna."""
-    events: dict[str, str] = {}
 
 
 class Server:
-    """A segment is any sounding, then `plan`, `listen`, `receive` and `decode`; `aggregate` ends the last."""
+    """An exchange is any sounding, then `plan`, `listen`, `receive` and `decode`; `aggregate` ends a round."""
 
     def __init__(self, config: StationConfig, radio: Radio, tables: Tables, mappers: MapperCache) -> None:
         self.config = config
@@ -106,8 +122,11 @@ class Server:
         self.receiver = Receiver(radio)
         self.scheme_state: State = {}
         self.estimate: Tensor | None = None
-        self.metrics = defaultdict[str, float](float)
-        """The scheme's own, summed over the round's segments."""
+        self.metrics: Counter[str] = Counter()
+        """The scheme's own, summed over the round's finished segments."""
+        self.segment_metrics: Counter[str] = Counter()
+        self.scratch: dict[str, Any] = {}
+        self.broadcast: dict[str, Any] = {}
 
     @remote
     def now(self) -> int:
@@ -133,15 +152,21 @@ class Server:
     def plan(self, senders: Senders, segment: Segment) -> Planned:
         self.senders = senders
         self.segment = segment
-        self.view = senders.view(self.config, segment, self.tables)
-        self.view.state = self.scheme_state
-        self.view.plan = plain(self.scheme.plan(self.view))
-        _check_plan(self.view.plan, len(senders.devices))
-        precoders = self.scheme.precoders(self.view)
-        if precoders is not None:
-            precoders = precoders.to(torch.complex64)
-            _check_precoders(precoders, len(senders.devices), self.config.ofdm.subcarriers)
-        return Planned(self.view.plan, precoders)
+        self.receiver.payloads.clear()
+        if not senders.exchange:
+            self.segment_metrics.clear()
+            self.scratch = {}
+            self.broadcast = {}
+        view = self.view = senders.view(self.config, segment, self.tables)
+        view.state = self.scheme_state
+        view.scratch = self.scratch
+        view.broadcast = self.broadcast
+        selected = view._selected = checks.selection(self.scheme, view)
+        if selected is not None and not selected.any():
+            return Planned(AddressedPlan(), selected)
+        plan = AddressedPlan.of(self.scheme.plan(view), len(senders.devices))
+        view.plan = plan.whole()
+        return Planned(plan, selected, checks.burst_elements(self.scheme, view), checks.precoders(self.scheme, view))
 
     @remote
     def listen(self, window: Window) -> None:
@@ -167,49 +192,49 @@ class Server:
             received.energies = calibration.measure_energy(frame, self.receiver.symbols(frame))
         elif window.purpose == "reciprocity":
             received.reciprocities = calibration.measure_reciprocity(frame, self.receiver.symbols(frame))
+        elif window.purpose == "sounding":
+            received.sounded = uplink_csi.measure(frame, self.receiver.symbols(frame))
         else:
             self.receiver.receive_payload(mapper)
         received.status = self.radio.flush()
         return received
 
     @remote
-    def decode(self) -> Decoded:
-        """Decode a segment that is not the round's last."""
-        self._decode(None)
-        return Decoded(copy.deepcopy(self.scheme_state), self._events())
-
-    @remote
-    def aggregate(self, round_: int, last: bool, exact_grid: Tensor | None) -> Aggregated:
-        """Decode the last segment, or the ``exact_grid`` of a scheme that uses no air, and apply the estimate."""
-        self._decode(exact_grid)
-        metrics = self.metrics | self.aggregator.apply(round_, self.estimate, last)
-        snapshot = self.receiver.snapshot if exact_grid is None else None
-        return Aggregated(dict(metrics), self.state(), self.model(), self.estimate, snapshot, self._events())
-
-    def _decode(self, exact_grid: Tensor | None) -> None:
-        segment = self.segment
+    def decode(self, exact_grid: Tensor | None) -> Decoded:
+        """Decode what was received, or the ``exact_grid`` of a scheme that uses no air."""
+        view = self.view
         if exact_grid is None:
-            estimate = self.receiver.decode(self.scheme, self.view)
-            # Recordings call the senders a roster.
-            self.radio.note({"roster": self.senders, "plan": self.view.plan, "segment": segment})
-        else:
-            estimate = decoded(self.scheme, exact_grid, self.view)
-        if not is_finite(estimate):
-            raise RunError(f"the estimate of round {self.view.round} is not finite")
-        self.estimate = segment.put(estimate, self.estimate)
-        if segment.is_first:
+            self._note_for_replay()
+        grid = self.receiver.take_grid(view) if exact_grid is None else exact_grid
+        outcome = checks.decoded(self.scheme, grid, view)
+        self.segment_metrics.update(self._schemes_metrics())
+        events = {event: str(detail) for event, detail in view.events.items()}
+        if isinstance(outcome, NextExchange):
+            self.broadcast = delivered(outcome.broadcast)
+            return Decoded(events, outcome)
+        if not is_finite(outcome):
+            raise RunError(f"the estimate of round {view.round} is not finite")
+        self.estimate = self.segment.put(outcome, self.estimate)
+        if self.segment.is_first:
             self.metrics.clear()
-        for name, value in self._schemes_metrics().items():
-            self.metrics[name] += value
+        self.metrics.update(self.segment_metrics)
+        return Decoded(events, None, copy.deepcopy(self.scheme_state))
 
-    def _events(self) -> dict[str, str]:
-        return {event: str(detail) for event, detail in self.view.events.items()}
+    def _note_for_replay(self) -> None:
+        facts = {"roster": self.senders, "plan": self.view.plan, "segment": self.segment}  # A roster is the senders.
+        if self.view._selected is not None:
+            facts["selected"] = self.view.selected.tolist()
+        if len(self.receiver.payloads) > 1:
+            facts["windows"] = len(self.receiver.payloads)
+        self.radio.note(facts)
 
     @remote
-    def skip(self, round_: int, last: bool) -> Aggregated:
-        """End a round in which no device was heard."""
-        metrics = self.aggregator.apply(round_, None, last)
-        return Aggregated(metrics, self.state(), self.model())
+    def aggregate(self, round_: int, last: bool, heard: bool) -> Aggregated:
+        """End a round, and apply its estimate if any device was ``heard``."""
+        if not heard:
+            return Aggregated(self.aggregator.apply(round_, None, last), self.state(), self.model())
+        metrics = dict(self.metrics) | self.aggregator.apply(round_, self.estimate, last)
+        return Aggregated(metrics, self.state(), self.model(), self.estimate, self.receiver.snapshot)
 
     def _schemes_metrics(self) -> dict[str, float]:
         if undeclared := sorted(self.view.metrics.keys() - set(self.scheme.columns)):
@@ -234,17 +259,3 @@ class Server:
 
     def close(self) -> None:
         self.radio.close()
-
-
-def _check_plan(plan: Plan, senders: int) -> None:
-    for name, entry in plan.items():
-        if isinstance(entry, list) and len(entry) != senders:
-            raise RunError(f"plan gave {len(entry)} numbers as {name!r}, and there are {senders} senders")
-
-
-def _check_precoders(precoders: Tensor, senders: int, subcarriers: int) -> None:
-    if precoders.shape not in ((senders, 1), (senders, subcarriers)):
-        raise RunError(f"precoders gave the shape {list(precoders.shape)}, not [{senders}, 1 or {subcarriers}]")
-    least, most = power_of(precoders).aminmax(dim=1)
-    if not ((least > 0.999 * most) & (most < 1.001)).all():
-        raise RunError("precoders must give each sender one magnitude on all subcarriers, above 0 and at most 1")

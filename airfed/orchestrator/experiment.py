@@ -16,7 +16,8 @@ from airfed.orchestrator.link.air import Air
 from airfed.orchestrator.link.emulated import EmulatedAir
 from airfed.orchestrator.link.live import LiveAir
 from airfed.orchestrator.scenario import Scenario
-from airfed.phy.schemes.base import check_declarations, trial_shape
+from airfed.phy.channels.grid import GridChannel
+from airfed.phy.schemes.checks import check_declarations, trial_shape
 from airfed.phy.schemes.views import Tables
 
 MOST_OWN_PROCESSES = 100
@@ -89,8 +90,16 @@ class Experiment:
         return [*self.air.own_nodes, *self.scenario.stations]
 
     def config_of(self, role: str) -> NodeConfig:
-        tables = {} if role == "emulator" else self.tables
-        return NodeConfig(self.scenario.keys_of(role), tables)
+        keys = self.scenario.keys_of(role)
+        if role == "emulator":
+            return NodeConfig(keys, {})
+        if role == "server":
+            return NodeConfig(keys, self.tables)
+        return NodeConfig(keys, self.tables, self.scenario.model_dump(mode="json", include={"attack"}))
+
+    def honest(self, devices: list[int]) -> list[int]:
+        attackers = set(self.scenario.attackers)
+        return [device for device in devices if device not in attackers] if attackers else devices
 
     def shares(self, senders: list[int]) -> list[float]:
         """The senders' weights, normalised over them."""
@@ -133,10 +142,16 @@ class Experiment:
         grids = 6 if self.scenario.scheme.csi == "transmit" else 2
         return VALUE_BYTES * self.length + grids * ELEMENT_BYTES * math.prod(self.shape)
 
+    def _sounded_grids(self) -> int:
+        """The oracle gives a gain for each link and element, unless the fading holds for the round."""
+        channel = self.scenario.channel
+        holds = isinstance(channel, GridChannel) and channel.coherence == "round"
+        return 0 if holds or self.scenario.csi == "estimated" else 3 * self.scenario.devices
+
     def _server_bytes(self) -> int:
         scenario = self.scenario
         turns = scenario.devices if scenario.scheme.turns else 1
-        csi_grids = {"sum": 1, "each": scenario.devices}.get(scenario.scheme.csi, 0)
+        csi_grids = {"sum": 1, "each": scenario.devices, "sounded": self._sounded_grids()}.get(scenario.scheme.csi, 0)
         grids = 2 + csi_grids
         if scenario.record or self.air is LiveAir:
             grids *= 2  # The whole window's samples are held too.
@@ -157,6 +172,10 @@ def _check_keys(scenario: Scenario) -> None:
         raise InputError("compute: cuda, but PyTorch finds no GPU here; set compute: cpu")
     scenario.radio.check(scenario, scenario.stations)
     scenario.scheme.check(scenario, scenario.channel_model)
+    if scenario.attack:
+        scenario.attack.check(scenario)
+        if scenario.attack.power_db and not scenario.scheme.over_the_air:
+            raise InputError(f"attack.power_db: {scenario.scheme.kind} uses no air, so power does nothing; remove it")
     for name in scenario.record:
         if name not in (*scenario.stations, "devices"):
             raise InputError(

@@ -1,5 +1,6 @@
 """The round loop. It is the same whatever carries its calls."""
 
+import math
 import time
 
 from torch import Tensor
@@ -7,11 +8,12 @@ from torch import Tensor
 from airfed.core.errors import RunError
 from airfed.nodes.server import Aggregated
 from airfed.nodes.transport.wire import Call
+from airfed.orchestrator import attackers
 from airfed.orchestrator.cluster.base import Cluster
 from airfed.orchestrator.experiment import Experiment
 from airfed.orchestrator.link.sounding import Sounder
-from airfed.orchestrator.link.uplink import Payload, Uplink
-from airfed.orchestrator.metrics import costs, errors, links
+from airfed.orchestrator.link.uplink import Delivery, Uplink
+from airfed.orchestrator.metrics import costs, errors, links, truth
 from airfed.results.checkpoint import Checkpoint
 from airfed.results.records import RoundRecord
 
@@ -44,9 +46,14 @@ class Rounds:
         self._readmit()
         self.air.schedule.begin(round_)
         vectors = self._compute(round_, self._choose(round_))
-        payloads = self.uplink.send(list(vectors))
-        aggregated = self._aggregate(round_, payloads)
-        record = self._record(round_, vectors, payloads, aggregated)
+        if self.scenario.attack:
+            attackers.forge(self.scenario.attack, self.air, vectors, self.model)
+        deliveries = self.uplink.send(list(vectors))
+        aggregated = self._aggregate(round_, heard=bool(deliveries))
+        self.uplink.commit_memories(deliveries)
+        record = self._record(round_, deliveries, aggregated)
+        if deliveries:
+            self._score(record, vectors, deliveries)
         self.model = aggregated.model
         record.metrics["seconds"] = time.perf_counter() - started
         return record
@@ -89,29 +96,21 @@ class Rounds:
         if all(name in self.diverged for name in candidates if self.cluster.present(name)):
             raise RunError(f"no device's update is finite in round {round_}; training has diverged")
 
-    def _aggregate(self, round_: int, payloads: list[Payload]) -> Aggregated:
+    def _aggregate(self, round_: int, heard: bool) -> Aggregated:
         last = round_ == self.scenario.rounds
-        aggregated: Aggregated
-        if payloads:
-            aggregated = self.cluster.ask("server", "aggregate", round_, last, payloads[-1].exact_grid)
-        else:
-            aggregated = self.cluster.ask("server", "skip", round_, last)
+        aggregated: Aggregated = self.cluster.ask("server", "aggregate", round_, last, heard)
+        if not heard:
             self.cluster.record("server", "heard no device")
         self.air.states.server = aggregated.state
-        for event, detail in aggregated.events.items():
-            self.cluster.record("server", event, detail)
         return aggregated
 
-    def _record(
-        self, round_: int, vectors: dict[int, Tensor], payloads: list[Payload], aggregated: Aggregated
-    ) -> RoundRecord:
+    def _record(self, round_: int, deliveries: list[Delivery], aggregated: Aggregated) -> RoundRecord:
         scenario = self.scenario
-        on_air = payloads if scenario.scheme.over_the_air else []
-        senders = {device for payload in payloads for device in payload.senders.devices}
-        metrics = {"round": round_, "participants": len(senders)}
+        on_air = deliveries if scenario.scheme.over_the_air else []
+        participants = {device for delivery in deliveries for device in delivery.last.selected}
         events = self.cluster.take_events()
         record = RoundRecord(
-            metrics=aggregated.metrics | metrics,
+            metrics=aggregated.metrics | {"round": round_, "participants": len(participants)},
             events=events,
             devices=links.per_device(scenario.devices, on_air),
             checkpoint=Checkpoint(round_, self.air.schedule.clock, self.sounder.state(), self.air.states.copy()),
@@ -119,16 +118,22 @@ class Rounds:
             samples=aggregated.snapshot,
         )
         record.metrics |= costs.airtime(self.air.schedule)
-        record.metrics |= costs.broadcast(self.model)
+        record.metrics |= costs.broadcast(self.model, scenario.scheme, deliveries)
         record.metrics |= costs.uplink(scenario.scheme, on_air)
         if aggregated.estimate is not None:
-            values = [payload.weighted(vectors) for payload in payloads]
-            truth = None
-            for payload, own in zip(payloads, values, strict=True):
-                truth = payload.segment.put(own.sum(0), truth)
-            assert truth is not None
             record.estimate = scenario.task.result(scenario, aggregated.estimate)
-            record.truth = scenario.task.result(scenario, truth)
-            record.metrics |= errors.errors(record.estimate, record.truth, scenario.scheme.signs)
-            record.metrics |= links.against_truth(self.experiment, payloads, values)
         return record
+
+    def _score(self, record: RoundRecord, vectors: dict[int, Tensor], deliveries: list[Delivery]) -> None:
+        assert record.estimate is not None
+        experiment = self.experiment
+        signs = self.scenario.scheme.signs
+        values = [truth.weighted(delivery, vectors) for delivery in deliveries]
+        record.truth = truth.of_participants(experiment, deliveries, values, vectors)
+        if record.truth is not None:
+            record.metrics |= errors.errors(record.estimate, record.truth, signs)
+        if all(len(delivery.last.selected) == len(vectors) for delivery in deliveries):
+            record.metrics["mse_scheduled"] = record.metrics.get("mse", math.nan)
+        elif (scheduled := truth.of_scheduled(experiment, vectors)) is not None:
+            record.metrics["mse_scheduled"] = errors.errors(record.estimate, scheduled, signs)["mse"]
+        record.metrics |= links.against_truth(experiment, deliveries, values)

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
-from airfed.nodes.config import EmulatorConfig, StationConfig
+from airfed.nodes.config import AttackConfig, EmulatorConfig, StationConfig
 from airfed.orchestrator.expect import Expectation
 from airfed.orchestrator.metrics.columns import columns_of
 from airfed.orchestrator.participation import Participation
@@ -12,7 +12,7 @@ from airfed.phy.calibration import Calibration
 from airfed.phy.channels import Channel
 
 
-class Scenario(StationConfig, EmulatorConfig):
+class Scenario(AttackConfig, StationConfig, EmulatorConfig):
     """The top-level keys."""
 
     format: Literal[1] = 1

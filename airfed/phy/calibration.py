@@ -197,7 +197,7 @@ def measure_reciprocity(frame: Frame, symbols: Symbols) -> list[Reciprocity]:
     """Each turn's delay, and its mean gain at the first antenna once that delay is taken out."""
     ofdm = frame.ofdm
     received = torch.stack([block[0, 0] for _, block in symbols]) * known_symbol(ofdm.subcarriers).conj()
-    delays = _peak_delays(received, ofdm)
+    delays = peak_delays(received[:, None], ofdm)
     gains = (received * ofdm.delay(-delays)).mean(1) / math.sqrt(frame.setup.power)
     return [
         Reciprocity(Gain(gain.real, gain.imag), delay)
@@ -205,14 +205,14 @@ def measure_reciprocity(frame: Frame, symbols: Symbols) -> list[Reciprocity]:
     ]
 
 
-def _peak_delays(responses: Tensor, ofdm: Ofdm) -> Tensor:
-    """Where the impulse responses of ``[links, subcarriers]`` peak, in samples from 0 to the FFT's size: ``[links]``.
+def peak_delays(responses: Tensor, ofdm: Ofdm) -> Tensor:
+    """Where the delay profiles of ``[links, antennas, subcarriers]`` peak, in samples up to the FFT's size.
 
-    It is the vertex of a parabola through the three highest points of the oversampled delay profile.
+    It is the vertex of a parabola through the three highest points of the oversampled profile.
     """
-    bins = torch.zeros(len(responses), DELAY_OVERSAMPLING * ofdm.fft_size, dtype=torch.complex64)
-    bins[:, (ofdm.frequencies * ofdm.fft_size).round().long()] = responses
-    profile = power_of(torch.fft.ifft(bins)).double()
+    bins = torch.zeros(*responses.shape[:2], DELAY_OVERSAMPLING * ofdm.fft_size, dtype=torch.complex64)
+    bins[..., (ofdm.frequencies * ofdm.fft_size).round().long()] = responses
+    profile = power_of(torch.fft.ifft(bins)).double().sum(1)
     peak = profile.argmax(1, keepdim=True)
     around = (peak + torch.tensor([-1, 0, 1])) % profile.shape[1]
     before, top, after = profile.gather(1, around).unbind(1)

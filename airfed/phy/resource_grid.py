@@ -103,6 +103,14 @@ class ResourceMapper:
         pilot = known_symbol(self.ofdm.subcarriers) * self.frame.setup.power**0.5
         bins[is_own] = self.ofdm.spread(pilot)
 
+    def positions(self) -> Tensor:
+        """Where in a burst each element lies, as ``symbol · subcarriers + subcarrier``: ``[slots, elements]``."""
+        positions = torch.empty(self.grid_size + 1, dtype=torch.int64)
+        for block in self.frame.blocks_of_turn(0, self.frame.chunk_symbols):
+            index = self.placement(block).index.flatten()
+            positions[index] = torch.arange(len(index)) + block.first * self.ofdm.subcarriers
+        return positions[:-1].view(self.frame.window.slots, -1)
+
     def arrange(self, blocks: Iterable[tuple[Block, Tensor]], *leading: int) -> Tensor:
         """Put channel gains that are given by position into the order of the elements. See `ResourceGrid`."""
         grid = ResourceGrid(self, *leading)

@@ -56,6 +56,12 @@ class Segment(msgspec.Struct, frozen=True, array_like=True):
             return values
         if vector is None or self.is_first:
             vector = values.new_zeros(self.length)
+        return self.write(values, vector)
+
+    def write(self, values: Tensor, vector: Tensor) -> Tensor:
+        """Put its ``[count]`` values into a vector, in place."""
+        if self.count == self.length:
+            return vector.copy_(values)
         return vector.index_copy_(0, self._places(), values)
 
     def _places(self) -> Tensor:
@@ -74,7 +80,7 @@ class Conditions:
     age: int
     """Of the devices' CSI when the payload starts."""
     changes: list[ChannelChange]
-    """Of each device's channel since the segment before, if the scheme needs transmit CSI."""
+    """Of each device's channel since the segment before, if the payload is made for its CSI."""
 
 
 class SegmentPlanner:

@@ -32,7 +32,7 @@ class Sync(Options):
     turnaround: float = Field(1e-3, ge=0)
     """Seconds between two windows of one round. Transmit CSI is two of them old when the payload starts."""
     segment_loss_db: float = Field(0.75, gt=0, le=100)
-    """How much a changing channel may raise the error within one segment of a payload that needs transmit CSI."""
+    """How much a changing channel may raise the error within one segment of a payload that is made for its CSI."""
 
 
 class Pilots(Options):
@@ -40,6 +40,8 @@ class Pilots(Options):
 
     spacing: int = Field(16, ge=1)
     """Payload symbols between the pilots that give the server its CSI."""
+    sounding: int = Field(1, ge=1, le=1024)
+    """Pilot symbols that each device sends before a payload, for a scheme that plans from the uplink channels."""
     phase_tracking: bool = True
     """Measure each device's uplink phase in every round. If false, only when it is calibrated."""
 

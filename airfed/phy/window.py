@@ -4,11 +4,14 @@ from typing import Literal
 
 import msgspec
 
-Csi = Literal["none", "sum", "each", "transmit"]
-"""The fast fading that a scheme must know: the server the senders' summed channel or each one's, or each device
-its own."""
+Csi = Literal["none", "sum", "each", "sounded", "transmit"]
+"""The fast fading that a scheme must know. With the payload, the server gets the senders' summed channel or each one's.
+Before it, the server gets each one's from a sounding, or each device gets its own."""
 
-Purpose = Literal["beacon", "ranging", "energy", "reciprocity", "payload"]
+COHERENT = ("sounded", "transmit")
+"""With these, a payload is made for a channel that was known before it, and that must hold until it has been sent."""
+
+Purpose = Literal["beacon", "ranging", "energy", "reciprocity", "sounding", "payload"]
 
 
 class Window(msgspec.Struct, frozen=True, array_like=True, cache_hash=True):
@@ -19,7 +22,7 @@ class Window(msgspec.Struct, frozen=True, array_like=True, cache_hash=True):
     index: int
     """Counts the windows of a round."""
     purpose: Purpose
-    """`beacon`; `ranging`, `energy` or `reciprocity`, which calibrate the links; or `payload`."""
+    """`beacon`; `ranging`, `energy` or `reciprocity`, which calibrate the links; `sounding`; or `payload`."""
     start: int
     """In samples of the server's clock."""
     devices: tuple[int, ...]

@@ -4,12 +4,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import msgspec
+from torch import Tensor
 
 from airfed.nodes.device import DeviceState
 from airfed.nodes.emulator import EmulatorState
 from airfed.nodes.server import ServerState
 from airfed.nodes.transport.wire import convert
 from airfed.phy.calibration import CalibrationState
+from airfed.phy.setup import State
 from airfed.results import storage
 
 
@@ -29,6 +31,9 @@ class NodeStates:
     emulator: EmulatorState = field(default_factory=EmulatorState)
     devices: dict[str, DeviceState] = field(default_factory=dict)
     """By name, for those that have returned one."""
+    memories: dict[int, Tensor] = field(default_factory=dict)
+    """The devices' error memories, by their numbers, for those that have one."""
+    attack: State = field(default_factory=dict)
 
     def of(self, node: str) -> ServerState | EmulatorState | DeviceState:
         if node == "server":
@@ -41,7 +46,7 @@ class NodeStates:
         return self.devices.get(name) or DeviceState()
 
     def copy(self) -> "NodeStates":
-        return replace(self, devices=dict(self.devices))
+        return replace(self, devices=dict(self.devices), memories=dict(self.memories))
 
 
 @dataclass
@@ -56,7 +61,7 @@ class Checkpoint:
     def save(self, path: Path) -> None:
         nodes = {"server": self.nodes.server, "emulator": self.nodes.emulator, **self.nodes.devices}
         stored = {"round": self.round, "clock": self.clock, "sounder": self.calibration, "nodes": nodes}
-        storage.save_state(path, stored)
+        storage.save_state(path, stored | {"memories": self.nodes.memories, "attack": self.nodes.attack})
 
     @classmethod
     def load(cls, path: Path) -> "Checkpoint":
@@ -66,9 +71,10 @@ class Checkpoint:
         nodes = stored["nodes"]
         server = convert(nodes.pop("server"), ServerState)
         emulator = convert(nodes.pop("emulator", {}), EmulatorState)
+        devices = convert(nodes, dict[str, DeviceState])
         return cls(
             round=stored["round"],
             clock=convert(stored["clock"], Clock),
             calibration=convert(stored["sounder"], CalibrationState),
-            nodes=NodeStates(server, emulator, devices=convert(nodes, dict[str, DeviceState])),
+            nodes=NodeStates(server, emulator, devices, stored.get("memories", {}), stored.get("attack", {})),
         )

@@ -11,7 +11,7 @@ import numpy as np
 from airfed.core.errors import InputError
 from airfed.core.paths import write_atomically
 
-LATER_COLUMNS = ("mean_square", "segments")
+LATER_COLUMNS = ("mean_square", "segments", "exchanges", "mse_scheduled")
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -46,7 +46,7 @@ def read_columns(path: Path) -> dict[str, np.ndarray]:
 
 
 def read_metrics(path: Path) -> dict[str, np.ndarray]:
-    """A run's columns. Release 0.1.0 did not write the `LATER_COLUMNS`, which follow from the others."""
+    """A run's columns. Release 0.1.0 did not write the `LATER_COLUMNS`; they are worked out where they can be."""
     columns = read_columns(path)
     if "nmse" in columns and "mean_square" not in columns:
         mse = columns["mse"]
@@ -55,6 +55,9 @@ def read_metrics(path: Path) -> dict[str, np.ndarray]:
         columns["mean_square"] = np.where(had_no_signal, 0, mse / np.where(nmse > 0, nmse, np.nan))
     if "channel_uses" in columns and "segments" not in columns:
         columns["segments"] = np.minimum(columns["channel_uses"], 1)
+    if "segments" in columns:
+        columns.setdefault("exchanges", columns["segments"])
+        columns.setdefault("mse_scheduled", np.full_like(columns["segments"], np.nan))
     return columns
 
 

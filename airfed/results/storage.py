@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 import safetensors
 import safetensors.torch
+import torch
 from torch import Tensor
 
 from airfed.core.errors import InputError, RunError
@@ -30,6 +31,10 @@ def _describe(value: Any, tensors: dict[str, Tensor]) -> Any:
     match value:
         case str() | int() | float() | None:
             return value
+        case complex():
+            return {"$complex": [value.real, value.imag]}
+        case Tensor() if value.dtype == torch.complex128:  # The file has no such type.
+            return {"$complex": [_describe(value.real, tensors), _describe(value.imag, tensors)]}
         case Tensor():
             name = str(len(tensors))
             tensors[name] = value.detach().clone().contiguous()
@@ -65,6 +70,9 @@ def load_state(path: Path) -> State:
 def _revive(stored: Any, described: dict[str, Any]) -> Any:
     if "$tensor" in described:
         return stored.get_tensor(described["$tensor"]).clone()
+    if "$complex" in described:
+        real, imaginary = described["$complex"]
+        return torch.complex(real, imaginary) if isinstance(real, Tensor) else complex(real, imaginary)
     if "$items" in described:
         return dict(described["$items"])
     return described

@@ -1,5 +1,6 @@
 """Decoding a recording of the server again, offline."""
 
+import copy
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
+import torch
 from torch import Tensor
 
 from airfed.core import process
@@ -15,10 +17,13 @@ from airfed.nodes.radios.player import Player
 from airfed.nodes.radios.recording import FIRST_FORMAT
 from airfed.nodes.receiver import Receiver
 from airfed.nodes.server import Senders
+from airfed.nodes.transport.wire import convert
 from airfed.orchestrator import loading
 from airfed.orchestrator.scenario import Scenario
 from airfed.phy.frame import Frame
 from airfed.phy.resource_grid import ResourceMapper
+from airfed.phy.schemes import checks
+from airfed.phy.schemes.messages import NextExchange
 from airfed.phy.schemes.views import ServerView, Tables
 from airfed.phy.segments import Segment
 from airfed.phy.setup import State
@@ -43,50 +48,89 @@ def replay(folder: str | os.PathLike[str], overrides: Mapping[str, Any] | None =
     recordings.sort(key=lambda path: (len(path.name), path.name))  # Each resumption starts a numbered one.
     scenario = loading.load(Path(folder, "scenario.yaml"), overrides)
     tables = storage.load_state(Path(folder, "tables.safetensors"))
-    scheme_state: State = {}
+    decoder = _Decoder(scenario, tables)
     estimates = {}
     for path in recordings:
         try:
-            for round_, estimate in _rounds(Player(path, scenario), scenario, tables, scheme_state):
+            for round_, estimate in decoder.rounds(Player(path, scenario)):
                 estimates[round_] = scenario.task.result(scenario, estimate).numpy()
         except (OSError, ValueError, LookupError, msgspec.ValidationError) as error:
             raise InputError(f"{path} cannot be replayed: {error}") from error
     return estimates
 
 
-def _rounds(player: Player, scenario: Scenario, tables: Tables, scheme_state: State) -> Iterator[tuple[int, Tensor]]:
-    """The number and estimate of each round whose last segment was recorded."""
-    estimate = None
-    for annotation in player.recording.get_annotations():
-        if "airfed:roster" not in annotation:
-            continue  # It holds pilots, or a payload that was discarded.
+class _Decoder:
+    """Stands in for the server, with the reports and plans that were recorded."""
+
+    def __init__(self, scenario: Scenario, tables: Tables) -> None:
+        self.scenario = scenario
+        self.tables = tables
+        self.state: State = {}
+        """The scheme's, after the last segment that was finished."""
+        self.unfinished: ServerView | None = None
+        """That of the exchange before, with the broadcast that followed it, if the scheme asked for another."""
+
+    def rounds(self, player: Player) -> Iterator[tuple[int, Tensor]]:
+        """The number and estimate of each round whose last segment was recorded."""
+        estimate = None
+        annotations = player.recording.get_annotations()
+        for number, annotation in enumerate(annotations, start=1):
+            if "airfed:roster" not in annotation:
+                continue  # It holds pilots, a payload that was discarded, or one that is not its exchange's last.
+            segment = _segment(annotation, player.version)
+            view = self._view(annotation, player, segment)
+            if view.exchange and not self.unfinished:
+                continue  # With other keys, the scheme has finished earlier than it did in the run.
+            windows = annotations[number - annotation.get("airfed:windows", 1) : number]
+            decoded = self._decode(self._receive(player, windows, view), view)
+            if decoded is None:
+                continue
+            estimate = segment.put(decoded, estimate)
+            if segment.is_last:
+                yield view.round, estimate
+
+    def _view(self, annotation: dict[str, Any], player: Player, segment: Segment) -> ServerView:
+        senders = convert(player.restored(annotation["airfed:roster"]), Senders)
+        view = senders.view(self.scenario, segment, self.tables)
+        view.plan = player.restored(annotation["airfed:plan"])
+        if "airfed:selected" in annotation:
+            view._selected = torch.tensor(annotation["airfed:selected"])
         if player.version == FIRST_FORMAT:
-            segment = Segment.whole(annotation["airfed:length"])
+            self.scenario.scheme.migrate(view)
+        return view
+
+    def _receive(self, player: Player, annotations: list[dict[str, Any]], view: ServerView) -> Tensor:
+        scenario = self.scenario
+        receiver = Receiver(player)
+        for annotation in annotations:
+            window = msgspec.convert(annotation["airfed:window"], Window)
+            if window.csi != scenario.scheme.csi:
+                raise ValueError(f"it has the CSI {window.csi!r}, and this scheme needs {scenario.scheme.csi!r}")
+            frame = Frame(scenario, window)
+            player.annotation = annotation
+            player.listen(window, window.start, frame.length)
+            receiver.receive_payload(ResourceMapper(frame))
+        return receiver.take_grid(view)
+
+    def _decode(self, grid: Tensor, view: ServerView) -> Tensor | None:
+        """The segment's estimate, unless the scheme asks for another exchange."""
+        if view.exchange and self.unfinished:
+            view.state = self.unfinished.state
+            view.scratch = self.unfinished.scratch
+            view.broadcast = self.unfinished.broadcast
         else:
-            segment = msgspec.convert(annotation["airfed:segment"], Segment)
-        view = _view(annotation, scenario, segment, tables)
-        view.state = scheme_state
-        if player.version == FIRST_FORMAT:
-            scenario.scheme.migrate(view)
-        player.annotation = annotation
-        estimate = segment.put(_decode(player, scenario, view), estimate)
-        if segment.is_last:
-            yield view.round, estimate
+            view.state = copy.deepcopy(self.state)
+        outcome = checks.decoded(self.scenario.scheme, grid, view)
+        if isinstance(outcome, NextExchange):
+            view.broadcast = outcome.broadcast
+            self.unfinished = view
+            return None
+        self.unfinished = None
+        self.state = view.state
+        return outcome
 
 
-def _decode(player: Player, scenario: Scenario, view: ServerView) -> Tensor:
-    window = msgspec.convert(player.annotation["airfed:window"], Window)
-    if window.csi != scenario.scheme.csi:
-        raise ValueError(f"it has the CSI {window.csi!r}, and this scheme needs {scenario.scheme.csi!r}")
-    frame = Frame(scenario, window)
-    player.listen(window, window.start, frame.length)
-    receiver = Receiver(player)
-    receiver.receive_payload(ResourceMapper(frame))
-    return receiver.decode(scenario.scheme, view)
-
-
-def _view(annotation: dict[str, Any], scenario: Scenario, segment: Segment, tables: Tables) -> ServerView:
-    view = msgspec.convert(annotation["airfed:roster"], Senders).view(scenario, segment, tables)
-    for name, entry in annotation["airfed:plan"].items():
-        view.plan[name] = float(entry) if isinstance(entry, str) else entry  # JSON has infinity only as text.
-    return view
+def _segment(annotation: dict[str, Any], version: str | None) -> Segment:
+    if version == FIRST_FORMAT:
+        return Segment.whole(annotation["airfed:length"])
+    return msgspec.convert(annotation["airfed:segment"], Segment)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from airfed.nodes.radios.base import Radio, Status
-from airfed.nodes.radios.recording import FIRST_FORMAT, FORMAT
+from airfed.nodes.radios.recording import ARRAY, FIRST_FORMAT, FORMAT
 from airfed.phy.setup import Setup
 from airfed.phy.window import Window
 
@@ -43,6 +43,21 @@ class Player(Radio):
         for key, wanted in (("core:num_channels", setup.antennas), ("core:sample_rate", setup.ofdm.sample_rate)):
             if described.get(key, wanted) != wanted:
                 raise ValueError(f"its {key} is {described[key]}, and the scenario has {wanted}")
+
+    def restored(self, fact: Any) -> Any:
+        """A part of an annotation as it was noted, with its arrays and infinities."""
+        if isinstance(fact, str):
+            return float(fact)
+        if isinstance(fact, list):
+            return [self.restored(item) for item in fact]
+        if not isinstance(fact, dict):
+            return fact
+        if ARRAY not in fact:
+            return {name: self.restored(item) for name, item in fact.items()}
+        with self.meta.with_suffix(".arrays").open("rb") as file:
+            file.seek(fact[ARRAY])
+            array = np.lib.format.read_array(file)
+        return torch.from_numpy(array) if array.ndim else array.item()
 
     def now(self) -> int:
         return self.annotation["airfed:time"]

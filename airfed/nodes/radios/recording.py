@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -17,6 +18,8 @@ FORMAT = "2.0.0"
 """The version of the ``airfed`` extension to SigMF."""
 FIRST_FORMAT = "1.0.0"
 """It has a vector's length in place of a segment, and a scheme may have to restate its rounds."""
+ARRAY = "$array"
+"""In an annotation, it gives the offset of an array that is stored beside the recording."""
 CLOSING = b"]}"
 """Ends the list of annotations, and with it the metadata."""
 
@@ -60,10 +63,21 @@ class Track:
 
     def annotate(self, facts: dict[str, Any]) -> None:
         """Add to the last annotation."""
-        self.annotation |= facts
+        self.annotation |= self._plain(facts)
         self.meta.seek(self.annotation_offset)
-        self.meta.write(self.separator + b"\n" + json.dumps(_plain(self.annotation)).encode() + CLOSING)
+        self.meta.write(self.separator + b"\n" + json.dumps(self.annotation).encode() + CLOSING)
         self.meta.flush()
+
+    def _plain(self, facts: dict[str, Any]) -> dict[str, Any]:
+        """JSON has no infinity, so such a number is written as text."""
+        return json.loads(json.dumps(msgspec.to_builtins(facts, enc_hook=self._store)), parse_constant=str)
+
+    def _store(self, value: Tensor | complex) -> dict[str, int]:
+        """Tensors and complex numbers go one after another into a file beside it, each as NumPy saves an array."""
+        with self.stem.with_suffix(".arrays").open("ab") as file:
+            offset = file.tell()
+            np.save(file, value.numpy(force=True) if isinstance(value, Tensor) else value)
+        return {ARRAY: offset}
 
     def close(self) -> None:
         self.data.close()
@@ -78,11 +92,6 @@ def _unused_stem(folder: Path, name: str) -> Path:
         take += 1
         stem = folder / f"{name}-{take}"
     return stem
-
-
-def _plain(value: Any) -> Any:
-    """JSON has no infinity, so such a number is written as text."""
-    return json.loads(json.dumps(msgspec.to_builtins(value)), parse_constant=str)
 
 
 class Recorder(Radio):

@@ -2,6 +2,7 @@
 
 import enum
 import math
+import struct
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,11 +20,20 @@ ECHO = b"echo"
 _DTYPES = {
     "f4": torch.float32,
     "f8": torch.float64,
+    "f2": torch.float16,
     "c8": torch.complex64,
+    "c16": torch.complex128,
     "i8": torch.int64,
     "i4": torch.int32,
+    "i2": torch.int16,
+    "i1": torch.int8,
+    "u1": torch.uint8,
     "b1": torch.bool,
 }
+_ARRAY = 1
+_COMPLEX = 2
+"""The codes of MessagePack's extension types."""
+_PAIR = struct.Struct("<dd")
 _MORE = int(zmq.SNDMORE)
 _CODES = {dtype: code for code, dtype in _DTYPES.items()}
 SMALL_FRAME = 2**14
@@ -175,11 +185,13 @@ def encode(message: Any) -> list[Any]:
     seen: dict[int, msgspec.msgpack.Ext] = {}
 
     def describe(value: Any) -> msgspec.msgpack.Ext:
+        if isinstance(value, complex):
+            return msgspec.msgpack.Ext(_COMPLEX, _PAIR.pack(value.real, value.imag))
         if not isinstance(value, Tensor) or value.dtype not in _CODES:
             raise TypeError(f"{getattr(value, 'dtype', type(value))} cannot be sent; use numbers, lists or tensors")
         if id(value) not in seen:
             descriptor = _Descriptor(_CODES[value.dtype], list(value.shape), len(buffers))
-            seen[id(value)] = msgspec.msgpack.Ext(1, msgspec.msgpack.encode(descriptor))
+            seen[id(value)] = msgspec.msgpack.Ext(_ARRAY, msgspec.msgpack.encode(descriptor))
             buffers.append(value.contiguous().numpy(force=True).reshape(-1))
         return seen[id(value)]
 
@@ -197,7 +209,9 @@ def decode(frames: Sequence[Any], expected: Any) -> Any:
             f"the peer speaks protocol version {mark[-1]} and this side {VERSION}; install the same airfed on both"
         )
 
-    def array(_: int, packed: memoryview) -> Tensor:
+    def extension(code: int, packed: memoryview) -> Tensor | complex:
+        if code == _COMPLEX:
+            return complex(*_PAIR.unpack(packed))
         descriptor = _DESCRIPTORS.decode(packed)
         shape = descriptor.shape
         dtype = _DTYPES[descriptor.dtype]
@@ -210,8 +224,16 @@ def decode(frames: Sequence[Any], expected: Any) -> Any:
         return torch.frombuffer(bytearray(frame) if needs_copy else frame, dtype=dtype).view(shape)
 
     try:
-        return convert(msgspec.msgpack.decode(frames[1], ext_hook=array), expected)
-    except (msgspec.MsgspecError, LookupError, ValueError, TypeError, RuntimeError, OverflowError) as error:
+        return convert(msgspec.msgpack.decode(frames[1], ext_hook=extension), expected)
+    except (
+        msgspec.MsgspecError,
+        LookupError,
+        ValueError,
+        TypeError,
+        RuntimeError,
+        OverflowError,
+        struct.error,
+    ) as error:
         raise ProtocolError(f"a malformed message: {error}") from error
 
 

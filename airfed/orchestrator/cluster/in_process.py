@@ -26,7 +26,7 @@ class InProcessCluster(Cluster):
 
         def create(names: list[str], port: MemoryPort) -> None:
             roles.start_logs(self.logs, names, f"pid {os.getpid()}")
-            config = experiment.config_of(names[0])
+            config = experiment.config_of(names[-1])  # A device's has all that the server's has.
             try:
                 self.nodes |= roles.create(names, config, port, folder / "recordings", mappers, UNRESTRICTED)
             except Exception as error:

@@ -64,6 +64,10 @@ class Air(ABC):
         """The oracle's, for senders that were calibrated at these times."""
 
     @abstractmethod
+    def uplink_gains(self, window: Window) -> Tensor:
+        """The oracle's stand-in for a sounding."""
+
+    @abstractmethod
     def true_powers(self) -> list[float] | None:
         """The mean power of every link in the last window, if it can be known."""
 

@@ -35,6 +35,9 @@ class EmulatedAir(Air):
     def transmit_csi(self, window: Window, calibrated_at: list[int]) -> TransmitCsi:
         return self.cluster.ask("emulator", "oracle", window, calibrated_at)
 
+    def uplink_gains(self, window: Window) -> Tensor:
+        return self.cluster.ask("emulator", "uplink_gains", window)
+
     def true_powers(self) -> list[float]:
         if self.carried.link_powers:
             return self.carried.link_powers

@@ -18,7 +18,7 @@ from airfed.orchestrator.link.lead import Lead
 from airfed.orchestrator.scenario import Scenario
 from airfed.phy.frame import Frame
 from airfed.phy.tracking import TIMING_JITTER, TrackerState
-from airfed.phy.window import Window
+from airfed.phy.window import COHERENT, Window
 from airfed.results.checkpoint import Checkpoint
 
 NO_ORACLE = "csi: only the emulator has an oracle; on real radios set csi: estimated"
@@ -55,6 +55,9 @@ class LiveAir(Air):
     def transmit_csi(self, window: Window, calibrated_at: list[int]) -> TransmitCsi:
         raise InputError(NO_ORACLE)
 
+    def uplink_gains(self, window: Window) -> Tensor:
+        raise InputError(NO_ORACLE)
+
     def true_powers(self) -> None:
         return None
 
@@ -89,7 +92,7 @@ class LiveAir(Air):
             ppm = 1e6 * tracker.gained / tracker.baseline
             detail = f"it is {ppm:+.0f} ppm from the server's, beyond sync.max_ppm; check both radios' rates"
             self._record_once(name, WRONG_RATE, detail)
-        if self.scenario.scheme.csi == "transmit" and tracker.latest and tracker.latest.frequency:
+        if self.scenario.scheme.csi in COHERENT and tracker.latest and tracker.latest.frequency:
             detail = "its phase runs away from its CSI; give all radios one reference, or use reed or blind"
             self._record_once(name, "free-running carrier", detail)
 

@@ -7,17 +7,17 @@ from airfed.orchestrator.experiment import Experiment
 from airfed.orchestrator.link.air import Air
 from airfed.phy.frame import Frame
 from airfed.phy.segments import Conditions, Segment, SegmentPlanner
-from airfed.phy.window import Window
+from airfed.phy.window import COHERENT, Window
 
 
 class Segmenter:
-    """With oracle CSI, and for a scheme that is not separable, the whole vector is one segment."""
+    """With oracle CSI, and for a scheme that is not separable or uses no air, the whole vector is one segment."""
 
     def __init__(self, experiment: Experiment, air: Air) -> None:
         self.experiment = experiment
         self.scenario = experiment.scenario
         self.air = air
-        self.planner = SegmentPlanner(self.scenario, coherent=self.scenario.scheme.csi == "transmit")
+        self.planner = SegmentPlanner(self.scenario, coherent=self.scenario.scheme.csi in COHERENT)
         self.segments_done = 0
         self.values_done = 0
 
@@ -32,7 +32,8 @@ class Segmenter:
     def next(self, heard: dict[int, Heard]) -> Segment:
         """The segment that follows a beacon, given how that arrived at the senders."""
         length = self.experiment.length
-        if self.scenario.csi == "oracle" or not self.scenario.scheme.separable:
+        scheme = self.scenario.scheme
+        if self.scenario.csi == "oracle" or not (scheme.separable and scheme.over_the_air):
             return Segment.whole(length)
         longest = self.planner.longest(self._conditions(heard))
         remaining = length - self.values_done

@@ -1,4 +1,4 @@
-"""The first phase of a segment: the beacon, and the windows that `phy.ranging` and `phy.calibration` need."""
+"""The first phase of an exchange: the beacon, and the windows that measure the links."""
 
 from statistics import fmean
 
@@ -7,8 +7,10 @@ from torch import Tensor
 
 from airfed.nodes.device import Heard
 from airfed.orchestrator.link.air import Air
-from airfed.phy import ranging
+from airfed.phy import ranging, uplink_csi
 from airfed.phy.calibration import Calibrated, CalibrationState, EnergySeries, Link
+from airfed.phy.uplink_csi import Sounded
+from airfed.phy.window import COHERENT
 
 PATIENCE = 4
 """Beacons that nobody answers before a calibration is given up until the next round."""
@@ -23,7 +25,7 @@ class Sounder:
         self.air = air
         self.scenario = air.scenario
         self.estimated = self.scenario.csi == "estimated"
-        self.coherent = self.scenario.scheme.csi == "transmit"
+        self.coherent = self.scenario.scheme.csi in COHERENT
         drift = self.scenario.drift
         self.measures_power = self.estimated or bool(drift.power_db or drift.chain_gain_db)
         state = state or self._first_state()
@@ -34,6 +36,8 @@ class Sounder:
         """What the latest sounding has told the devices."""
         self.heard: dict[int, Heard] = {}
         """How the beacon of that sounding arrived."""
+        self.sounded: Sounded | None = None
+        """The uplink channels that it measured, if the scheme plans from them."""
         self.impulse_responses: dict[int, Tensor] = {}
         """Their shapes as ranging found them, for ``airfed doctor``."""
 
@@ -70,7 +74,9 @@ class Sounder:
         if self.estimated and senders:
             self.heard = self.air.beacon(senders, pilots=self.coherent)
             senders = list(self.heard)
-            if self.coherent:
+            if self.scenario.scheme.csi == "sounded":
+                self._measure_uplinks(senders)
+            elif self.coherent:
                 fresh = [device for device in fresh if device in self.heard]
                 self._measure_reciprocity(senders if self.scenario.pilots.phase_tracking else fresh)
         for device in fresh:
@@ -202,3 +208,15 @@ class Sounder:
         for device, measured, sent in zip(devices, arrival.received.reciprocities, arrival.sent, strict=True):
             self.links[device] = measured.applied_to(self.links[device], sent.downlink_level)
         self.control_bits += 4 * NUMBER_BITS * len(devices)  # The level goes up; a complex gain and a delay come down.
+
+    def _measure_uplinks(self, devices: list[int]) -> None:
+        if not devices:
+            return
+        scenario = self.scenario
+        pilots = scenario.pilots.sounding
+        window = self.air.schedule.window("sounding", devices, pilots, scenario.ofdm.subcarriers, turns=True)
+        sounded = self.air.uplink(window, "sound", [self.links[device] for device in devices]).received.sounded
+        assert sounded
+        gains = uplink_csi.smoothed(sounded.gains, self.noise / (pilots * scenario.power))
+        self.sounded = Sounded(gains, sounded.delays)
+        self.control_bits += NUMBER_BITS * len(devices)

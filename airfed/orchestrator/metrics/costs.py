@@ -6,9 +6,11 @@ from statistics import fmean
 
 from torch import Tensor
 
+from airfed.orchestrator.link.exchange import Exchange
 from airfed.orchestrator.link.schedule import Schedule
-from airfed.orchestrator.link.uplink import Payload
+from airfed.orchestrator.link.uplink import Delivery
 from airfed.phy.schemes import Scheme
+from airfed.phy.schemes.messages import bits_of
 from airfed.phy.window import Window
 
 
@@ -21,29 +23,39 @@ def airtime(schedule: Schedule) -> dict[str, float]:
     }
 
 
-def broadcast(model: Tensor | None) -> dict[str, float]:
-    return {"broadcast_bits": 0 if model is None else 32 * len(model)}
+def broadcast(model: Tensor | None, scheme: Scheme, deliveries: list[Delivery]) -> dict[str, float]:
+    """The model, and what the scheme broadcasts between exchanges."""
+    bits = 0 if model is None else 32 * len(model)
+    for exchange in _exchanges(deliveries):
+        bits += bits_of(exchange.opening.broadcast, scheme.bits)
+    return {"broadcast_bits": bits}
 
 
-def uplink(scheme: Scheme, payloads: list[Payload]) -> dict[str, float]:
+def uplink(scheme: Scheme, deliveries: list[Delivery]) -> dict[str, float]:
     """Over the segments that went on the air."""
-    energies = energy_by_device(payloads)
-    peaks = [sent.papr_db for payload in payloads for sent in payload.sent if not math.isnan(sent.papr_db)]
+    exchanges = _exchanges(deliveries)
+    energies = energy_by_device(deliveries)
+    peaks = [sent.papr_db for exchange in exchanges for sent in exchange.sent.values() if not math.isnan(sent.papr_db)]
     return {
         "energy": fmean(energies.values()) if energies else 0.0,
-        "channel_uses": sum(_channel_uses(payload.window) for payload in payloads),
+        "channel_uses": sum(_channel_uses(window) for exchange in exchanges for window in exchange.windows),
         "papr_db": fmean(peaks) if peaks else math.nan,
-        "control_bits": sum(payload.sounding_bits + _scheme_bits(scheme, payload) for payload in payloads),
-        "segments": len(payloads),
+        "control_bits": sum(exchange.sounding_bits + _scheme_bits(scheme, exchange) for exchange in exchanges),
+        "segments": len(deliveries),
+        "exchanges": len(exchanges),
     }
 
 
-def energy_by_device(payloads: list[Payload]) -> dict[int, float]:
+def energy_by_device(deliveries: list[Delivery]) -> dict[int, float]:
     energies = defaultdict[int, float](float)
-    for payload in payloads:
-        for device, sent in zip(payload.senders.devices, payload.sent, strict=True):
+    for exchange in _exchanges(deliveries):
+        for device, sent in exchange.sent.items():
             energies[device] += sent.energy
     return energies
+
+
+def _exchanges(deliveries: list[Delivery]) -> list[Exchange]:
+    return [exchange for delivery in deliveries for exchange in delivery.exchanges]
 
 
 def _channel_uses(window: Window) -> int:
@@ -51,10 +63,13 @@ def _channel_uses(window: Window) -> int:
     return turns * window.slots * window.elements
 
 
-def _scheme_bits(scheme: Scheme, payload: Payload) -> int:
-    """Of the reports and the plan."""
-    bits = sum(scheme.bits(name) for report in payload.senders.reports for name in report)
-    for name, entry in payload.plan.items():
-        numbers = len(entry) if isinstance(entry, list) else 1
-        bits += scheme.bits(name) * numbers
-    return bits
+def _scheme_bits(scheme: Scheme, exchange: Exchange) -> int:
+    """Of the reports, any selection, and the plan as far as it goes to devices that send."""
+    senders = exchange.senders
+    plan = exchange.planned.plan
+    bits = sum(bits_of(report, scheme.bits) for report in senders.reports) + bits_of(plan.to_all, scheme.bits)
+    if exchange.planned.selected is not None:
+        bits += len(senders.devices)
+    places = [place for place, device in enumerate(senders.devices) if device in exchange.sent]
+    granted = {name: [entries[place] for place in places] for name, entries in plan.to_each.items()}
+    return bits + bits_of(granted, scheme.bits)

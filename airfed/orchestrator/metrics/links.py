@@ -3,51 +3,65 @@
 import math
 from statistics import fmean
 
+import torch
 from torch import Tensor
 
 from airfed.orchestrator.experiment import Experiment
-from airfed.orchestrator.link.uplink import Payload
+from airfed.orchestrator.link.exchange import Exchange
+from airfed.orchestrator.link.uplink import Delivery
 from airfed.orchestrator.metrics.costs import energy_by_device
 from airfed.phy.frame import Frame
+from airfed.phy.schemes.checks import selected_weight
 from airfed.phy.schemes.views import Truth
 from airfed.results.records import DeviceFigures
 
 
-def per_device(devices: int, payloads: list[Payload]) -> list[DeviceFigures]:
-    """The link powers are those of a device's last segment."""
+def per_device(devices: int, deliveries: list[Delivery]) -> list[DeviceFigures]:
+    """The link powers are those of the last exchange in which a device sent."""
     figures = [DeviceFigures()] * devices
-    energies = energy_by_device(payloads)
-    for payload in payloads:
-        for sender, device in enumerate(payload.senders.devices):
-            true_power = payload.true_powers[sender] if payload.true_powers else math.nan
-            figures[device] = DeviceFigures(energies[device], true_power, payload.senders.link_powers[sender])
+    energies = energy_by_device(deliveries)
+    for delivery in deliveries:
+        for exchange in delivery.exchanges:
+            senders = exchange.senders
+            true_powers = exchange.true_powers or [math.nan] * len(senders.devices)
+            for device, true, believed in zip(senders.devices, true_powers, senders.link_powers, strict=True):
+                if device in exchange.sent:
+                    figures[device] = DeviceFigures(energies[device], true, believed)
     return figures
 
 
-def against_truth(experiment: Experiment, payloads: list[Payload], values: list[Tensor]) -> dict[str, float]:
+def against_truth(experiment: Experiment, deliveries: list[Delivery], values: list[Tensor]) -> dict[str, float]:
     """How stale calibration is, and the closed form, given each segment's weighted ``[senders, values]``."""
-    last = payloads[-1]
+    last = deliveries[-1].last
     if last.true_powers is None:
         return {}
     scenario = experiment.scenario
     theory = 0.0
-    for payload, own in zip(payloads, values, strict=True):
-        theory += _theory(experiment, payload, own) * (payload.segment.count / experiment.length)
+    for delivery, own in zip(deliveries, values, strict=True):
+        theory += _theory(experiment, delivery.last, own) * (delivery.segment.count / experiment.length)
     return {
         "calibration_error_db": _rms_ratio_db(last.true_powers, last.senders.link_powers),
         "theory_mse": theory * scenario.task.gain(scenario) ** 2,
     }
 
 
-def _theory(experiment: Experiment, payload: Payload, values: Tensor) -> float:
+def _theory(experiment: Experiment, exchange: Exchange, values: Tensor) -> float:
+    """No scheme's closed form knows of attackers."""
     scenario = experiment.scenario
-    view = payload.senders.view(scenario, payload.segment, experiment.tables)
-    view.plan = payload.plan
-    slot_symbols = Frame(scenario, payload.window).slot_symbols
-    assert payload.true_powers
-    truth = Truth(values, payload.true_powers, scenario.channel, payload.true_channels, slot_symbols)
+    if len(experiment.honest(exchange.selected)) < len(exchange.selected):
+        return math.nan
+    view = exchange.senders.view(scenario, exchange.opening.segment, experiment.tables)
+    view.plan = exchange.planned.plan.whole()
+    view.broadcast = exchange.opening.broadcast
+    view._selected = exchange.planned.selected
+    slot_symbols = Frame(scenario, exchange.windows[0]).slot_symbols
+    assert exchange.true_powers
+    truth = Truth(values, exchange.true_powers, scenario.channel, exchange.true_channels, slot_symbols)
+    if any(memory is not None for memory in exchange.memories):
+        rows = [torch.zeros(view.length) if memory is None else memory for memory in exchange.memories]
+        truth._memory = torch.stack(rows) * view.selected[:, None]
     theory = scenario.scheme.theory(view, truth)
-    return math.nan if theory is None else theory
+    return math.nan if theory is None else float(theory) / selected_weight(view) ** 2
 
 
 def _rms_ratio_db(true_powers: list[float], believed_powers: list[float]) -> float:

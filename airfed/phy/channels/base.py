@@ -15,7 +15,7 @@ from airfed.phy.channels.path_loss import PathLoss
 from airfed.phy.frame import Block, Frame
 from airfed.phy.setup import Setup, State
 from airfed.phy.stream import Signal
-from airfed.phy.window import Csi
+from airfed.phy.window import COHERENT, Csi
 
 DEFAULT_SNR_DB = 20
 MAX_GAIN_DB = 150
@@ -82,7 +82,7 @@ class Medium(ABC):
 
     @abstractmethod
     def preview(self, frame: Frame) -> Iterator[tuple[Block, Tensor]]:
-        """The gains that `uplink` will apply: ``[devices, symbols or 1, subcarriers or 1]`` at the first antenna."""
+        """The gains that `uplink` will apply: ``[senders, antennas, symbols or 1, subcarriers or 1]``."""
 
     @abstractmethod
     def sample(self, count: int) -> Tensor:
@@ -157,7 +157,7 @@ class Channel(Component):
 
 
 def oracle_csi(setup: Setup, frame: Frame) -> Csi:
-    """The CSI that the emulator owes the server for a frame."""
-    if setup.csi != "oracle" or frame.window.csi == "transmit":
+    """The CSI that the emulator owes the server along with a frame's samples."""
+    if setup.csi != "oracle" or frame.window.csi in COHERENT:
         return "none"
     return frame.window.csi

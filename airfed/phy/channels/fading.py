@@ -1,5 +1,6 @@
 """Drawing a grid channel's Rayleigh fading, apart from applying it."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -56,17 +57,20 @@ class RayleighDraws:
         self.subcarriers = 1 if correlation.frequency == 1 else setup.ofdm.subcarriers
         # Draws come a page at a time, because a call to Sionna costs more than a small round.
         self.page_size = max(1, min(1024, 2**13 // (setup.antennas * self.subcarriers)))
-        self.latest_page: dict[_Page, Tensor] = {}
+        self.latest_pages: dict[_Page, Tensor] = {}
+        """They all have one number. Windows in which devices take turns read each one's page apart."""
 
     def take(self, sequence: str, devices: tuple[int, ...], first: int, count: int) -> Tensor:
         """``[devices, antennas, count, subcarriers or 1]``."""
         pieces = []
         for number in range(first // self.page_size, (first + count - 1) // self.page_size + 1):
             page = _Page(sequence, devices, number)
-            if page not in self.latest_page:
-                self.latest_page = {page: self._draw(page)}
+            if page not in self.latest_pages:
+                if any(kept.number != number for kept in itertools.islice(self.latest_pages, 1)):
+                    self.latest_pages.clear()
+                self.latest_pages[page] = self._draw(page)
             offset = first - number * self.page_size
-            pieces.append(self.latest_page[page][:, :, max(offset, 0) : offset + count])
+            pieces.append(self.latest_pages[page][:, :, max(offset, 0) : offset + count])
         return pieces[0] if len(pieces) == 1 else torch.cat(pieces, 2)
 
     def _draw(self, page: _Page) -> Tensor:

@@ -12,7 +12,7 @@ from airfed.phy.channels.base import Channel, Medium
 from airfed.phy.channels.fading import Coherence, Correlation
 from airfed.phy.channels.grid_medium import FadingModel, GridMedium
 from airfed.phy.setup import Setup
-from airfed.phy.window import Csi
+from airfed.phy.window import COHERENT, Csi
 
 INTEGRATION_POINTS = 2**14
 """At least this many Rayleigh draws go into a link's mean power."""
@@ -72,7 +72,7 @@ class GridChannel(Channel):
         super().check(setup, csi)
         if setup.csi != "estimated" or csi == "none":
             return
-        measurable = ("round",) if csi == "transmit" else ("slot", "round")
+        measurable = ("round",) if csi in COHERENT else ("slot", "round")
         if self.coherence not in measurable:
             raise InputError(
                 f"channel.coherence: this scheme needs CSI, and pilots cannot measure a channel that changes with "

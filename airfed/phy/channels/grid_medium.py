@@ -71,7 +71,8 @@ class GridMedium(Medium):
     def downlink(self, frame: Frame, burst: Signal) -> DownlinkBurst:
         blocks = self._fades(frame, self.fading_state)
         at_first_antenna = [fades[:, 0].expand(-1, block.symbols, -1) for block, fades in blocks]
-        gains = torch.cat(at_first_antenna, 1) * self._amplitudes_of(frame)
+        amplitudes = self.fading.select(self.amplitudes, frame.window.devices)
+        gains = torch.cat(at_first_antenna, 1) * amplitudes.view(-1, 1, 1)
         # A grid channel has no delay to find, so the beacon's slot is faded flat, with the link's power at that time.
         first_symbol = gains[:, :1]
         magnitudes = power_of(first_symbol).mean(2, keepdim=True).sqrt()
@@ -80,10 +81,9 @@ class GridMedium(Medium):
         return DownlinkBurst(start=0, samples=frame.ofdm.modulate(gains * sent))
 
     def preview(self, frame: Frame) -> Iterator[tuple[Block, Tensor]]:
-        amplitudes = self._amplitudes_of(frame)
         # A copy of the state, so that the uplink will take the same draws.
         for block, fades in self._fades(frame, copy.copy(self.fading_state)):
-            yield block, fades[:, 0] * amplitudes
+            yield block, fades * self.fading.select(self.amplitudes, frame.senders(block.turn)).view(-1, 1, 1, 1)
 
     def sample(self, count: int) -> Tensor:
         first_device = (0,)
@@ -166,10 +166,6 @@ class GridMedium(Medium):
         """The model's gains for each block's senders, ``[senders, antennas, symbols or 1, subcarriers or 1]``."""
         for block, scatter in self.fading.of_window(frame, state):
             yield block, self.model.shape(scatter, frame.senders(block.turn), self.setup)
-
-    def _amplitudes_of(self, frame: Frame) -> Tensor:
-        """The large-scale gains of the frame's devices, ``[devices, 1, 1]``."""
-        return self.fading.select(self.amplitudes, frame.window.devices).view(-1, 1, 1)
 
     def _sender_groups(self, frame: Frame, block: Block, bursts: Mapping[int, Signal]) -> Iterator[SenderGroup]:
         senders = frame.senders(block.turn)

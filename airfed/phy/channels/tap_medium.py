@@ -77,8 +77,9 @@ class TapMedium(Medium):
         return DownlinkBurst(start, torch.cat(list(chunks), 1))
 
     def preview(self, frame: Frame) -> Iterator[tuple[Block, Tensor]]:
-        for block in frame.blocks(frame.block_symbols(len(frame.window.devices), CSI_BLOCK_SAMPLES)):
-            yield block, self._taps_of_symbols(frame, block)[:, 0] @ self.responses.to_subcarriers
+        links = len(frame.window.devices) * self.setup.antennas
+        for block in frame.blocks(frame.block_symbols(links, CSI_BLOCK_SAMPLES)):
+            yield block, self._taps_of_symbols(frame, block) @ self.responses.to_subcarriers
 
     def sample(self, count: int) -> Tensor:
         fades = self.responses.independent_fades(math.ceil(count / self.setup.devices))

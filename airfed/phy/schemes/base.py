@@ -2,29 +2,31 @@
 
 import math
 from abc import abstractmethod
-from typing import TYPE_CHECKING, Any, ClassVar, get_args
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
 
-import torch
 from torch import Tensor
 
 from airfed.core.components import Component
-from airfed.core.errors import InputError, suggest
+from airfed.core.errors import InputError
 from airfed.core.progress import Progress
 from airfed.phy.arrays import energy_of
 from airfed.phy.channels.base import Channel
-from airfed.phy.schemes.views import DeviceView, Plan, Report, ServerView, Tables, Truth
-from airfed.phy.setup import Prior, Setup
+from airfed.phy.schemes.messages import NextExchange, Plan, Report
+from airfed.phy.schemes.views import DeviceView, ServerView, Tables, Truth
+from airfed.phy.setup import Setup
 from airfed.phy.window import Csi
 
 SCALAR_BITS = 32
-"""What a number costs on the control plane, unless its scheme says otherwise."""
+"""What a real number costs on the control plane, unless its scheme says otherwise."""
 
 
 class Scheme(Component):
     """A way to get the sum of the devices' weighted vectors to the server.
 
-    A round runs `report` on each device, `plan` on the server, `encode` on each device and `decode` on the server.
-    Only the last two must be written. Parameters are pydantic fields; state between rounds goes in ``view.state``.
+    An exchange runs `report` on each device, `select_senders` and `plan` on the server, `encode` on each device and
+    `decode` on the server. Only the last two must be written. A round is one exchange, unless `decode` asks for more.
+    Parameters are pydantic fields; state between rounds goes in ``view.state``.
     """
 
     family: ClassVar[str] = "scheme"
@@ -36,8 +38,9 @@ class Scheme(Component):
 
         @property
         def csi(self) -> Csi:
-            """The fast fading that it must know, as ``view.channel``: ``"sum"`` or ``"each"`` at the server,
-            ``"transmit"`` at the devices, or by default ``"none"``. It may be a plain attribute or a property."""
+            """The fast fading that it must know, as ``view.channel``: ``"sounded"`` at the server before it plans,
+            ``"sum"`` or ``"each"`` there once the payload has come, ``"transmit"`` at the devices, or by default
+            ``"none"``. It may be a plain attribute or a property."""
 
     else:
         csi: ClassVar[Csi] = "none"
@@ -47,13 +50,14 @@ class Scheme(Component):
     signs: ClassVar[bool] = False
     """Whether `decode` returns only the sum's signs."""
     turns: ClassVar[bool] = False
-    """Whether devices send one after another. The server's grid then has each sender's slots in turn."""
+    """Whether devices send one after another. The server's grid then has each sender's slots in turn, with zeros
+    where nothing was sent."""
     columns: ClassVar[tuple[str, ...]] = ()
     """Extra columns of ``metrics.csv``, which `decode` fills through ``view.metrics``."""
     separable: ClassVar[bool] = False
     """Whether any part of the vector may be aggregated by itself. With estimated CSI a long one is then cut into
     segments, each with fresh CSI and its own calls from `report` to `decode`, and their ``view.metrics`` are added up.
-    A subclass does not inherit it, since it may keep state for each value."""
+    A subclass does not inherit it, since it may keep state for each value outside ``view.memory``."""
 
     @classmethod
     def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
@@ -85,16 +89,31 @@ class Scheme(Component):
         return None
 
     def report(self, values: Tensor, view: DeviceView) -> Report:
-        """The named numbers that a device tells the server first. By default the ``rms`` of its weighted values."""
+        """The numbers and tensors that a device tells the server first. By default its weighted values' ``rms``."""
         return {"rms": math.sqrt(energy_of(values) / len(values))}
 
-    def plan(self, view: ServerView) -> Plan:
-        """The server's answer to ``view.reports``. A number goes to all senders, and a list has one for each.
+    def select_senders(self, view: ServerView) -> Tensor | Sequence[bool] | None:
+        """Whether each sender may send, ``[senders]``; by default all may. It costs a bit for each.
 
-        By default it is the one ``scale`` by which all can divide their values to have an RMS of at most 1.
+        `decode` then estimates the sum over those that were selected, and airfed divides it by their total weight.
         """
-        largest_rms = max(report["rms"] for report in view.reports)
+        return None
+
+    def plan(self, view: ServerView) -> Plan:
+        """The server's answer to ``view.reports``. A number goes to all senders; a list or tensor has a row for each.
+
+        By default it is the one ``scale`` by which all that send can divide their values to have an RMS of at most 1.
+        """
+        largest_rms = view.reported("rms")[view.selected].max().item()
         return {"scale": largest_rms or 1.0}
+
+    def burst_elements(self, view: ServerView) -> int | Sequence[int] | None:
+        """The elements in each slot of this exchange's grid, if the plan decides them; by default as `shape` says.
+
+        With `turns` there may be a number for each sender, and 0 for one that has nothing to send this time. They cost
+        no bits, so they must follow from the plan. They cannot follow from CSI that was given for another shape.
+        """
+        return None
 
     def precoders(self, view: ServerView) -> Tensor | None:
         """Factors that the senders put on payload and pilots alike, so that the server's CSI includes them.
@@ -105,7 +124,7 @@ class Scheme(Component):
         return None
 
     def bits(self, name: str) -> int:
-        """What one number of that name in a report or plan costs on the control plane; 32 by default."""
+        """What one real number of that name costs in a report, plan or broadcast; 32 by default. A complex is two."""
         return SCALAR_BITS
 
     @abstractmethod
@@ -113,8 +132,8 @@ class Scheme(Component):
         """Turn the weighted ``[length]`` values into a complex ``[slots, elements]`` or ``[elements]`` grid."""
 
     @abstractmethod
-    def decode(self, grid: Tensor, view: ServerView) -> Tensor:
-        """Estimate the real ``[length]`` sum from the received ``[antennas, slots, elements]`` grid."""
+    def decode(self, grid: Tensor, view: ServerView) -> Tensor | NextExchange:
+        """Estimate the real ``[length]`` sum from the received ``[antennas, slots, elements]`` grid, or go on."""
 
     def theory(self, view: ServerView, truth: Truth) -> float | None:
         """The expected squared error per real value, where a closed form applies. It gives ``theory_mse``."""
@@ -122,46 +141,3 @@ class Scheme(Component):
 
     def migrate(self, view: ServerView) -> None:
         """Restate a round from a recording of format 1, so that `decode` reads it as it was sent."""
-
-
-def check_declarations(scheme: Scheme) -> None:
-    """Refuse a scheme whose class says something that could not take effect."""
-    if scheme.csi not in get_args(Csi):
-        raise InputError(f"scheme: {scheme.kind} has csi = {scheme.csi!r}; {suggest(str(scheme.csi), get_args(Csi))}")
-    if scheme.csi != "none" and not scheme.over_the_air:
-        raise InputError(f'scheme: {scheme.kind} is not over the air, so it has no channel; give it csi = "none"')
-    if isinstance(scheme.columns, str):
-        raise InputError(f'scheme: the columns of {scheme.kind} must be a tuple, as in ("{scheme.columns}",)')
-
-
-def trial_shape(scheme: Scheme, setup: Setup, length: int, tables: Tables, prior: Prior | None) -> tuple[int, int]:
-    """The slots and elements that one device on a unit link makes of a vector of ones."""
-    values = torch.ones(length)
-    device = DeviceView(setup, round=1, device=0, senders=1, weight=1.0, link_power=1.0, tables=tables, prior=prior)
-    if scheme.csi == "transmit":
-        device.channel = torch.ones(1, 1, dtype=torch.complex64)
-    server = ServerView(
-        setup,
-        round=1,
-        length=length,
-        devices=[0],
-        weights=[1.0],
-        link_powers=[1.0],
-        noise_power=1.0,
-        tables=tables,
-        reports=[plain(scheme.report(values, device))],
-        prior=prior,
-    )
-    device.plan = own_part(plain(scheme.plan(server)), sender=0)
-    slots, elements = torch.atleast_2d(torch.as_tensor(scheme.encode(values, device))).shape
-    return slots, elements
-
-
-def plain(scalars: dict[str, Any]) -> dict[str, Any]:
-    """A report or plan with Python's numbers and lists in place of any arrays."""
-    return {name: value.tolist() if hasattr(value, "tolist") else value for name, value in scalars.items()}
-
-
-def own_part(plan: Plan, sender: int) -> dict[str, float]:
-    """What one sender is told of a plan."""
-    return {name: float(value[sender] if isinstance(value, list) else value) for name, value in plan.items()}

@@ -17,7 +17,8 @@ from airfed.phy.channels.base import Channel
 from airfed.phy.channels.rayleigh import Rayleigh
 from airfed.phy.schemes.base import Scheme
 from airfed.phy.schemes.combiners import channel_energy, lmmse_mean, matched_filter
-from airfed.phy.schemes.views import DeviceView, Plan, Report, ServerView, Tables, Truth
+from airfed.phy.schemes.messages import Plan, Report
+from airfed.phy.schemes.views import DeviceView, ServerView, Tables, Truth
 from airfed.phy.setup import Setup
 from airfed.phy.window import Csi
 

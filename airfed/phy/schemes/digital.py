@@ -14,7 +14,8 @@ from airfed.core.threads import in_order
 from airfed.phy.arrays import power_of
 from airfed.phy.schemes.base import Scheme
 from airfed.phy.schemes.block_code import CRC_BITS, BlockCode, DecodedBlocks, block_code
-from airfed.phy.schemes.views import DeviceView, Plan, Report, ServerView
+from airfed.phy.schemes.messages import Plan, Report
+from airfed.phy.schemes.views import DeviceView, ServerView
 from airfed.phy.setup import Setup
 from airfed.phy.sionna_import import sionna
 from airfed.phy.window import Csi

@@ -7,8 +7,9 @@ from pydantic import Field
 from torch import Tensor
 
 from airfed.phy.arrays import energy_of
+from airfed.phy.schemes.messages import Report
 from airfed.phy.schemes.reed import Reed
-from airfed.phy.schemes.views import DeviceView, Report, ServerView, Truth
+from airfed.phy.schemes.views import DeviceView, ServerView, Truth
 
 
 class FskVote(Reed):

@@ -5,7 +5,8 @@ from typing import ClassVar
 from torch import Tensor
 
 from airfed.phy.schemes.base import Scheme
-from airfed.phy.schemes.views import DeviceView, Plan, Report, ServerView
+from airfed.phy.schemes.messages import Plan, Report
+from airfed.phy.schemes.views import DeviceView, ServerView
 
 
 class Ideal(Scheme):

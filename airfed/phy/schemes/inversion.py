@@ -9,13 +9,18 @@ from torch import Tensor
 
 from airfed.phy.arrays import energy_of, pack, packed_elements, power_of, unpack
 from airfed.phy.schemes.base import Scheme
-from airfed.phy.schemes.views import DeviceView, Plan, Report, ServerView, Truth
+from airfed.phy.schemes.messages import NextExchange, Plan, Report
+from airfed.phy.schemes.views import DeviceView, ServerView, Truth
 from airfed.phy.setup import Setup
 from airfed.phy.window import Csi
 
 
 class Inversion(Scheme):
-    """Each device inverts its channel on the elements where it is strong enough, and is silent on the rest."""
+    """Each device inverts its channel on the elements where it is strong enough, and is silent on the rest.
+
+    It is also the base of schemes that add up something other than the values themselves. Such a subclass writes
+    `symbols` and `shape`, and a `decode` that starts from `summed`.
+    """
 
     kind: str = "inversion"
     separable: ClassVar[bool] = True
@@ -27,51 +32,56 @@ class Inversion(Scheme):
         return 1, packed_elements(length)
 
     def symbols(self, values: Tensor, view: DeviceView) -> Tensor:
-        """What should arrive at the server, as ``[length]`` real values."""
+        """The real numbers that should arrive at the server, two to an element. It is called once in an exchange."""
         return values
 
     def report(self, values: Tensor, view: DeviceView) -> Report:
-        """The RMS of the inverted signal, and the share of the elements on which it is sent."""
-        inverse = self._truncated_inverse(view)
-        inverted = pack(self.symbols(values, view)) * inverse
+        """The ``rms`` of the inverted signal, and the ``share`` of the elements on which it is sent."""
+        inverse = torch.where(self.usable(view.channel, view.link_power), view.channel.reciprocal(), 0)
+        inverted = view.scratch["inverted"] = pack(self.symbols(values, view)) * inverse
         rms = math.sqrt(energy_of(inverted) / inverted.numel())
         share = (inverse != 0).float().mean().item()
         return {"rms": rms, "share": share}
 
     def plan(self, view: ServerView) -> Plan:
-        """The scale at which the device that needs most sends at `power`."""
-        largest_rms = max(report["rms"] for report in view.reports)
+        """The ``scale`` at which the device that needs most sends at `power`."""
+        largest_rms = view.reported("rms")[view.selected].max().item()
         return {"scale": largest_rms / math.sqrt(view.setup.power)}
 
     def encode(self, values: Tensor, view: DeviceView) -> Tensor:
         scale = view.plan["scale"] or 1  # It is zero if nobody has anything to send.
-        return pack(self.symbols(values, view) / scale) * self._truncated_inverse(view)
+        return view.scratch.pop("inverted") / scale
 
-    def decode(self, grid: Tensor, view: ServerView) -> Tensor:
-        return unpack(grid[0, 0], view.length) * (view.plan["scale"] / _share_sent(view))
+    def summed(self, grid: Tensor, view: ServerView, count: int) -> Tensor:
+        """An estimate of the sum of the senders' ``[count]`` `symbols`, made up for the share that was not sent."""
+        return unpack(grid[0, 0], count) * (view.plan["scale"] / _share_sent(view))
 
-    def theory(self, view: ServerView, truth: Truth) -> float | None:
-        """Given the round's channels: what silence leaves out, plus noise."""
-        if truth.channels is None or self.signs:
+    def decode(self, grid: Tensor, view: ServerView) -> Tensor | NextExchange:
+        return self.summed(grid, view, view.length)
+
+    def usable(self, channel: Tensor, link_power: float | Tensor) -> Tensor:
+        """Where a device sends, shaped like its ``channel``."""
+        return power_of(channel) > self.threshold * link_power
+
+    def summing_error(self, symbols: Tensor, view: ServerView, truth: Truth) -> float | None:
+        """The mean squared error of `summed` for ``[senders, count]`` symbols: what silence leaves out, plus noise."""
+        if truth.channels is None:
             return None
         share = _share_sent(view)
         link_powers = torch.tensor(view.link_powers)[:, None]
-        usable = self._usable(truth.channels[:, 0], link_powers)
-        gain_errors = usable / share - 1
-        truncation_errors = (pack(truth.values) * gain_errors).sum(0)
+        gain_errors = self.usable(truth.channels[:, 0], link_powers) / share - 1
+        truncation_errors = (pack(symbols) * gain_errors).sum(0)
         noise = truth.model.noise / 2 * (view.plan["scale"] / share) ** 2
-        return energy_of(truncation_errors) / view.length + noise
+        return energy_of(truncation_errors) / symbols.shape[1] + noise
 
-    def _usable(self, channel: Tensor, link_power: float | Tensor) -> Tensor:
-        return power_of(channel) > self.threshold * link_power
-
-    def _truncated_inverse(self, view: DeviceView) -> Tensor:
-        """1/h where the channel is usable and 0 elsewhere, shaped like ``view.channel``."""
-        usable = self._usable(view.channel, view.link_power)
-        return torch.where(usable, view.channel.reciprocal(), 0)
+    def theory(self, view: ServerView, truth: Truth) -> float | None:
+        """Given the round's channels. A subclass that has its own `symbols` has none, unless it writes one."""
+        if type(self).symbols is not Inversion.symbols:
+            return None
+        return self.summing_error(truth.values, view, truth)
 
 
 def _share_sent(view: ServerView) -> float:
     """The expected part of an element's weight that is sent. On a flat channel it is that of the active devices."""
-    share = sum(weight * report["share"] for weight, report in zip(view.weights, view.reports, strict=True))
-    return share or 1.0
+    weights = torch.tensor(view.weights, dtype=torch.float64) * view.selected
+    return (weights @ view.reported("share") / weights.sum()).item() or 1.0

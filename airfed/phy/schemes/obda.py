@@ -19,4 +19,4 @@ class Obda(Inversion):
         return values.sign() * view.weight
 
     def decode(self, grid: Tensor, view: ServerView) -> Tensor:
-        return super().decode(grid, view).sign()
+        return self.summed(grid, view, view.length).sign()

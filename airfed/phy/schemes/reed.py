@@ -12,7 +12,8 @@ from airfed.core.errors import BadKeyError
 from airfed.phy.arrays import energy_of, power_of
 from airfed.phy.channels.rayleigh import Rayleigh
 from airfed.phy.schemes.base import Scheme
-from airfed.phy.schemes.views import DeviceView, Plan, Report, ServerView, Truth
+from airfed.phy.schemes.messages import Plan, Report
+from airfed.phy.schemes.views import DeviceView, ServerView, Truth
 from airfed.phy.setup import Setup
 
 

@@ -3,31 +3,37 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from airfed.core import rng
 from airfed.core.errors import RunError
 from airfed.phy.channels.base import Channel
+from airfed.phy.schemes.messages import Plan, Report
 from airfed.phy.setup import Prior, Setup, State
-
-Report = dict[str, float]
-"""The scalars that a device sends to the server before its burst."""
-
-Plan = dict[str, Any]
-"""The server's answer. A number goes to all devices; a list holds one number for each sender."""
 
 Tables = dict[str, Tensor]
 """What a scheme works out once, before the first round, such as a codebook."""
 
 
-def _in_segment(purpose: str, segment: int) -> str:
-    return f"{purpose}, segment {segment}" if segment else purpose
+def _generator(view: "DeviceView | ServerView", purpose: str, *device: int) -> torch.Generator:
+    if view.segment:
+        purpose += f", segment {view.segment}"
+    if view.exchange:
+        purpose += f", exchange {view.exchange}"
+    return rng.generator(view.setup.seed, purpose, view.round, *device)
+
+
+def _known_blocks(blocks: Tensor | None) -> Tensor:
+    if blocks is None:
+        raise RunError('view.blocks: they come with the channels of a scheme that has csi = "sounded"')
+    return blocks
 
 
 @dataclass(slots=True)
 class DeviceView:
-    """What a device knows in a round. `Scheme.report` and `Scheme.encode` get the same one.
+    """What a device knows in an exchange. `Scheme.report` and `Scheme.encode` get the same one.
 
     Every field is there in both, unless it says otherwise.
     """
@@ -39,7 +45,7 @@ class DeviceView:
     device: int
     """This device's number, from 0 to ``setup.devices - 1``."""
     senders: int
-    """How many devices send in this round, this one included."""
+    """How many devices take part in this round, this one included, before the server selects any."""
     weight: float
     """Its share of the aggregate; the senders' shares add up to 1. Its values come multiplied by it already."""
     link_power: float
@@ -49,14 +55,55 @@ class DeviceView:
     state: State = field(default_factory=dict)
     """Where the scheme keeps this device's tensors, numbers and lists between rounds. It starts empty, is changed in
     place, and is checkpointed."""
-    plan: dict[str, float] = field(default_factory=dict)
-    """In `Scheme.encode`: the server's plan, with this device's own number in place of each list. Empty before."""
+    plan: Plan = field(default_factory=dict)
+    """In `Scheme.encode`: the server's plan, with this device's own entry in place of each list. Empty before."""
     prior: Prior | None = None
     """The ``mean`` and ``std`` of a device's values before weighting, if the task states them."""
     segment: int = 0
     """Counts the segments of a round from 0. Only a `Scheme.separable` one has more than one."""
+    length: int = 0
+    """How many real values it has in this segment."""
+    exchange: int = 0
+    """Counts the exchanges of a segment from 0. There is another whenever `Scheme.decode` returns `NextExchange`."""
+    broadcast: dict[str, Any] = field(default_factory=dict)
+    """What the server broadcast after the exchange before. It is empty in the first."""
+    scratch: dict[str, Any] = field(default_factory=dict)
+    """Where the scheme keeps anything from one call to the next, until the segment's last exchange. It starts empty."""
     _channel: Tensor | None = None
     """Behind `channel`, which makes it an error to read what is not known."""
+    _blocks: Tensor | None = None
+    _committed_memory: Tensor | None = None
+    _memory: Tensor | None = None
+    """None until the scheme touches it."""
+
+    @property
+    def memory(self) -> Tensor:
+        """This device's error memory: ``[length]`` real values, one for each of its values, that start as zeros.
+
+        Assign to it or change it in place. A change is kept for later rounds only if the device was selected and the
+        round's estimate was used. It is checkpointed, and follows its values into any segment.
+        """
+        if self._memory is None:
+            committed = self._committed_memory
+            self._memory = torch.zeros(self.length) if committed is None else committed.clone()
+        return self._memory
+
+    @memory.setter
+    def memory(self, errors: Tensor) -> None:
+        if errors.shape != (self.length,) or errors.is_complex():
+            raise RunError(
+                f"view.memory holds {self.length} real values, not {errors.dtype} of shape {list(errors.shape)}; "
+                "keep anything else in view.state"
+            )
+        self._memory = errors.float()
+
+    @property
+    def blocks(self) -> Tensor:
+        """With ``csi = "sounded"``: the block of the server's ``view.channel`` that each element lies in.
+
+        It is ``[slots or 1, elements or 1]``, so ``factors[view.blocks]`` broadcasts against the grid.
+        """
+        return _known_blocks(self._blocks)
 
     @property
     def channel(self) -> Tensor:
@@ -73,16 +120,20 @@ class DeviceView:
         self._channel = gains
 
     def generator(self, purpose: str) -> torch.Generator:
-        """Randomness of this device, round and segment. Each call with one ``purpose`` starts the same draws again."""
-        return rng.generator(self.setup.seed, _in_segment(purpose, self.segment), self.round, self.device)
+        """Randomness that only this device has, new in each round and exchange. One ``purpose`` gives one stream."""
+        return _generator(self, purpose, self.device)
+
+    def shared_generator(self, purpose: str) -> torch.Generator:
+        """Like `generator`, but every device and the server get the same draws for the same ``purpose``."""
+        return _generator(self, f"shared {purpose}")
 
 
 @dataclass(slots=True)
 class ServerView:
-    """What the server knows in a round. `Scheme.plan`, `Scheme.precoders` and `Scheme.decode` get the same one.
+    """What the server knows in an exchange. Its methods of the scheme all get the same one.
 
-    Every field is there in all three, unless it says otherwise. Lists have one entry for each sender, in the order of
-    `devices`. `Scheme.theory` gets a view of its own, with the round's plan but no `state` or `channel`.
+    Every field is there in all of them, unless it says otherwise. Lists have one entry for each sender, in the order of
+    `devices`. `Scheme.theory` gets a view of its own, that of the last exchange, without `state` and `scratch`.
     """
 
     setup: Setup
@@ -92,7 +143,7 @@ class ServerView:
     length: int
     """How many real values each device has in this segment, and so the estimate."""
     devices: list[int]
-    """The numbers of the devices that send in this round, each from 0 to ``setup.devices - 1``."""
+    """The numbers of the senders, each from 0 to ``setup.devices - 1``. They include those that are not `selected`."""
     weights: list[float]
     """Each sender's share of the aggregate. They add up to 1."""
     link_powers: list[float]
@@ -105,32 +156,49 @@ class ServerView:
     """Where the scheme keeps the server's tensors, numbers and lists between rounds. It starts empty, is changed in
     place, and is checkpointed."""
     reports: list[Report] = field(default_factory=list)
-    """The named numbers that `Scheme.report` returned on each sender."""
+    """What `Scheme.report` returned on each sender. `reported` gives one name's entries as a tensor."""
     plan: Plan = field(default_factory=dict)
-    """What `Scheme.plan` returned, with Python's numbers and lists in place of any arrays. Empty until then."""
+    """What `Scheme.plan` returned, without any `ToAll` and `Private` around its entries. Empty until then."""
     metrics: dict[str, float] = field(default_factory=dict)
-    """Where `Scheme.decode` puts a number for each of `Scheme.columns`. It starts each segment empty."""
+    """Where `Scheme.decode` puts a number for each of `Scheme.columns`. It starts each exchange empty, and they
+    are added up."""
     events: dict[str, str] = field(default_factory=dict)
     """Where `Scheme.decode` puts what went wrong, as a name with a detail. Each is shown, and kept in ``events.csv``.
-    It starts each segment empty."""
+    It starts each exchange empty."""
     prior: Prior | None = None
     """The ``mean`` and ``std`` of a device's values before weighting, if the task states them."""
     segment: int = 0
     """Counts the segments of a round from 0. Only a `Scheme.separable` one has more than one."""
+    exchange: int = 0
+    """Counts the exchanges of a segment from 0. There is another whenever `Scheme.decode` returns `NextExchange`."""
+    broadcast: dict[str, Any] = field(default_factory=dict)
+    """What the server broadcast after the exchange before. It is empty in the first."""
+    scratch: dict[str, Any] = field(default_factory=dict)
+    """Where the scheme keeps anything from one call to the next, until the segment's last exchange. It starts empty.
+    `airfed.replay` runs only `Scheme.decode`, so give that what `Scheme.plan` finds as `Private` entries."""
     _channel: Tensor | None = None
     """Behind `channel`, which makes it an error to read what is not known."""
+    _blocks: Tensor | None = None
+    _selected: Tensor | None = None
+
+    @property
+    def selected(self) -> Tensor:
+        """Whether each sender may send, ``[senders]``. All may, until `Scheme.select_senders` has said otherwise."""
+        return torch.ones(len(self.devices), dtype=torch.bool) if self._selected is None else self._selected
 
     @property
     def channel(self) -> Tensor:
-        """The complex uplink gains, from the oracle or from pilots. They include any `Scheme.precoders`.
+        """The complex uplink gains, from the oracle or from pilots.
 
-        With ``csi = "sum"`` they are the senders' sum, ``[antennas, slots, elements]`` like the grid. With ``"each"``
-        they are ``[senders, antennas, slots, elements]``. They are known only in `Scheme.decode`; anywhere else, or
-        with any other ``csi``, reading them raises `RunError`.
+        With ``csi = "sounded"`` they are ``[senders, antennas, blocks]``, and known before anything is planned. With
+        ``"sum"`` they are the senders' sum, ``[antennas, slots, elements]`` like the grid, and with ``"each"`` they are
+        ``[senders, antennas, slots, elements]``; those two come with the payload, so they include any
+        `Scheme.precoders` and are known only in `Scheme.decode`. Reading what is not known raises `RunError`.
         """
         if self._channel is None:
             raise RunError(
-                'view.channel: the server knows the channel only in decode, and if the scheme has csi = "sum" or "each"'
+                'view.channel: the server knows the channel only in decode, and if the scheme has csi = "sum" or '
+                '"each"; to know it before the plan, give the scheme csi = "sounded"'
             )
         return self._channel
 
@@ -138,9 +206,29 @@ class ServerView:
     def channel(self, gains: Tensor) -> None:
         self._channel = gains
 
+    @property
+    def blocks(self) -> Tensor:
+        """With ``csi = "sounded"``: the block of `channel` that each element lies in, ``[slots or 1, elements or 1]``.
+
+        A block is a set of elements with one gain: all on a flat channel, a subcarrier's on one that holds still, and
+        otherwise a single element. So ``view.channel[:, :, view.blocks]`` broadcasts against the grid.
+        """
+        return _known_blocks(self._blocks)
+
+    def reported(self, name: str) -> Tensor:
+        """What all senders reported under one name, ``[senders, ...]``. Numbers come in double precision."""
+        entries = [report[name] for report in self.reports]
+        if isinstance(entries[0], Tensor):
+            return torch.stack(entries)
+        return torch.from_numpy(np.array(entries))
+
     def generator(self, purpose: str) -> torch.Generator:
-        """Randomness of this round and segment. Each call with the same ``purpose`` starts the same draws again."""
-        return rng.generator(self.setup.seed, _in_segment(purpose, self.segment), self.round)
+        """Randomness that only the server has, new in each round and exchange. One ``purpose`` gives one stream."""
+        return _generator(self, purpose)
+
+    def shared_generator(self, purpose: str) -> torch.Generator:
+        """Like `generator`, but every device and the server get the same draws for the same ``purpose``."""
+        return _generator(self, f"shared {purpose}")
 
 
 @dataclass(slots=True)
@@ -151,13 +239,20 @@ class Truth:
     """
 
     values: Tensor
-    """The senders' weighted real values, ``[senders, length]``. Their sum is what the scheme estimates."""
+    """The senders' weighted real values, ``[senders, length]``. Their sum is what the scheme estimates, so those of a
+    sender that was not selected are zeros."""
     link_powers: list[float]
     """Each sender's true mean power gain in this round, as a ratio; NaN if it cannot be told from its fading."""
     model: Channel
     """The scenario's channel with its keys. Its ``noise`` is the true noise power."""
     channels: Tensor | None
-    """The senders' true complex gains, ``[senders, slots or 1, elements or 1]``. They are there only if the scheme has
-    ``csi = "transmit"`` and the scenario has ``csi: oracle``."""
+    """The senders' true complex gains, if the scenario has ``csi: oracle``. With ``csi = "transmit"`` they are
+    ``[senders, slots or 1, elements or 1]``, with ``"sounded"`` ``[senders, antennas, blocks]``, and otherwise none."""
     slot_symbols: int
     """How many OFDM symbols one slot of the grid took, pilots included."""
+    _memory: Tensor | None = None
+
+    @property
+    def memory(self) -> Tensor:
+        """The senders' ``view.memory`` as this round found it, ``[senders, length]``; zeros where not selected."""
+        return torch.zeros_like(self.values) if self._memory is None else self._memory

@@ -12,6 +12,7 @@ import torch
 from airfed.core.errors import InputError, RunError
 from airfed.orchestrator import running
 from airfed.phy.arrays import power_of
+from airfed.phy.window import COHERENT
 from airfed.results import summary
 from airfed.results.records import Verdict
 from airfed.studies.doctor.observations import Observations
@@ -55,7 +56,7 @@ def verdict(observed: Observations) -> Verdict:
         predicted = Error.of_values(emulated["nmse"])
     passed = measured.ratio <= predicted.ratio * 10 ** (MOST_EXCESS_DB / 10) + 10 ** (DISTORTION_DB / 10)
     found = measured.text
-    if not passed and scenario.scheme.csi == "transmit":
+    if not passed and scenario.scheme.csi in COHERENT:
         found += "; transmit CSI needs a shared reference (radio.clock) and a channel that holds still"
     return Verdict(label, f"{predicted.text} at this SNR", found, passed)
 

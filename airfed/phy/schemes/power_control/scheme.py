@@ -15,6 +15,7 @@ from airfed.phy.channels.base import Channel
 from airfed.phy.channels.grid import GridChannel
 from airfed.phy.channels.rayleigh import Rayleigh
 from airfed.phy.schemes.base import SCALAR_BITS, Scheme
+from airfed.phy.schemes.messages import Plan, Report
 from airfed.phy.schemes.power_control import policies
 from airfed.phy.schemes.power_control.codebook import Codebook, magnitudes_of
 from airfed.phy.schemes.power_control.dqn import policy_file
@@ -24,7 +25,7 @@ from airfed.phy.schemes.power_control.dqn.problem import Problem
 from airfed.phy.schemes.power_control.dqn.training import train
 from airfed.phy.schemes.power_control.levels import DEFAULT_LEVELS, default_etas, least_power, log_spaced
 from airfed.phy.schemes.power_control.scaling import shared_scale
-from airfed.phy.schemes.views import DeviceView, Plan, Report, ServerView, Tables, Truth
+from airfed.phy.schemes.views import DeviceView, ServerView, Tables, Truth
 from airfed.phy.setup import Prior, Setup
 from airfed.phy.window import Csi
 

@@ -1,0 +1,99 @@
+"""The uplink channels as the server knows them before it plans: from a sounding, or from the oracle."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import msgspec
+import torch
+from torch import Tensor
+
+from airfed.phy.arrays import power_of
+from airfed.phy.calibration import Symbols, peak_delays
+from airfed.phy.frame import Block, Frame
+from airfed.phy.pilots import known_symbol
+
+ROUNDING = 1e-10
+"""Gains that vary by less than this share of their power count as equal."""
+FLAT_SIGMAS = 5
+"""By how many standard errors a link's ripple must exceed the noise for its channel not to count as flat."""
+DELAY_ANTENNAS = 8
+"""So many are enough to find a link's delay."""
+
+
+class Sounded(msgspec.Struct, array_like=True):
+    """What the server measures in a sounding window, in which the devices send pilots in turn."""
+
+    gains: Tensor
+    """By least squares, and without the delays: ``[senders, antennas, subcarriers]``."""
+    delays: list[float]
+    """Samples by which each sender's strongest path came late. It takes them out of its payload too."""
+
+
+class UplinkCsi(NamedTuple):
+    """One gain for each link and block, which is a set of elements that share their gains."""
+
+    gains: Tensor
+    """``[senders, antennas, blocks]``."""
+    blocks: Tensor
+    """The block of each element, ``[slots or 1, elements or 1]``."""
+
+    @classmethod
+    def flat(cls, gains: Tensor) -> "UplinkCsi":
+        """From ``[senders, antennas, 1]``."""
+        return cls(gains, torch.zeros(1, 1, dtype=torch.int64))
+
+    @classmethod
+    def at(cls, gains: Tensor, positions: Tensor) -> "UplinkCsi":
+        """From gains for each subcarrier or each position, and the ``[slots, elements]`` positions that are used."""
+        used, blocks = (positions % gains.shape[-1]).unique(return_inverse=True)
+        return cls(gains[..., used], blocks)
+
+
+def measure(frame: Frame, symbols: Symbols) -> Sounded:
+    """``ĥ = y·x* / |x|²``, averaged over each turn's pilots."""
+    setup = frame.setup
+    ofdm = frame.ofdm
+    totals = torch.zeros(frame.turns, setup.antennas, ofdm.subcarriers, dtype=torch.complex64)
+    for block, received in symbols:
+        totals[block.turn] += received.sum(1)
+    gains = totals * known_symbol(ofdm.subcarriers).conj() / (frame.burst_symbols * math.sqrt(setup.power))
+    delays = peak_delays(gains[:, :DELAY_ANTENNAS], ofdm)
+    return Sounded(gains * ofdm.delay(-delays)[:, None], delays.tolist())
+
+
+def smoothed(gains: Tensor, noise: float) -> Tensor:
+    """Take noise of a known variance out of ``[senders, antennas, subcarriers]``; flat ones keep one subcarrier.
+
+    With m a link's mean across the band and v the variance about it, the Wiener estimate is
+    ``m + (1 - noise/v)·(ĥ - m)``. If no link's v stands out from the noise, it is m alone.
+    """
+    _, antennas, subcarriers = gains.shape
+    means = gains.mean(-1, keepdim=True)
+    ripples = gains - means
+    variances = power_of(ripples).double().mean((1, 2), keepdim=True)
+    explained = noise * (1 + FLAT_SIGMAS / math.sqrt(antennas * subcarriers))
+    if (variances <= explained + ROUNDING * power_of(means).mean((1, 2), keepdim=True)).all():
+        return means
+    shares = (1 - noise / variances).nan_to_num(0).clamp(min=0)
+    return means + shares.float() * ripples
+
+
+def from_preview(preview: Iterable[tuple[Block, Tensor]], subcarriers: int) -> Tensor:
+    """A medium's coming gains as ``[senders, antennas, n]``, where n is 1, the subcarriers or a burst's positions."""
+    turns: dict[int, list[tuple[Block, Tensor]]] = {}
+    for block, gains in preview:
+        turns.setdefault(block.turn, []).append((block, gains))
+    first_symbols = [blocks[0][1][:, :, :1] for blocks in turns.values()]
+    pairs = zip(turns.values(), first_symbols, strict=True)
+    if all(_are_equal(gains, first) for blocks, first in pairs for _, gains in blocks):
+        still = torch.cat(first_symbols)[:, :, 0]
+        return still[..., :1] if _are_equal(still, still[..., :1]) else still
+    bursts = []
+    for blocks in turns.values():
+        bursts.append(torch.cat([gains.expand(-1, -1, block.symbols, subcarriers) for block, gains in blocks], 2))
+    return torch.cat(bursts).flatten(2)
+
+
+def _are_equal(gains: Tensor, reference: Tensor) -> bool:
+    return bool((power_of(gains - reference) <= ROUNDING * power_of(reference)).all())
