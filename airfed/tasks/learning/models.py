@@ -86,11 +86,20 @@ def build(name: str, access: Access, shape: tuple[int, ...], classes: int) -> An
     """A built-in model, or what the user's function returns for ``(shape, classes)`` or for no arguments."""
     function = find(name, access)
     try:
-        parameters = inspect.signature(function).parameters.values()
-        required = [parameter for parameter in parameters if parameter.default is parameter.empty]
-        arguments = (shape, classes)[: len(required)]
-        return function(*arguments)
+        return function(*_arguments_for(function, (shape, classes)))
     except InputError:
         raise
     except Exception as error:
         raise InputError(f"task.model: {name} failed: {type(error).__name__}: {error}") from error
+
+
+def _arguments_for(function: Callable[..., Any], offered: tuple[Any, ...]) -> tuple[Any, ...]:
+    """As many as it requires by position, or all if it takes ``*args``."""
+    required = 0
+    for parameter in inspect.signature(function).parameters.values():
+        if parameter.kind is parameter.VAR_POSITIONAL:
+            return offered
+        by_position = parameter.kind in (parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD)
+        if by_position and parameter.default is parameter.empty:
+            required += 1
+    return offered[:required]
