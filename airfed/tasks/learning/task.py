@@ -161,13 +161,15 @@ class Learning(Task):
         return KerasLearner(build, rng.key(setup.seed, "model"), torch.zeros(PROBE_SAMPLES, *data.shape))
 
     def survey(self, setup: Setup, rounds: int, signs: bool) -> Workload:
+        # The user's model or partition, or what they import or read, may have changed since this process's last run.
+        _split.cache_clear()
+        _cached_layout.cache_clear()
         data = self._data()
         sizes = [float(len(share)) for share in self._shares(setup)]
         if min(sizes) == 0:
             raise InputError(
                 f"devices: {setup.devices} are too many for the {len(data.y_train)} training samples; lower it"
             )
-        _cached_layout.cache_clear()  # What a model imports or reads may have changed since this process's last run.
         try:
             learner = self.learner(setup)
             if self.model not in models.BUILT_IN:

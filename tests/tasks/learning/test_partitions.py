@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from airfed.orchestrator import loading
 from airfed.tasks.learning.partitions import Partition
 
 LABELS = np.arange(2000) % 10
@@ -23,3 +24,20 @@ def test_partitions_have_their_shapes():
     shares = np.array([np.bincount(LABELS[share], minlength=10) / 200 for share in split(kind="dirichlet", alpha=0.3)])
     dirichlet_variance = 0.1 * 0.9 / (10 * 0.3 + 1)  # p(1 - p) / (devices·α + 1), with p = 1 / devices.
     assert shares.var() == pytest.approx(dirichlet_variance, rel=0.35)
+
+
+OWN = """
+import numpy
+from airfed.tasks.learning.partitions import Partition
+
+class First(Partition):
+    def split(self, labels, devices, random):
+        return [numpy.arange({size})] * devices
+"""
+
+
+def test_a_partition_that_is_edited_between_two_runs_takes_effect(tmp_path):
+    for size in (10, 20):
+        (tmp_path / "own.py").write_text(OWN.format(size=size))
+        scenario = loading.load({"devices": 2, "task": {"partition": f"{tmp_path}/own.py:First"}})
+        assert scenario.task.survey(scenario, rounds=1, signs=False).weights == [size, size]
