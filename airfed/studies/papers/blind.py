@@ -116,19 +116,23 @@ def _paper_section(sweep: Sweep) -> Section:
 CSI_ERROR_VARIANCES = (0, 5, 20, 60)
 
 
+def _imperfect_csi_labels(variance: int) -> dict[str, str | int]:
+    return {"study": "csi", "csi_error": variance}
+
+
 def _imperfect_csi_specs(task: Overrides) -> Iterator[RunSpec]:
     for variance in CSI_ERROR_VARIANCES:
         overrides = task | {"antennas": 40, "channel.noise_power": 20}
         if variance:  # Without one, the run is shared with the paper's experiment.
             overrides["scheme.csi_error"] = variance
-        yield RunSpec({"study": "csi", "error": variance}, SCENARIO, overrides)
+        yield RunSpec(_imperfect_csi_labels(variance), SCENARIO, overrides)
 
 
 def _imperfect_csi_findings(sweep: Sweep) -> Iterator[Finding]:
     groups = {}
     rows = []
     for variance in CSI_ERROR_VARIANCES:
-        results = sweep.results({"study": "csi", "error": variance})
+        results = sweep.results(_imperfect_csi_labels(variance))
         groups[f"error variance {variance}"] = results
         law_db = error_db(results, "theory_mse")
         rows.append([str(variance), f"{error_db(results):.2f}", f"{law_db:.2f}", mean_and_spread(accuracies(results))])

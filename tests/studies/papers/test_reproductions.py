@@ -1,6 +1,10 @@
 import pytest
 from support import command
 
+from airfed.results.csv_files import cell, read_rows
+from airfed.results.sweep import Point, write_sweep
+from airfed.studies.papers.reproducing import STUDIES
+
 
 @pytest.mark.slow
 @pytest.mark.timeout(620)
@@ -25,3 +29,12 @@ def test_a_reproduction_fails_when_its_claims_do_not_hold(tmp_path, monkeypatch)
     done = command("reproduce", "blind", "--quick", "--out", tmp_path / "out")
     assert done.returncode == 1
     assert any("FAILED" in line and "follows its law" in line for line in done.stdout.splitlines())
+
+
+@pytest.mark.parametrize("paper", STUDIES)
+def test_the_table_of_a_reproduction_keeps_every_label(paper, tmp_path):
+    points = [Point(spec.labels, seed=0, folder="", error="not run") for spec in STUDIES[paper].specs(True)]
+    write_sweep(tmp_path, points)
+    for point, row in zip(points, read_rows(tmp_path / "sweep.csv"), strict=True):
+        for key, value in point.labels.items():
+            assert row[key] == str(cell(value)), key
