@@ -84,8 +84,8 @@ def sweep(
 
 
 def _plain(value: Any) -> Any:
-    """Python's number in place of NumPy's."""
-    return value.item() if hasattr(value, "item") else value
+    """Python's number or list in place of NumPy's number or array."""
+    return value.tolist() if hasattr(value, "tolist") else value
 
 
 def _check_grid(vary: Mapping[str, Sequence[Any]], seeds: int) -> None:

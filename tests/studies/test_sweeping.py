@@ -9,6 +9,7 @@ import pytest
 from support import AIRFED, assert_same, command, free_port, need, started, wait_for
 
 import airfed
+from airfed.studies import sweeping
 
 FRAGILE = """
 import os, airfed
@@ -96,3 +97,10 @@ def test_sweep_on_a_dask_cluster(run, tmp_path):
             report=False,
         )
     assert_same(sweep.results({"scheme.chips": 3})[0], run("rayleigh", {"scheme.chips": 3}))
+
+
+def test_numpy_arrays_are_values_like_lists(tmp_path, monkeypatch):
+    monkeypatch.setattr(sweeping, "run_here", lambda jobs, workers: iter(()))
+    weights = np.array([[1.0, 2.0], [2.0, 1.0]])
+    done = airfed.sweep({"task": "vectors", "devices": 2}, {"task.weights": weights}, out=tmp_path, report=False)
+    assert [point.labels["task.weights"] for point in done.points] == [[1, 2], [2, 1]]
