@@ -20,7 +20,7 @@ from airfed.orchestrator.experiment import Experiment
 from airfed.orchestrator.scenario import Scenario
 from airfed.results import folders
 from airfed.results.sweep import Point, Sweep, write_sweep
-from airfed.studies.workers import Done, Job, run_here
+from airfed.studies.workers import NOT_RUN, Done, Job, run_here
 
 MOST_POINTS = 100_000
 
@@ -127,7 +127,7 @@ def run_specs(
 
     folder = folder.resolve()
     jobs = [Job(scenarios[name].model_dump(mode="json"), str(folder / name)) for name in unfinished]
-    errors = {job.folder: "not run" for job in jobs}
+    errors = {job.folder: NOT_RUN for job in jobs}
     finished = len(scenarios) - len(jobs)
     with folders.locked(folder):
         try:

@@ -4,7 +4,6 @@ Each runs in-process in a worker, so that one that crashes takes no other with i
 """
 
 import os
-import queue
 import threading
 import traceback
 from collections.abc import Iterator
@@ -14,6 +13,9 @@ from typing import Any, NamedTuple
 from airfed.core import child_process, process
 from airfed.core.errors import InputError, RunError
 from airfed.orchestrator import running
+
+NOT_RUN = "not run"
+"""The error of a job that the sweep did not get to."""
 
 
 class Job(NamedTuple):
@@ -33,25 +35,46 @@ class WorkerPool:
     """Starts a worker whenever none is idle. Several threads may use it at once."""
 
     def __init__(self) -> None:
-        self.idle: queue.SimpleQueue[child_process.Child] = queue.SimpleQueue()
+        self.lock = threading.Lock()
+        self.idle: list[child_process.Child] = []
         self.started: list[child_process.Child] = []
+        self.stopped = False
+        """From then on `started` does not change, so that `stop` misses no worker."""
 
     def run(self, job: Job) -> Done:
-        try:
-            worker = self.idle.get_nowait()
-        except queue.Empty:
-            worker = child_process.Child("airfed.studies.workers")
-            self.started.append(worker)
-        worker.send({"keys": job.keys, "folder": job.folder, "import_path": child_process.import_path()})
+        with self.lock:
+            if self.stopped:
+                return Done(job, NOT_RUN)
+            worker = self.idle.pop() if self.idle else self._start_worker()
+            worker.send({"keys": job.keys, "folder": job.folder, "import_path": child_process.import_path()})
         try:
             error = worker.wait()["error"]
         except EOFError:
-            return Done(job, f"its process died with status {worker.process.wait()}")
-        self.idle.put(worker)
+            status = worker.process.wait()
+            self._discard(worker)
+            return Done(job, f"its process died with status {status}")
+        with self.lock:
+            self.idle.append(worker)
         return Done(job, error)
+
+    def _start_worker(self) -> child_process.Child:
+        worker = child_process.Child("airfed.studies.workers")
+        self.started.append(worker)
+        return worker
+
+    def _discard(self, dead: child_process.Child) -> None:
+        """Close its pipes now, or a sweep with many crashes would run out of open files."""
+        with self.lock:
+            if self.stopped:
+                return
+            self.started.remove(dead)
+        dead.stop()
+        dead.close()
 
     def stop(self) -> None:
         """End the workers, which makes every call of `run` return."""
+        with self.lock:
+            self.stopped = True
         for worker in self.started:
             worker.stop()
 
