@@ -1,6 +1,7 @@
 """What radios with a running clock share: a common back-off from full scale, and noting what goes wrong."""
 
 import math
+import re
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -10,6 +11,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
+from airfed.core.errors import InputError, suggest
 from airfed.nodes.radios.base import FrontEnd, Inspection, Radio, Status
 from airfed.phy.setup import Setup
 from airfed.phy.window import Window
@@ -39,6 +41,14 @@ class LiveFrontEnd(FrontEnd):
     @property
     def fits_lead(self) -> bool:
         return self.lead is None
+
+
+def check_node_names(given: Iterable[str], known: list[str]) -> None:
+    """Refuse a misspelt key of ``radio.nodes``. It may name nodes of the lab that this run leaves out."""
+    for name in given:
+        is_node = name == "server" or re.fullmatch(r"device-\d+", name)
+        if not is_node and name not in known:
+            raise InputError(f"radio.nodes: there is no node {name}; {suggest(name, known)}")
 
 
 class LiveRadio(Radio):

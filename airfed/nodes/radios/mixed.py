@@ -7,6 +7,7 @@ from typing import Annotated
 from airfed.core.components import AnyKind, by_kind
 from airfed.core.errors import InputError
 from airfed.nodes.radios.base import FrontEnd, Radio
+from airfed.nodes.radios.live import check_node_names
 from airfed.nodes.transport.ports import Port
 from airfed.phy.setup import Setup
 
@@ -39,6 +40,7 @@ class Mixed(FrontEnd):
         return next((front_end.carrier for front_end in self.nodes.values() if front_end.carrier), None)
 
     def check(self, setup: Setup, names: list[str]) -> None:
+        check_node_names(self.nodes, [*names, "devices"])
         if any(front_end.carrier not in (None, self.carrier) for front_end in self.nodes.values()):
             raise InputError("radio.nodes: the radios have different frequencies; give them the same")
         for name in names:

@@ -78,3 +78,20 @@ def test_clipping_is_counted_and_a_late_burst_is_not_sent(keys, tmp_path):
     assert radio.flush().late
     (sent,) = (tmp_path / "air").iterdir()
     assert abs(4 * np.load(sent)).max() == 2047 / 2048
+
+
+@pytest.mark.parametrize("kind", ["mixed", "gnuradio"])
+def test_a_misspelt_node_is_refused_and_one_that_is_left_out_is_not(kind, tmp_path):
+    flowgraphs = {"kind": "gnuradio", "folder": tmp_path}
+
+    def check(name):
+        if kind == "mixed":
+            radio = {"kind": "mixed", "nodes": {"server": flowgraphs, "devices": flowgraphs, name: flowgraphs}}
+        else:
+            radio = flowgraphs | {"nodes": {name: [f"ipc://{tmp_path}/tx", f"ipc://{tmp_path}/rx"]}}
+        scenario = loading.load({"devices": 2, "task": "vectors", "radio": radio})
+        scenario.radio.check(scenario, scenario.stations)
+
+    check("device-7")
+    with pytest.raises(airfed.InputError, match="there is no node device1; did you mean device-1"):
+        check("device1")

@@ -4,6 +4,7 @@ from airfed.core.errors import InputError
 from airfed.nodes.radios.base import Radio
 from airfed.nodes.radios.gnuradio.keys import GnuRadioKeys
 from airfed.nodes.radios.gnuradio.radio import FlowgraphRadio
+from airfed.nodes.radios.live import check_node_names
 from airfed.nodes.transport import security
 from airfed.nodes.transport.ports import Port
 from airfed.phy.setup import Setup
@@ -15,6 +16,7 @@ class GnuRadio(GnuRadioKeys):
     kind: str = "gnuradio"
 
     def check(self, setup: Setup, names: list[str]) -> None:
+        check_node_names(self.nodes, names)
         for name in names:
             for address in self.addresses(name):
                 if address is not None:

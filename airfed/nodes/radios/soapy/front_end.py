@@ -3,9 +3,10 @@
 import os
 from contextlib import AbstractContextManager
 
-from airfed.core.errors import InputError, suggest
+from airfed.core.errors import InputError
 from airfed.nodes.radios.base import Radio
 from airfed.nodes.radios.bench.environment import bench
+from airfed.nodes.radios.live import check_node_names
 from airfed.nodes.radios.soapy.keys import SoapyKeys
 from airfed.nodes.radios.soapy.radio import SoapyRadio
 from airfed.nodes.transport.ports import Port
@@ -25,9 +26,7 @@ class Soapy(SoapyKeys):
         for name in names:
             if name not in self.nodes:
                 raise InputError(f"radio.nodes: {name} has no radio; add it with its args")
-        for name in self.nodes.keys() - names:
-            if name != "server" and not name.removeprefix("device-").isdigit():
-                raise InputError(f"radio.nodes: there is no node {name}; {suggest(name, names)}")
+        check_node_names(self.nodes, names)
 
     def environment(self) -> AbstractContextManager[dict[str, str]]:
         if self.bench is False:
