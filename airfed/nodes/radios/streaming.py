@@ -129,10 +129,11 @@ class StreamingRadio(LiveRadio):
         capture = self.capture
         while True:
             before = self.stream_time
+            all_are_queued = before >= capture.end
             try:
-                yield capture.pieces.get(block=before < capture.end, timeout=PATIENCE)
+                yield capture.pieces.get(block=not all_are_queued, timeout=PATIENCE)
             except queue.Empty:
-                if self.stream_time == before or self.stream_time >= capture.end:
+                if all_are_queued or self.stream_time == before:
                     return
 
     def faults(self) -> list[str]:
