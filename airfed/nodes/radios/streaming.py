@@ -4,7 +4,7 @@ import queue
 import threading
 import time
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +33,10 @@ class Anchor(NamedTuple):
 
     time: int
     host_seconds: float
+
+    def rate_since(self, earlier: "Anchor") -> float:
+        """Samples per second, by the host's clock."""
+        return (self.time - earlier.time) / (self.host_seconds - earlier.host_seconds)
 
 
 class Capture(NamedTuple):
@@ -71,12 +75,7 @@ class StreamingRadio(LiveRadio):
         first_time = self.stream_time
         self._catch_up()
         self.first_anchor = self.anchor
-        deadline = time.monotonic() + PATIENCE
-        while self.stream_time < first_time + 0.1 * self.rate:
-            if time.monotonic() > deadline:
-                return False
-            time.sleep(0.01)
-        return True
+        return becomes_true(lambda: self.stream_time >= first_time + 0.1 * self.rate, PATIENCE)
 
     def _catch_up(self) -> None:
         """Samples that had queued up are old, and so is the time that they tell."""
@@ -121,6 +120,9 @@ class StreamingRadio(LiveRadio):
         anchor = self.anchor
         return anchor.time + round((time.monotonic() - anchor.host_seconds) * self.rate)
 
+    def sleep_until(self, sample: int) -> None:
+        time.sleep(max(0.0, (sample - self.now()) / self.rate))
+
     def listen(self, window: Window, start: int, count: int) -> None:
         self.capture = Capture(start, start + count, queue.SimpleQueue())
         super().listen(window, start, count)
@@ -144,7 +146,17 @@ class StreamingRadio(LiveRadio):
         latest = self.anchor
         if time.monotonic() - latest.host_seconds > PATIENCE or latest.host_seconds == first.host_seconds:
             return ["its stream has stopped"]
-        rate = (latest.time - first.time) / (latest.host_seconds - first.host_seconds)
+        rate = latest.rate_since(first)
         if abs(rate / self.rate - 1) > RATE_TOLERANCE:
             return [f"its sample rate is {rate:.4g} by the host's clock, and ofdm.sample_rate is {self.rate:.4g}"]
         return []
+
+
+def becomes_true(condition: Callable[[], bool], seconds: float) -> bool:
+    """Wait for something that hardware gives no notice of, for so long at most."""
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.01)
+    return True

@@ -82,7 +82,7 @@ class FlowgraphRadio(StreamingRadio):
             if latest is first:
                 pace = 0.0
                 continue
-            pace = (latest.time - first.time) / (latest.host_seconds - first.host_seconds) / self.rate
+            pace = latest.rate_since(first) / self.rate
             if abs(pace - 1) < PACE_TOLERANCE:
                 self.first_anchor = latest
                 return
@@ -138,7 +138,7 @@ class FlowgraphRadio(StreamingRadio):
 
     def flush(self) -> Status:
         if self.burst is not None:
-            time.sleep(max(0.0, (self.burst.stop - self.now()) / self.rate))
+            self.sleep_until(self.burst.stop)
             if self.addresses.reports:
                 self._await_report(self.burst)
             self.burst = None

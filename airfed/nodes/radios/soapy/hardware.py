@@ -4,7 +4,6 @@ import math
 import os
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ from airfed.core.errors import InputError
 from airfed.nodes.radios.live import PATIENCE
 from airfed.nodes.radios.soapy import drivers
 from airfed.nodes.radios.soapy.keys import SoapyKeys, Unit
+from airfed.nodes.radios.streaming import becomes_true
 
 TX = 0
 RX = 1
@@ -96,9 +96,10 @@ class Hardware:
         device.setFrequency(direction, channel, frequency)
         found = device.getFrequency(direction, channel)
         self._confirm("radio.frequency", f"{side} frequency", frequency, found, 1e-6 * frequency, "choose one in range")
-        if direction == TX and channel:
+        if direction == TX and channel > 0:  # It sends only zeros.
             return
-        if antenna := self.unit.rx_antenna if direction == RX else self.unit.tx_antenna:
+        antenna = self.unit.rx_antenna if direction == RX else self.unit.tx_antenna
+        if antenna:
             self._set_antenna(direction, channel, antenna)
         if direction == RX and device.hasGainMode(RX, channel):  # An X3xx throws if told to switch off what it lacks.
             device.setGainMode(RX, channel, False)
@@ -140,7 +141,7 @@ class Hardware:
     def _await_synthesiser(self, direction: int, channel: int) -> None:
         if "lo_locked" not in self.device.listSensors(direction, channel):
             return
-        if not _becomes_true(lambda: self.device.readSensor(direction, channel, "lo_locked") == "true", LOCK_SECONDS):
+        if not becomes_true(lambda: self.device.readSensor(direction, channel, "lo_locked") == "true", LOCK_SECONDS):
             raise self._refusal("radio.frequency", f"does not lock its {SIDES[direction]} synthesiser; choose another")
 
     def _lock_reference(self) -> None:
@@ -157,7 +158,7 @@ class Hardware:
             raise self._refusal("radio.clock", f"{unlocked} ({error})") from error
         if self.device.getClockSource() != source:
             raise self._refusal("radio.clock", f"does not take the reference {source}; set it to internal")
-        if not _becomes_true(self.reference_is_locked, LOCK_SECONDS):
+        if not becomes_true(self.reference_is_locked, LOCK_SECONDS):
             raise self._refusal("radio.clock", unlocked)
         self.settings["reference"] = "locked" if self._has_lock_sensor() else "has no lock sensor"
 
@@ -176,7 +177,7 @@ class Hardware:
             raise self._refusal("radio.time", f"has no {self.keys.time} pulse per second; leave the key out")
         self.device.setTimeSource(self.keys.time)
         last_pulse = self.device.getHardwareTime("PPS")
-        if not _becomes_true(lambda: self.device.getHardwareTime("PPS") != last_pulse, PATIENCE):
+        if not becomes_true(lambda: self.device.getHardwareTime("PPS") != last_pulse, PATIENCE):
             raise self._refusal("radio.time", "sees no pulse per second; check its cable, or leave the key out")
         self.device.setHardwareTime(math.floor(time.time() + 1.5) * 10**9, "PPS")
         time.sleep(1.1)
@@ -192,12 +193,3 @@ def _open(args: str) -> Any:
     """One at a time on this host: while it looks for its radio, a B2xx's driver claims all the others."""
     with filelock.FileLock(Path(tempfile.gettempdir(), f"airfed-{os.getuid()}-opening-a-radio.lock")):
         return bindings().Device(args)
-
-
-def _becomes_true(condition: Callable[[], bool], seconds: float) -> bool:
-    deadline = time.monotonic() + seconds
-    while not condition():
-        if time.monotonic() > deadline:
-            return False
-        time.sleep(0.02)
-    return True

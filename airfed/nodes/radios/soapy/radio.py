@@ -75,9 +75,12 @@ class SoapyRadio(StreamingRadio):
         if result.ret <= 0:
             time.sleep(SHORTEST_READ / 10)  # A driver that fails at once must not keep a core busy.
             return None
+        samples = self.buffer[:, : result.ret]
         if result.flags & self.api.SOAPY_SDR_HAS_TIME:
-            return Piece(round(result.timeNs * self.samples_per_ns), self.buffer[:, : result.ret])
-        return Piece(self.stream_time, self.buffer[:, : result.ret]) if self.has_time.is_set() else None
+            return Piece(round(result.timeNs * self.samples_per_ns), samples)
+        if self.has_time.is_set():  # Samples without a timestamp follow on from the last ones.
+            return Piece(self.stream_time, samples)
+        return None
 
     def write(self, start: int, pieces: Iterator[tuple[np.ndarray, bool]]) -> None:
         samples, _ = next(pieces)  # `transmit` gives a burst in one piece.
@@ -125,7 +128,7 @@ class SoapyRadio(StreamingRadio):
     def flush(self) -> Status:
         """A late burst shows only in the stream's status, and only once its time has come."""
         if self.burst_end is not None:
-            time.sleep(max(0.0, (self.burst_end - self.now()) / self.rate))
+            self.sleep_until(self.burst_end)
             for code in self._take_status():
                 if code != UNDERFLOW or not self.hardware.driver.idles_with_underflows:
                     self._note(code)
