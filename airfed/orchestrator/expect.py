@@ -123,7 +123,7 @@ class Expectation(Options):
         measured = f"{values[both].mean():.5g}"
         standard_error = differences.std(ddof=1) / math.sqrt(pairs)
         allowed = special.stdtrit(pairs - 1, special.ndtr(self.sigmas)) * standard_error
-        if allowed > WIDEST * abs(target) > 0:
+        if target != 0 and allowed > WIDEST * abs(target):
             measured += "; too noisy to tell, so add rounds"
             return Verdict(label, f"{target:.5g} ± {allowed:.2g}", measured, False)
         allowed += (self.tolerance + ROUNDING) * abs(target)

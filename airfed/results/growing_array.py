@@ -17,7 +17,6 @@ class GrowingArray:
     def __init__(self, path: Path, row_shape: tuple[int, ...], rows: int) -> None:
         """Start the file, or go on after its first ``rows``."""
         path.touch()
-        self.file = path.open("r+b")
         self.row_bytes = FLOAT32.itemsize * math.prod(row_shape)
         # NumPy pads the header so that the first axis can grow in place.
         header = io.BytesIO()
@@ -27,6 +26,7 @@ class GrowingArray:
         self.header_bytes = header.tell()
         if rows and path.stat().st_size < self._end_of(rows):
             raise InputError(f"{path} holds fewer than the {rows} rounds of its run; it has been changed")
+        self.file = path.open("r+b")
         self.cut(rows)
 
     def cut(self, rows: int) -> None:

@@ -86,7 +86,9 @@ class Members:
             raise RefusalError("it offers no device")
         available = self._are_available(named, member)
         others = self._any_devices(unnamed, set(named), member) if unnamed else []
-        return named + others if available and others is not None else None
+        if not available or others is None:
+            return None
+        return named + others
 
     def _are_available(self, names: list[str], member: Member) -> bool:
         available = True

@@ -71,7 +71,7 @@ class Learning(Task):
         scaled = self._data().inputs(inputs, self.normalize)
         return scaled.to(setup.compute), torch.from_numpy(labels).to(setup.compute)
 
-    def _training_samples(self, setup: Setup, indices: np.ndarray) -> tuple[Tensor, Tensor]:
+    def _training_samples(self, setup: Setup, indices: np.ndarray | slice) -> tuple[Tensor, Tensor]:
         data = self._data()
         return self._tensors(setup, data.x_train[indices], data.y_train[indices])
 
@@ -127,7 +127,7 @@ class Learning(Task):
 
     def _check_logits(self, setup: Setup, learner: Learner) -> None:
         data = self._data()
-        inputs, _ = self._tensors(setup, data.x_train[:PROBE_SAMPLES], data.y_train[:PROBE_SAMPLES])
+        inputs, _ = self._training_samples(setup, slice(PROBE_SAMPLES))
         logits = learner.logits(inputs)
         has_parameters = any(weight.trainable for weight in learner.weights.values())
         if logits.ndim != 2 or logits.shape[1] < data.classes or not has_parameters:
@@ -136,8 +136,7 @@ class Learning(Task):
             )
 
     def _check_builds_agree(self, setup: Setup, learner: Learner) -> None:
-        data = self._data()
-        inputs, _ = self._tensors(setup, data.x_train[: comparison.SAMPLES], data.y_train[: comparison.SAMPLES])
+        inputs, _ = self._training_samples(setup, slice(comparison.SAMPLES))
         with global_rng.preserved():
             if not comparison.agree(learner, self.learner(setup), inputs, setup.seed):
                 raise InputError(

@@ -55,17 +55,17 @@ def check_rows_set_apart(table: Table) -> None:
 
 
 def check_row_names(table: Table) -> None:
-    for row in table.rows:
-        for name in (row.cell(1), row.cell(table.first_column)):
-            if row.line not in table.keys.keep_lines and patterns.names_a_summary_row(name):
-                raise table.line_doubt(row, "is named like a summary of the other rows")
+    """Refuse a row with a name like `Total`, or a last one with a name like `P95`."""
     first = table.rows[0]
     last = table.rows[-1]
-    for column in (1, table.first_column):
-        if last.line not in table.keys.keep_lines and patterns.may_name_a_statistic(
-            last.cell(column), first.cell(column)
-        ):
-            raise table.line_doubt(last, "is named like a summary of the other rows")
+    for row in table.rows:
+        if row.line in table.keys.keep_lines:
+            continue
+        for column in (1, table.first_column):
+            name = row.cell(column)
+            may_be_a_statistic = row is last and patterns.may_name_a_statistic(name, first.cell(column))
+            if may_be_a_statistic or patterns.names_a_summary_row(name):
+                raise table.line_doubt(row, "is named like a summary of the other rows")
 
 
 def check_width(table: Table) -> None:
