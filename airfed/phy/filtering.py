@@ -156,6 +156,7 @@ def resample(signal: Signal, delay: float, slip: float, length: int) -> Iterator
 
 
 def _sinc_taps(lags: range, delay: float, slip: float, times: Tensor) -> Tensor:
+    """``h[l](t) = sinc(d)·window(d)`` with ``d = l - delay - slip·t``, all in samples: ``[times, 1, 1, lags]``."""
     distance = torch.arange(len(lags)) - (delay + slip * times - lags.start).float()[:, None]
     # The exponential of a semicircle is as good a window as Kaiser's, and far cheaper.
     semicircle = (1 - (distance / SINC_HALF_WIDTH) ** 2).clamp(min=1e-9).sqrt()

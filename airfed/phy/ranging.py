@@ -21,6 +21,7 @@ MOST_ANTENNAS = 4
 """More would find the same delay."""
 TAPS_BEFORE = 8
 TAPS = 40
+"""The length of a measured impulse response, of which `TAPS_BEFORE` come before its earliest strong path."""
 
 
 class Ranged(msgspec.Struct, array_like=True):

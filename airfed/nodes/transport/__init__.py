@@ -1,1 +1,1 @@
-"""Messages, sockets and processes."""
+"""The control plane and the data plane: messages, sockets, keys and signs of life."""

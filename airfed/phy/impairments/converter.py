@@ -11,7 +11,10 @@ DEFAULT_HEADROOM_DB = 12
 
 
 def convert(samples: Tensor, level: float, faults: Analogue) -> Tensor:
-    """Clip each branch and round it to the middle of its step, for samples whose nominal RMS is ``level``."""
+    """Clip each branch and round it to the middle of its step, for samples whose nominal RMS is ``level``.
+
+    A branch x within the full scale F becomes ``Δ·(⌊x/Δ⌋ + 1/2)``, where ``Δ = 2F / 2^bits``. The shape is kept.
+    """
     if faults.clipping_db is None and faults.converter_bits is None:
         return samples
     headroom_db = DEFAULT_HEADROOM_DB if faults.clipping_db is None else faults.clipping_db

@@ -45,7 +45,7 @@ class FedSgd(Algorithm):
 def _adam(gradient: Tensor, state: State) -> Tensor:
     """Adam's direction m / (√v + ε), where m and v are unbiased running means of the gradient and of its square.
 
-    It is written out because importing torch.optim costs a second, and its state is changed in place.
+    It is written out because torch.optim takes a second to import, and would change tensors that a checkpoint holds.
     """
     steps = state.get("steps", 0) + 1
     mean = ADAM_BETA_1 * state.get("mean", 0) + (1 - ADAM_BETA_1) * gradient
