@@ -273,14 +273,14 @@ def keys(folder: Annotated[Path, Argument(metavar="DIR")]) -> None:
 
 @app.command("list")
 def list_() -> None:
-    """List the built-in scenarios, schemes, channels and radios."""
+    """List the built-in scenarios, schemes, channels, radios and attacks."""
     from airfed.cli.terminal import console, print_table
     from airfed.core.components import Component
     from airfed.orchestrator import loading
 
     scenarios = {name: parse(path.read_bytes(), name)["description"] for name, path in loading.built_in().items()}
     print_table(("Scenario", ""), scenarios.items())
-    for name in ("scheme", "channel", "task", "radio"):
+    for name in ("scheme", "channel", "task", "radio", "attack"):
         family = Component.families[name]
         descriptions = {kind: component.__doc__.split("\n")[0] for kind, component in family.kinds.items()}
         descriptions |= family.installed()

@@ -25,6 +25,7 @@ def print_run(result: "Result") -> None:
     figures = [
         *_figures(result, "final", ["accuracy"]),
         *_figures(result, "mean", ["mse", "theory_mse", "sign_errors", *result.own_columns]),
+        *_figures(result, "mean", ["mse_scheduled", "exchanges"]),
         *_figures(result, "overall", ["nmse"]),
     ]
     console.print(f"Finished {result.summary['rounds']} rounds: {', '.join(figures)}")

@@ -49,13 +49,13 @@ class Pipes:
                 del self.unsent[: os.write(self.outgoing, self.unsent)]
 
     def receive(self, timeout: float) -> dict[str, Any] | None:
-        """The next message, if it is complete. Raises `EOFError` once the other end is closed."""
+        """The next message, if it is complete. Raises `EOFError` after the last, if the other end is closed."""
         self.flush()
         poller = select.poll()
         poller.register(self.incoming, select.POLLIN)
         if poller.poll(0 if self.lines else 1000 * timeout):
             fresh = os.read(self.incoming, 2**16)
-            if not fresh:
+            if not fresh and not self.lines:
                 raise EOFError
             *complete, self.partial_line = (self.partial_line + fresh).split(b"\n")
             self.lines += complete

@@ -93,11 +93,12 @@ class _CsiGrid(ResourceGrid):
     def take_oracle(self, radio: Radio) -> None:
         """Store what has come with the samples so far."""
         while radio.oracle:
-            gains = radio.oracle.popleft()
-            turn, first = divmod(self.symbols_known, self.frame.burst_symbols)
-            block = Block(turn, first, gains.shape[2])
-            self.put_gains(block, gains)
-            self.symbols_known += block.symbols
+            # A recording has the gains of all turns in one piece.
+            for gains in radio.oracle.popleft().split(self.frame.burst_symbols, 2):
+                turn, first = divmod(self.symbols_known, self.frame.burst_symbols)
+                block = Block(turn, first, gains.shape[2])
+                self.put_gains(block, gains)
+                self.symbols_known += block.symbols
 
     def channel(self) -> Tensor | None:
         match self.frame.window.csi:

@@ -119,7 +119,7 @@ class Rounds:
         )
         record.metrics |= costs.airtime(self.air.schedule)
         record.metrics |= costs.broadcast(self.model, scenario.scheme, deliveries)
-        record.metrics |= costs.uplink(scenario.scheme, on_air)
+        record.metrics |= costs.uplink(scenario.scheme, on_air, len(participants))
         if aggregated.estimate is not None:
             record.estimate = scenario.task.result(scenario, aggregated.estimate)
         return record

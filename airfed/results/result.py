@@ -19,6 +19,8 @@ from airfed.results.records import Verdict
 FORMAT = 1
 SNAPSHOT_FILE = "glimpse.safetensors"
 """Some values and samples of the last round, for the report."""
+PLAINER = {"mse_scheduled": "mse", "exchanges": "segments"}
+"""Metrics that most runs have equal to another."""
 
 
 class Result:
@@ -48,9 +50,12 @@ class Result:
 
     def shows(self, metric: str) -> bool:
         """Whether a metric says something about this run. Errors of signs cannot stand beside errors of values."""
-        if metric in ("mse", "nmse") and "sign_errors" in self.metrics:
+        metrics = self.metrics
+        if metric not in metrics or (metric in ("mse", "nmse", "mse_scheduled") and "sign_errors" in metrics):
             return False
-        return metric in self.metrics
+        if metric in PLAINER:
+            return not np.array_equal(metrics[metric], metrics[PLAINER[metric]], equal_nan=True)
+        return True
 
     @property
     def own_columns(self) -> list[str]:
@@ -118,6 +123,8 @@ def read_description(path: Path) -> dict[str, Any]:
         described = json.loads(path.read_bytes())
     except (OSError, ValueError) as error:
         raise InputError(f"{path.parent} is not a result folder: it has no readable {path.name}") from error
+    if not isinstance(described, dict):
+        raise InputError(f"{path} is not one that airfed wrote")
     if described.get("format") != FORMAT:
         raise InputError(f"{path} has format {described.get('format')}, and this airfed reads {FORMAT}")
     return described

@@ -64,6 +64,8 @@ def sweep(
     Raises:
         InputError: The grid cannot be used, or none of its points can.
     """
+    if len({key.lower() for key in vary}) < len(vary):
+        raise InputError("vary: a key is given twice, in different letter case; put all its values in one list")
     vary = {key.lower(): [_plain(value) for value in values] for key, values in vary.items()}
     _check_grid(vary, seeds)
     specs = []
@@ -90,7 +92,7 @@ def _plain(value: Any) -> Any:
 
 def _check_grid(vary: Mapping[str, Sequence[Any]], seeds: int) -> None:
     for key, values in vary.items():
-        if not values or len({_digest(value) for value in values}) < len(values):
+        if not values or any(first == second for first, second in itertools.combinations(values, 2)):
             raise InputError(f"--vary {key}: give one or more values, each only once")
     if "seed" in vary:
         raise InputError("--vary seed: use --seeds, which gives every point the same ones")

@@ -31,13 +31,13 @@ def broadcast(model: Tensor | None, scheme: Scheme, deliveries: list[Delivery]) 
     return {"broadcast_bits": bits}
 
 
-def uplink(scheme: Scheme, deliveries: list[Delivery]) -> dict[str, float]:
-    """Over the segments that went on the air."""
+def uplink(scheme: Scheme, deliveries: list[Delivery], participants: int) -> dict[str, float]:
+    """Over the segments that went on the air. The energy is that of all who sent, over the number of participants."""
     exchanges = _exchanges(deliveries)
     energies = energy_by_device(deliveries)
     peaks = [sent.papr_db for exchange in exchanges for sent in exchange.sent.values() if not math.isnan(sent.papr_db)]
     return {
-        "energy": fmean(energies.values()) if energies else 0.0,
+        "energy": math.fsum(energies.values()) / participants if energies else 0.0,
         "channel_uses": sum(_channel_uses(window) for exchange in exchanges for window in exchange.windows),
         "papr_db": fmean(peaks) if peaks else math.nan,
         "control_bits": sum(exchange.sounding_bits + _scheme_bits(scheme, exchange) for exchange in exchanges),

@@ -17,12 +17,18 @@ AXIS_LABELS = {
     "accuracy": "Test accuracy",
     "loss": "Test loss",
     "mse": "Mean squared error",
+    "mse_scheduled": "Mean squared error of all scheduled",
     "nmse": "Normalised mean squared error",
     "airtime": "Total airtime (s)",
     "energy": "Total energy per device",
     "sign_errors": "Share of wrong signs",
 }
-PROGRESS_AXES = {"accuracy": ("round", "airtime", "energy"), "mse": ("round",), "sign_errors": ("round",)}
+PROGRESS_AXES = {
+    "accuracy": ("round", "airtime", "energy"),
+    "mse": ("round",),
+    "mse_scheduled": ("round",),
+    "sign_errors": ("round",),
+}
 """What a report draws each metric against."""
 FINAL_METRICS = ("accuracy", "loss")
 """Their summary is the last round's value, so a run's rounds are no samples of it."""
@@ -103,7 +109,7 @@ def against_rounds(name: str, title: str, groups: Groups, metric: str, axis: str
         y_label=AXIS_LABELS.get(metric, metric),
         lines=lines,
         log_x=axis != "round" and _end_far_apart(lines),
-        log_y=metric in ("mse", "nmse"),
+        log_y=metric in ("mse", "mse_scheduled", "nmse"),
     )
 
 

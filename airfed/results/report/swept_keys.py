@@ -8,7 +8,7 @@ from airfed.results.report.groups import having, point_name, value_text
 from airfed.results.report.line_chart import Chart
 from airfed.results.sweep import Sweep
 
-METRICS = ("mse", "sign_errors", "accuracy")
+METRICS = ("mse", "mse_scheduled", "sign_errors", "accuracy")
 LOG_AXIS_RATIO = 16
 """Values that span this factor get a logarithmic axis."""
 
@@ -47,7 +47,7 @@ def _against_key(sweep: Sweep, key: str) -> Iterator[Chart]:
             y_label=AXIS_LABELS[metric],
             lines=lines,
             log_x=log_x,
-            log_y=is_mse,
+            log_y=metric.startswith("mse"),
         )
 
 

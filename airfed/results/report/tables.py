@@ -11,8 +11,8 @@ from airfed.results.report.page import Table
 from airfed.results.result import Result, events_of
 from airfed.results.sweep import Point
 
-QUALITY_METRICS = ("accuracy", "loss", "mse", "theory_mse", "nmse", "sign_errors")
-COST_METRICS = ("participants", "energy", "airtime", "papr_db", "control_bits", "seconds")
+QUALITY_METRICS = ("accuracy", "loss", "mse", "theory_mse", "mse_scheduled", "nmse", "sign_errors")
+COST_METRICS = ("participants", "exchanges", "energy", "airtime", "papr_db", "control_bits", "seconds")
 SUMMARY_CAPTION = (
     "Accuracy and loss are final, nmse is the total error over the total signal, and all else is a mean per round. "
     "The energy is that of a device that takes part."
