@@ -21,9 +21,11 @@ def uniform(seed: int, purpose: str, *indices: int) -> float:
     return key(seed, purpose, *indices) / 2**31 - 1
 
 
-def complex_normal(shape: tuple[int, ...], random: torch.Generator, power: float = 1.0) -> Tensor:
+def complex_normal(shape: tuple[int, ...], random: torch.Generator, power: float | Tensor = 1.0) -> Tensor:
     """Circular Gaussian values whose real and imaginary variances add up to ``power``."""
-    parts = torch.empty((*shape, 2), device=random.device).normal_(0, math.sqrt(power / 2), generator=random)
+    if isinstance(power, Tensor):
+        return complex_normal(shape, random) * power.sqrt().float()
+    parts = torch.normal(0, math.sqrt(power / 2), (*shape, 2), generator=random, device=random.device)
     return torch.view_as_complex(parts)
 
 

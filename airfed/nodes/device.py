@@ -1,7 +1,6 @@
 """A device: it computes a vector, and sends it as the scheme says."""
 
 import copy
-import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,25 +8,24 @@ import msgspec
 import torch
 from torch import Tensor
 
-from airfed.core.errors import RunError
 from airfed.nodes.config import StationConfig
 from airfed.nodes.radios.base import READY_SECONDS, Inspection, Radio, Status
 from airfed.nodes.remote import remote
 from airfed.phy import calibration, ranging
-from airfed.phy.arrays import energy_of, is_finite
+from airfed.phy.arrays import is_finite
 from airfed.phy.attacks import Attack
 from airfed.phy.calibration import Link
 from airfed.phy.frame import Frame
 from airfed.phy.peak_meter import PeakMeter
 from airfed.phy.resource_grid import MapperCache
-from airfed.phy.schemes.messages import Plan, Report, delivered, sendable
+from airfed.phy.schemes.messages import Plan, Report, delivered
 from airfed.phy.schemes.views import DeviceView, Tables
 from airfed.phy.segments import Segment
+from airfed.phy.sender import Sender
 from airfed.phy.setup import State
 from airfed.phy.tracking import ChannelChange, Span, Tracker, TrackerState
 from airfed.phy.window import Window
 
-MOST_ENERGY = 1e36
 STREAM_SECONDS = 0.05
 """The longest that samples take from a radio to its host."""
 
@@ -116,9 +114,8 @@ class Device:
         mappers: MapperCache,
         attack: Attack | None = None,
     ) -> None:
-        self.attack = attack
+        self.sender = Sender(config.scheme, attack)
         self.config = config
-        self.scheme = config.scheme
         self.radio = radio
         self.index = index
         self.tables = tables
@@ -208,10 +205,7 @@ class Device:
         if window.csi == "transmit" and assignment.oracle_channel is None:
             view.channel = self._measured_channel(window, self.link)
         self.view: DeviceView = view
-        report = self.scheme.report(self.values, view)
-        if self.attack:
-            report = self.attack.report(report, view)
-        return sendable(report, "report")
+        return self.sender.report(self.values, view)
 
     def _measured_channel(self, window: Window, link: Link) -> Tensor:
         """The uplink's gain on each element, ``[slots, elements]``."""
@@ -223,39 +217,18 @@ class Device:
     @remote
     def encode(self, plan: Plan) -> Encoded:
         """For a scheme that is not over the air."""
-        grid = torch.atleast_2d(self._encode(plan))
-        if self.attack:
-            grid = self.attack.burst(grid, self.view)
-        return Encoded(grid, self.kept())
-
-    def _encode(self, plan: Plan) -> Tensor:
-        self.view.plan = delivered(plan)
-        return torch.as_tensor(self.scheme.encode(self.values, self.view))
+        return Encoded(self.sender.exact_grid(self.values, self.view, plan), self.kept())
 
     @remote
     def transmit(self, window: Window, grant: Grant) -> None:
-        grid = _fitted(self._encode(grant.plan), window, "encode")
         precoder = grant.precoder
-        if self.attack:
-            grid = self._attacking(self.attack, grid, window, precoder)
-        self.energy = _energy(grid, precoder)
-        if not self.energy < MOST_ENERGY:
-            raise RunError(
-                f"its signal has the energy {self.energy:g}, which no radio can send; check the scheme's gain"
-            )
+        shape = (window.slots, window.elements)
+        grid, self.energy = self.sender.burst(self.values, self.view, grant.plan, shape, precoder)
         if grant.delay:
             ramp = self.config.ofdm.delay(-grant.delay)
             precoder = ramp if precoder is None else precoder * ramp
         chunks = self.mappers.of(self.config, window).modulate(grid, self.index, precoder)
         self._send(window, self.link, chunks)
-
-    def _attacking(self, attack: Attack, grid: Tensor, window: Window, precoder: Tensor | None) -> Tensor:
-        """An attacker's grid, turned down to what its radio can send."""
-        burst = attack.burst(grid.reshape(window.slots, window.elements), self.view)
-        grid = _fitted(torch.as_tensor(burst), window, "the attack's burst")
-        limit = self.config.power * 10 ** (attack.power_db / 10) * grid.numel()
-        energy = _energy(grid, precoder)
-        return grid * math.sqrt(limit / energy) if energy > limit else grid
 
     def _send(self, window: Window, link: Link, chunks: Iterable[Tensor]) -> None:
         frame = self._frame(window)
@@ -290,21 +263,3 @@ class Device:
 
     def close(self) -> None:
         self.radio.close()
-
-
-def _fitted(grid: Tensor, window: Window, origin: str) -> Tensor:
-    """A grid as complex64, if it is flat or has the frame's shape."""
-    if grid.shape != (window.slots, window.elements):
-        long_axes = tuple(size for size in grid.shape if size > 1)
-        is_flat_or_whole = len(long_axes) <= 1 or long_axes == (window.slots, window.elements)
-        if grid.numel() != window.slots * window.elements or not is_flat_or_whole:
-            raise RunError(
-                f"{origin} gave a grid of {list(grid.shape)}, and the frame has [{window.slots}, {window.elements}]"
-            )
-    return grid if grid.dtype == torch.complex64 else grid.to(torch.complex64)
-
-
-def _energy(grid: Tensor, precoder: Tensor | None) -> float:
-    if precoder is None:
-        return energy_of(grid)
-    return energy_of(grid) * (energy_of(precoder) / len(precoder))

@@ -21,7 +21,7 @@ from airfed.phy.calibration import Energy, Reciprocity
 from airfed.phy.ranging import Ranged
 from airfed.phy.resource_grid import MapperCache
 from airfed.phy.schemes import checks
-from airfed.phy.schemes.messages import AddressedPlan, NextExchange, Report, delivered
+from airfed.phy.schemes.messages import NextExchange, Planned, Report, delivered
 from airfed.phy.schemes.views import ServerView, Tables
 from airfed.phy.segments import Segment
 from airfed.phy.setup import State
@@ -67,15 +67,6 @@ class Senders(msgspec.Struct, omit_defaults=True):
             _channel=self.channel,
             _blocks=self.blocks,
         )
-
-
-class Planned(msgspec.Struct, array_like=True):
-    """What the server has decided for an exchange. Each of the last three is none if the scheme leaves it open."""
-
-    plan: AddressedPlan
-    selected: Tensor | None
-    elements: list[int] | None = None
-    precoders: Tensor | None = None
 
 
 class Received(msgspec.Struct, array_like=True):
@@ -161,12 +152,7 @@ class Server:
         view.state = self.scheme_state
         view.scratch = self.scratch
         view.broadcast = self.broadcast
-        selected = view._selected = checks.selection(self.scheme, view)
-        if selected is not None and not selected.any():
-            return Planned(AddressedPlan(), selected)
-        plan = AddressedPlan.of(self.scheme.plan(view), len(senders.devices))
-        view.plan = plan.whole()
-        return Planned(plan, selected, checks.burst_elements(self.scheme, view), checks.precoders(self.scheme, view))
+        return checks.planned(self.scheme, view)
 
     @remote
     def listen(self, window: Window) -> None:
@@ -207,7 +193,7 @@ class Server:
             self._note_for_replay()
         grid = self.receiver.take_grid(view) if exact_grid is None else exact_grid
         outcome = checks.decoded(self.scheme, grid, view)
-        self.segment_metrics.update(self._schemes_metrics())
+        self.segment_metrics.update(checks.own_metrics(self.scheme, view))
         events = {event: str(detail) for event, detail in view.events.items()}
         if isinstance(outcome, NextExchange):
             self.broadcast = delivered(outcome.broadcast)
@@ -235,14 +221,6 @@ class Server:
             return Aggregated(self.aggregator.apply(round_, None, last), self.state(), self.model())
         metrics = dict(self.metrics) | self.aggregator.apply(round_, self.estimate, last)
         return Aggregated(metrics, self.state(), self.model(), self.estimate, self.receiver.snapshot)
-
-    def _schemes_metrics(self) -> dict[str, float]:
-        if undeclared := sorted(self.view.metrics.keys() - set(self.scheme.columns)):
-            raise RunError(
-                f"view.metrics holds {', '.join(undeclared)}, which would be lost; "
-                f"give the scheme's class columns = {(*self.scheme.columns, *undeclared)}"
-            )
-        return {name: float(value) for name, value in self.view.metrics.items()}
 
     @remote
     def state(self) -> ServerState:

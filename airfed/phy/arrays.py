@@ -4,22 +4,39 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from airfed.core.batching import Number, is_batched, of_all
+
+LEAST_ENERGY = 1e-20
+MOST_ENERGY = 1e30
+"""Between these, single precision loses nothing that matters."""
+
 
 def power_of(signal: Tensor) -> Tensor:
     """The squared magnitude of each complex value, several times faster than ``abs``."""
     real, imaginary = torch.view_as_real(signal).unbind(-1)
+    if is_batched(signal):
+        return torch.addcmul(real * real, imaginary, imaginary)  # A batch has no such operation in place.
     return (real * real).addcmul_(imaginary, imaginary)
 
 
-def energy_of(values: Tensor) -> float:
+def energy_of(values: Tensor) -> Number:
     """The sum of squared magnitudes. Values like 1e20 or 1e-20 are squared in double precision."""
     parts = torch.view_as_real(values) if values.is_complex() else values
-    total = (parts * parts).sum().item()
-    return total if 1e-20 < total < 1e30 else parts.double().square().sum().item()
+    if not is_batched(parts):
+        total = (parts * parts).sum().item()
+        return total if LEAST_ENERGY < total < MOST_ENERGY else parts.double().square().sum().item()
+    totals = (parts * parts).sum()
+    least, most = of_all(totals).aminmax()
+    return totals.double() if least > LEAST_ENERGY and most < MOST_ENERGY else parts.double().square().sum()
+
+
+def added(total: Tensor | None, term: Tensor) -> Tensor:
+    """A running sum, in place. It starts as the first term, which nothing else may hold."""
+    return term if total is None else total.add_(term)
 
 
 def is_finite(values: Tensor) -> bool:
-    parts = torch.view_as_real(values) if values.is_complex() else values
+    parts = of_all(torch.view_as_real(values) if values.is_complex() else values)
     return bool(np.isfinite(parts.numpy(force=True)).all())  # Several times faster than torch's.
 
 

@@ -62,7 +62,8 @@ class Segment(msgspec.Struct, frozen=True, array_like=True):
         """Put its ``[count]`` values into a vector, in place."""
         if self.count == self.length:
             return vector.copy_(values)
-        return vector.index_copy_(0, self._places(), values)
+        vector[self._places()] = values
+        return vector
 
     def _places(self) -> Tensor:
         stride = round(GOLDEN * self.length)

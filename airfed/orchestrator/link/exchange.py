@@ -1,6 +1,5 @@
 """One exchange: the senders' reports, the server's plan, and the payload."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,13 +9,14 @@ from msgspec.structs import replace
 from torch import Tensor
 
 from airfed.nodes.device import Assignment, Encoded, Grant, Kept, Opening, Sent
-from airfed.nodes.server import Planned, Senders
+from airfed.nodes.server import Senders
 from airfed.nodes.transport.wire import Call
 from airfed.orchestrator.experiment import Experiment
 from airfed.orchestrator.link.air import Air, SpoiledError
 from airfed.orchestrator.link.sounding import Sounder
 from airfed.phy.frame import Frame
 from airfed.phy.resource_grid import ResourceMapper
+from airfed.phy.schemes.messages import Planned
 from airfed.phy.segments import Segment
 from airfed.phy.uplink_csi import UplinkCsi
 from airfed.phy.window import Window
@@ -121,7 +121,7 @@ class Exchanger:
         planned = exchange.planned
         devices = exchange.senders.devices
         grants = self._grants(planned, len(devices))
-        for elements, places in _places_by_elements(planned, announced).items():
+        for elements, places in planned.places_by_elements(len(devices), announced.elements).items():
             own = tuple(devices[place] for place in places)
             if exchange.windows:
                 window = self.air.schedule.window("payload", own, announced.slots, elements, True, announced.csi)
@@ -166,18 +166,3 @@ class Exchanger:
         if len(answers) < len(names):
             raise SpoiledError({device for device, name in zip(devices, names, strict=True) if name not in answers})
         return [answers[name] for name in names]
-
-
-def _places_by_elements(planned: Planned, announced: Window) -> dict[int, list[int]]:
-    """The places, among the senders, of those that send each number of elements."""
-    if planned.elements:
-        elements = planned.elements
-    elif planned.selected is not None:
-        elements = (planned.selected * announced.elements).tolist()
-    else:
-        return {announced.elements: list(range(len(announced.devices)))}
-    places = defaultdict(list)
-    for place, count in enumerate(elements):
-        if count:
-            places[count].append(place)
-    return places

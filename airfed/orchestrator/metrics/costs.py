@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Sequence
 from statistics import fmean
 
 from torch import Tensor
@@ -10,7 +11,7 @@ from airfed.orchestrator.link.exchange import Exchange
 from airfed.orchestrator.link.schedule import Schedule
 from airfed.orchestrator.link.uplink import Delivery
 from airfed.phy.schemes import Scheme
-from airfed.phy.schemes.messages import bits_of
+from airfed.phy.schemes.messages import Report, StackedReports, bits_of
 from airfed.phy.window import Window
 
 
@@ -38,7 +39,7 @@ def uplink(scheme: Scheme, deliveries: list[Delivery], participants: int) -> dic
     peaks = [sent.papr_db for exchange in exchanges for sent in exchange.sent.values() if not math.isnan(sent.papr_db)]
     return {
         "energy": math.fsum(energies.values()) / participants if energies else 0.0,
-        "channel_uses": sum(_channel_uses(window) for exchange in exchanges for window in exchange.windows),
+        "channel_uses": sum(channel_uses(window) for exchange in exchanges for window in exchange.windows),
         "papr_db": fmean(peaks) if peaks else math.nan,
         "control_bits": sum(exchange.sounding_bits + _scheme_bits(scheme, exchange) for exchange in exchanges),
         "segments": len(deliveries),
@@ -58,18 +59,16 @@ def _exchanges(deliveries: list[Delivery]) -> list[Exchange]:
     return [exchange for delivery in deliveries for exchange in delivery.exchanges]
 
 
-def _channel_uses(window: Window) -> int:
+def channel_uses(window: Window) -> int:
     turns = len(window.devices) if window.turns else 1
     return turns * window.slots * window.elements
 
 
 def _scheme_bits(scheme: Scheme, exchange: Exchange) -> int:
-    """Of the reports, any selection, and the plan as far as it goes to devices that send."""
-    senders = exchange.senders
-    plan = exchange.planned.plan
-    bits = sum(bits_of(report, scheme.bits) for report in senders.reports) + bits_of(plan.to_all, scheme.bits)
-    if exchange.planned.selected is not None:
-        bits += len(senders.devices)
-    places = [place for place, device in enumerate(senders.devices) if device in exchange.sent]
-    granted = {name: [entries[place] for place in places] for name, entries in plan.to_each.items()}
-    return bits + bits_of(granted, scheme.bits)
+    return report_bits(scheme, exchange.senders.reports) + exchange.planned.bits(scheme.bits)
+
+
+def report_bits(scheme: Scheme, reports: Sequence[Report]) -> int:
+    if isinstance(reports, StackedReports):
+        return bits_of(reports.columns, scheme.bits)
+    return sum(bits_of(report, scheme.bits) for report in reports)

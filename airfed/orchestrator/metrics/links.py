@@ -11,7 +11,7 @@ from airfed.orchestrator.link.exchange import Exchange
 from airfed.orchestrator.link.uplink import Delivery
 from airfed.orchestrator.metrics.costs import energy_by_device
 from airfed.phy.frame import Frame
-from airfed.phy.schemes.checks import selected_weight
+from airfed.phy.schemes.checks import as_number, selected_weight
 from airfed.phy.schemes.views import Truth
 from airfed.results.records import DeviceFigures
 
@@ -61,7 +61,7 @@ def _theory(experiment: Experiment, exchange: Exchange, values: Tensor) -> float
         rows = [torch.zeros(view.length) if memory is None else memory for memory in exchange.memories]
         truth._memory = torch.stack(rows) * view.selected[:, None]
     theory = scenario.scheme.theory(view, truth)
-    return math.nan if theory is None else float(theory) / selected_weight(view) ** 2
+    return math.nan if theory is None else as_number(theory) / selected_weight(view) ** 2
 
 
 def _rms_ratio_db(true_powers: list[float], believed_powers: list[float]) -> float:

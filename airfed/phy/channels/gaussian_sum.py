@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 
 from airfed.core import rng
-from airfed.phy.arrays import power_of
+from airfed.core.batching import is_batched, number
+from airfed.phy.arrays import added, power_of
 
 
 class SenderGroup(NamedTuple):
@@ -35,10 +36,11 @@ def draw_received(
         shape: That of the result, ``[antennas, symbols, subcarriers]``.
         random: The window's generator.
     """
-    variance = torch.zeros(shape[1:], device=powers.device)
+    variance = None
     received = rng.complex_normal(shape, random)
     for rows, sent in groups:
-        variance += (power_of(sent) * powers[rows, None, None]).sum(0)
+        variance = added(variance, (power_of(sent) * powers[rows, None, None]).sum(0))
+    assert variance is not None
     deviation = variance.add_(noise_power).sqrt_()
     return received.mul_(deviation.to(torch.complex64))
 
@@ -51,21 +53,22 @@ def draw_received_and_channel(
     H has the power ``Σ Ω_k``. Given H, the symbols are x̄·H plus noise of the power ``Σ Ω_k·|x_k - x̄|² + σ²``, where x̄
     is the mean of the x_k weighted by the Ω_k.
     """
-    total_power = powers.sum().item()
-    variance = torch.zeros(shape[1:], device=powers.device)
+    total_power = number(powers.sum())
+    variance = None
+    mean_offset = None
     received = rng.complex_normal(shape, random)
-    mean_offset = torch.zeros_like(received[0])
     for rows, sent in groups:
-        if rows.start == 0:
+        if variance is None:
             # Measuring from the first sender's symbols keeps the variance exact when all send the same.
             origin = sent[0]
         offsets = sent - origin
         weights = powers[rows, None, None]
-        variance += (power_of(offsets) * weights).sum(0)
-        mean_offset += (offsets * weights).sum(0) / total_power
-    variance.sub_(power_of(mean_offset), alpha=total_power).clamp_(min=0)
-    deviation = variance.add_(noise_power).sqrt_()
+        variance = added(variance, (power_of(offsets) * weights).sum(0))
+        mean_offset = added(mean_offset, (offsets * weights).sum(0) / total_power)
+    assert variance is not None and mean_offset is not None
+    deviation = ((variance - power_of(mean_offset) * total_power).clamp(min=0) + noise_power).sqrt()
     summed_channel = rng.complex_normal(shape, random, total_power)
     received.mul_(deviation.to(torch.complex64))
-    received.addcmul_(summed_channel, mean_offset + origin)
-    return received, summed_channel
+    if is_batched(received):  # A batch has no such operation in place.
+        return torch.addcmul(received, summed_channel, mean_offset + origin), summed_channel
+    return received.addcmul_(summed_channel, mean_offset + origin), summed_channel

@@ -1,10 +1,10 @@
 """The interface of a scheme."""
 
-import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
+import torch
 from torch import Tensor
 
 from airfed.core.components import Component
@@ -90,7 +90,7 @@ class Scheme(Component):
 
     def report(self, values: Tensor, view: DeviceView) -> Report:
         """The numbers and tensors that a device tells the server first. By default its weighted values' ``rms``."""
-        return {"rms": math.sqrt(energy_of(values) / len(values))}
+        return {"rms": (energy_of(values) / len(values)) ** 0.5}
 
     def select_senders(self, view: ServerView) -> Tensor | Sequence[bool] | None:
         """Whether each sender may send, ``[senders]``; by default all may. It costs a bit for each.
@@ -104,8 +104,8 @@ class Scheme(Component):
 
         By default it is the one ``scale`` by which all that send can divide their values to have an RMS of at most 1.
         """
-        largest_rms = view.reported("rms")[view.selected].max().item()
-        return {"scale": largest_rms or 1.0}
+        largest_rms = (view.reported("rms") * view.selected).max()
+        return {"scale": torch.where(largest_rms > 0, largest_rms, 1)}
 
     def burst_elements(self, view: ServerView) -> int | Sequence[int] | None:
         """The elements in each slot of this exchange's grid, if the plan decides them; by default as `shape` says.
@@ -135,7 +135,7 @@ class Scheme(Component):
     def decode(self, grid: Tensor, view: ServerView) -> Tensor | NextExchange:
         """Estimate the real ``[length]`` sum from the received ``[antennas, slots, elements]`` grid, or go on."""
 
-    def theory(self, view: ServerView, truth: Truth) -> float | None:
+    def theory(self, view: ServerView, truth: Truth) -> float | Tensor | None:
         """The expected squared error per real value, where a closed form applies. It gives ``theory_mse``."""
         return None
 

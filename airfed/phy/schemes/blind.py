@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 from torch import Tensor
 
 from airfed.core import rng
+from airfed.core.batching import number, of_all, reciprocal
 from airfed.core.errors import BadKeyError, InputError
 from airfed.core.progress import Progress
 from airfed.phy.arrays import energy_of, pack, packed_elements, unpack
@@ -21,6 +22,9 @@ from airfed.phy.schemes.messages import Plan, Report
 from airfed.phy.schemes.views import DeviceView, ServerView, Tables, Truth
 from airfed.phy.setup import Setup
 from airfed.phy.window import Csi
+
+SAME_POWER = 1e-5
+"""Link powers that differ by less than this share count as equal."""
 
 
 class Blind(Scheme):
@@ -81,20 +85,17 @@ class Blind(Scheme):
         """The RMS of x_k, from which the server chooses α, and which is the prior of lmmse."""
         if self.alpha and self.combiner != "lmmse":
             return {}
-        return {"rms": view.senders * math.sqrt(energy_of(values) / packed_elements(len(values)))}
+        return {"rms": view.senders * (energy_of(values) / packed_elements(len(values))) ** 0.5}
 
     def plan(self, view: ServerView) -> Plan:
         """The mean power Ω that all links are brought down to, which is the weakest one's, and the gain α."""
-        mean_power = min(view.link_powers)
+        link_powers = torch.as_tensor(view.link_powers, dtype=torch.float64)
+        mean_power = link_powers.min()
         if self.alpha:
             return {"mean_power": mean_power, "alpha": self.alpha + self.alpha_slope * view.round}
-        largest_rms = max(
-            report["rms"] * math.sqrt(mean_power / link_power)
-            for report, link_power in zip(view.reports, view.link_powers, strict=True)
-        )
-        # With nothing to send the gain is infinite, and the estimate exactly zero.
-        alpha = math.sqrt(view.setup.power) / largest_rms if largest_rms else math.inf
-        return {"mean_power": mean_power, "alpha": alpha}
+        largest_rms = number((view.reported("rms") * (mean_power / link_powers).sqrt()).max())
+        # With nothing to send the gain is zero, and so is the estimate.
+        return {"mean_power": mean_power, "alpha": math.sqrt(view.setup.power) * reciprocal(largest_rms)}
 
     def precoders(self, view: ServerView) -> Tensor | None:
         """√(Ω/Ω_k) and the dither. On the pilots too, they make the links look equal and uncorrelated."""
@@ -102,61 +103,60 @@ class Blind(Scheme):
             return None  # Each device has a pilot of its own, which is best sent at full power.
         amplitudes = _levelling(view).to(torch.complex64)[:, None]
         if "dither" not in view.tables:
-            return amplitudes if (amplitudes != 1).any() else None
+            return amplitudes if of_all(amplitudes != 1).any() else None
         senders = len(view.devices)
         subcarriers = view.setup.ofdm.subcarriers
         phases = rng.phasors(senders * subcarriers, view.generator("dither"))
         return amplitudes * phases.view(senders, subcarriers)
 
     def encode(self, values: Tensor, view: DeviceView) -> Tensor:
-        alpha = view.plan["alpha"]
-        gain = alpha * view.senders if alpha < math.inf else 0.0
+        gain = view.plan["alpha"] * view.senders
         if self.combiner == "lmmse":  # It has no precoders, so only its payload is levelled.
-            gain *= math.sqrt(view.plan["mean_power"] / view.link_power)
+            gain = gain * (view.plan["mean_power"] / view.link_power) ** 0.5
         return pack(values * gain)
 
     def decode(self, grid: Tensor, view: ServerView) -> Tensor:
         """With the summed channel h: ``hᴴ·y / (antennas·α·K·Ω)`` as in the paper, or ``hᴴ·y / (α·hᴴ·h)``."""
-        alpha = view.plan["alpha"]
+        scale = reciprocal(view.plan["alpha"])
         channel = view.channel
-        if alpha == math.inf:
-            return torch.zeros(view.length)
         if self.csi_error:
             channel = channel + rng.complex_normal(channel.shape, view.generator("csi error"), self.csi_error)
         if self.combiner == "lmmse":
-            return unpack(self._lmmse(grid, channel, view), view.length) / alpha
+            return unpack(self._lmmse(grid, channel, view), view.length) * scale
         matched = matched_filter(channel, grid)
         if self.combiner == "normalized":
-            return unpack(matched / channel_energy(channel), view.length) / alpha
+            return unpack(matched / channel_energy(channel), view.length) * scale
         antennas = len(grid)
-        return unpack(matched, view.length) / (antennas * alpha * len(view.devices) * view.plan["mean_power"])
+        return unpack(matched, view.length) * (scale / (antennas * len(view.devices) * view.plan["mean_power"]))
 
     def _lmmse(self, grid: Tensor, channels: Tensor, view: ServerView) -> Tensor:
         """The mean of the estimates of α·x_k, each with the power that its sender reported as its prior."""
-        alpha = view.plan["alpha"]
-        wanted_rms = torch.tensor([alpha * report["rms"] for report in view.reports], dtype=torch.float64)
+        wanted_rms = view.plan["alpha"] * view.reported("rms")
         sent_rms = wanted_rms * _levelling(view)
         noise_power = view.noise_power + self.csi_error * energy_of(sent_rms)
         return lmmse_mean(grid[:, 0], channels[:, :, 0], sent_rms, wanted_rms, noise_power)
 
-    def theory(self, view: ServerView, truth: Truth) -> float | None:
+    def theory(self, view: ServerView, truth: Truth) -> float | Tensor | None:
         """For Rayleigh fading that is independent across the antennas, on links whose powers are known."""
         model = truth.model
-        if not isinstance(model, Rayleigh) or model.antenna_correlation:
+        if not isinstance(model, Rayleigh) or model.antenna_correlation or self.combiner == "lmmse":
             return None
-        if self.combiner == "lmmse" or not _is_calibrated(view, truth):
+        if self.combiner == "normalized" and self.csi_error:
             return None
+        stale = torch.as_tensor(truth.link_powers) / torch.as_tensor(view.link_powers) - 1
+        error = torch.as_tensor(self._error(view, truth), dtype=torch.float64)
+        return torch.where(stale.abs().max() < SAME_POWER, error, math.nan)
+
+    def _error(self, view: ServerView, truth: Truth) -> float | Tensor:
         senders = len(view.devices)
         antennas = view.setup.antennas
         elements = packed_elements(view.length)
         mean_power = view.plan["mean_power"]
-        noise = model.noise / (view.plan["alpha"] ** 2 * mean_power)
+        noise = truth.model.noise * reciprocal(view.plan["alpha"] ** 2 * mean_power)
         sum_of_powers = senders**2 * energy_of(truth.values) / elements  # Σ |x_k|²
         if self.combiner == "paper":
             error_with_true_csi = (sum_of_powers + noise) / (2 * antennas * senders)
             return error_with_true_csi * (1 + self.csi_error / (senders * mean_power))
-        if self.csi_error:
-            return None
         power_of_mean = energy_of(truth.values.sum(0)) / elements
         spread = sum_of_powers - senders * power_of_mean  # Σ |x_k - mean|²
         return (spread + noise) / (2 * (antennas - 1) * senders)
@@ -164,14 +164,11 @@ class Blind(Scheme):
     def migrate(self, view: ServerView) -> None:
         """Format 1 has payloads scaled by Ω/Ω_k, which is the levelling of links with the power Ω_k²/Ω."""
         view.link_powers = [power**2 / view.plan["mean_power"] for power in view.link_powers]
+        if view.plan["alpha"] == math.inf:  # Its gain for a round with nothing to send.
+            view.plan["alpha"] = 0.0
 
 
 def _levelling(view: ServerView) -> Tensor:
     """The amplitudes √(Ω/Ω_k) that give all links the planned mean power, ``[senders]``."""
-    link_powers = torch.tensor(view.link_powers, dtype=torch.float64)
+    link_powers = torch.as_tensor(view.link_powers, dtype=torch.float64)
     return (view.plan["mean_power"] / link_powers).sqrt()
-
-
-def _is_calibrated(view: ServerView, truth: Truth) -> bool:
-    pairs = zip(truth.link_powers, view.link_powers, strict=True)
-    return all(math.isclose(true, believed, rel_tol=1e-5) for true, believed in pairs)

@@ -5,10 +5,11 @@ from typing import Any, get_args
 import torch
 from torch import Tensor
 
+from airfed.core.batching import Number, number, of_all, reciprocal
 from airfed.core.errors import InputError, RunError, suggest
 from airfed.phy.arrays import power_of
 from airfed.phy.schemes.base import Scheme
-from airfed.phy.schemes.messages import AddressedPlan, NextExchange, delivered, sendable
+from airfed.phy.schemes.messages import AddressedPlan, NextExchange, Planned, delivered, sendable, stacked
 from airfed.phy.schemes.views import DeviceView, ServerView, Tables
 from airfed.phy.setup import Prior, Setup
 from airfed.phy.window import COHERENT, Csi
@@ -46,12 +47,22 @@ def trial_shape(scheme: Scheme, setup: Setup, length: int, tables: Tables, prior
     return slots, elements
 
 
-def selection(scheme: Scheme, view: ServerView) -> Tensor | None:
+def planned(scheme: Scheme, view: ServerView) -> Planned:
+    """All that the server decides before the payload. The view gains the selection and the plan."""
+    selected = view._selected = _selection(scheme, view)
+    if selected is not None and not of_all(selected).any():
+        return Planned(AddressedPlan(), selected)
+    plan = AddressedPlan.of(scheme.plan(view), len(view.devices))
+    view.plan = plan.whole()
+    return Planned(plan, selected, _burst_elements(scheme, view), _precoders(scheme, view))
+
+
+def _selection(scheme: Scheme, view: ServerView) -> Tensor | None:
     """What `Scheme.select_senders` gives, as ``[senders]`` flags."""
     chosen = scheme.select_senders(view)
     if chosen is None:
         return None
-    flags = torch.as_tensor(chosen)
+    flags = stacked(chosen) if isinstance(chosen, list | tuple) else torch.as_tensor(chosen)
     if flags.dtype != torch.bool or flags.shape != (len(view.devices),):
         raise RunError(
             f"select_senders gave {flags.dtype} of shape {list(flags.shape)}; give true or false for each of the "
@@ -60,7 +71,7 @@ def selection(scheme: Scheme, view: ServerView) -> Tensor | None:
     return flags
 
 
-def burst_elements(scheme: Scheme, view: ServerView) -> list[int] | None:
+def _burst_elements(scheme: Scheme, view: ServerView) -> list[int] | None:
     """What `Scheme.burst_elements` gives, for each sender. It is 0 for one that is not selected."""
     given = scheme.burst_elements(view)
     if given is None:
@@ -80,7 +91,7 @@ def burst_elements(scheme: Scheme, view: ServerView) -> list[int] | None:
     return elements.tolist()
 
 
-def precoders(scheme: Scheme, view: ServerView) -> Tensor | None:
+def _precoders(scheme: Scheme, view: ServerView) -> Tensor | None:
     """What `Scheme.precoders` gives, as complex64."""
     factors = scheme.precoders(view)
     if factors is None:
@@ -90,8 +101,9 @@ def precoders(scheme: Scheme, view: ServerView) -> Tensor | None:
     subcarriers = view.setup.ofdm.subcarriers
     if factors.shape not in ((senders, 1), (senders, subcarriers)):
         raise RunError(f"precoders gave the shape {list(factors.shape)}, not [{senders}, 1 or {subcarriers}]")
-    least, most = power_of(factors).aminmax(dim=1)
-    if not ((least > 0.999 * most) & (most < 1.001)).all():
+    powers = power_of(factors)
+    most = powers.amax(1)
+    if not of_all((powers.amin(1) > 0.999 * most) & (most < 1.001)).all():
         raise RunError("precoders must give each sender one magnitude on all subcarriers, above 0 and at most 1")
     return factors
 
@@ -108,13 +120,38 @@ def decoded(scheme: Scheme, grid: Tensor, view: ServerView) -> Tensor | NextExch
         raise RunError(f"decode gave {estimate.dtype} of shape {list(estimate.shape)}, not {view.length} real values")
     if view._selected is None or scheme.signs:
         return estimate.float()
-    return estimate.float() / selected_weight(view)
+    return estimate.float() * reciprocal(selected_weight(view))
 
 
-def selected_weight(view: ServerView) -> float:
+def selected_weight(view: ServerView) -> Number:
     if view._selected is None:
         return 1.0
-    return torch.tensor(view.weights, dtype=torch.float64)[view.selected].sum().item()
+    return number((stacked(view.weights) * view.selected).sum())
+
+
+def own_metrics(scheme: Scheme, view: ServerView) -> dict[str, Number]:
+    """What `Scheme.decode` has put in ``view.metrics``."""
+    if undeclared := sorted(view.metrics.keys() - set(scheme.columns)):
+        raise RunError(
+            f"view.metrics holds {', '.join(undeclared)}, which would be lost; "
+            f"give the scheme's class columns = {(*scheme.columns, *undeclared)}"
+        )
+    return {name: as_number(value) for name, value in view.metrics.items()}
+
+
+def as_number(value: Any) -> Number:
+    return number(value.double().reshape(())) if isinstance(value, Tensor) else float(value)
+
+
+def fitted(grid: Tensor, shape: tuple[int, int], origin: str) -> Tensor:
+    """A device's grid as complex64 ``[slots, elements]``, if it is flat or has that shape."""
+    if grid.shape != shape:
+        long_axes = tuple(size for size in grid.shape if size > 1)
+        is_flat_or_whole = len(long_axes) <= 1 or long_axes == shape
+        if grid.numel() != shape[0] * shape[1] or not is_flat_or_whole:
+            raise RunError(f"{origin} gave a grid of {list(grid.shape)}, and the frame has {list(shape)}")
+        grid = grid.reshape(shape)
+    return grid if grid.dtype == torch.complex64 else grid.to(torch.complex64)
 
 
 def _next_exchange(asked: NextExchange, view: ServerView) -> NextExchange:

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from airfed.core.batching import Number
 from airfed.phy.arrays import power_of
 
 MATCHED_PIECE_GAINS = 2**16
@@ -23,7 +24,7 @@ def channel_energy(channel: Tensor) -> Tensor:
     return torch.cat([power_of(gains).sum((0, 1)) for gains in _pieces(channel)])
 
 
-def lmmse_mean(received: Tensor, channels: Tensor, sent_rms: Tensor, wanted_rms: Tensor, noise_power: float) -> Tensor:
+def lmmse_mean(received: Tensor, channels: Tensor, sent_rms: Tensor, wanted_rms: Tensor, noise_power: Number) -> Tensor:
     """The mean over the senders of their LMMSE estimates.
 
     On each element ``y = H·diag(sent_rms)·u + noise``, where u holds a symbol of unit power for each sender.
@@ -49,7 +50,7 @@ def lmmse_mean(received: Tensor, channels: Tensor, sent_rms: Tensor, wanted_rms:
     return torch.cat(means).to(torch.complex64)
 
 
-def _lmmse(channel: Tensor, received: Tensor, noise_power: float) -> Tensor:
+def _lmmse(channel: Tensor, received: Tensor, noise_power: Number) -> Tensor:
     """``(Hᴴ·H + σ²·I)⁻¹·Hᴴ·y``, or the equal ``Hᴴ·(H·Hᴴ + σ²·I)⁻¹·y`` if that inverts the smaller matrix.
 
     H is ``[elements, antennas, senders]``, y is ``[elements, antennas, 1]`` and the result ``[elements, senders, 1]``.
@@ -62,7 +63,7 @@ def _lmmse(channel: Tensor, received: Tensor, noise_power: float) -> Tensor:
     return channel.mH @ torch.linalg.solve(gram, received)
 
 
-def _add_noise(gram: Tensor, noise_power: float) -> Tensor:
+def _add_noise(gram: Tensor, noise_power: Number) -> Tensor:
     """Add σ²·I to each matrix, in place."""
     diagonal = gram.diagonal(dim1=1, dim2=2)
     diagonal += diagonal * RELATIVE_LOADING + (noise_power + LEAST_LOADING)

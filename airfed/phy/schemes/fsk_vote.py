@@ -1,6 +1,5 @@
 """Majority vote by frequency-shift keying (Şahin)."""
 
-import math
 from typing import ClassVar
 
 from pydantic import Field
@@ -23,7 +22,7 @@ class FskVote(Reed):
 
     def _votes(self, values: Tensor, view: DeviceView) -> Tensor:
         """Plus or minus the device's weight for each value, or zero where it abstains."""
-        rms = math.sqrt(energy_of(values) / len(values))
+        rms = (energy_of(values) / len(values)) ** 0.5
         large_enough = values.abs() >= self.abstain * rms
         return values.sign() * large_enough * view.weight
 

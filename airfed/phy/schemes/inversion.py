@@ -7,6 +7,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
+from airfed.core.batching import Number, number, reciprocal
 from airfed.phy.arrays import energy_of, pack, packed_elements, power_of, unpack
 from airfed.phy.schemes.base import Scheme
 from airfed.phy.schemes.messages import NextExchange, Plan, Report
@@ -37,20 +38,19 @@ class Inversion(Scheme):
 
     def report(self, values: Tensor, view: DeviceView) -> Report:
         """The ``rms`` of the inverted signal, and the ``share`` of the elements on which it is sent."""
-        inverse = torch.where(self.usable(view.channel, view.link_power), view.channel.reciprocal(), 0)
+        usable = self.usable(view.channel, view.link_power)
+        inverse = torch.where(usable, view.channel.reciprocal(), 0)
         inverted = view.scratch["inverted"] = pack(self.symbols(values, view)) * inverse
-        rms = math.sqrt(energy_of(inverted) / inverted.numel())
-        share = (inverse != 0).float().mean().item()
-        return {"rms": rms, "share": share}
+        return {"rms": (energy_of(inverted) / inverted.numel()) ** 0.5, "share": usable.float().mean()}
 
     def plan(self, view: ServerView) -> Plan:
         """The ``scale`` at which the device that needs most sends at `power`."""
-        largest_rms = view.reported("rms")[view.selected].max().item()
+        largest_rms = (view.reported("rms") * view.selected).max()
         return {"scale": largest_rms / math.sqrt(view.setup.power)}
 
     def encode(self, values: Tensor, view: DeviceView) -> Tensor:
-        scale = view.plan["scale"] or 1  # It is zero if nobody has anything to send.
-        return view.scratch.pop("inverted") / scale
+        # The scale is zero if nobody has anything to send.
+        return view.scratch.pop("inverted") * reciprocal(view.plan["scale"])
 
     def summed(self, grid: Tensor, view: ServerView, count: int) -> Tensor:
         """An estimate of the sum of the senders' ``[count]`` `symbols`, made up for the share that was not sent."""
@@ -63,25 +63,26 @@ class Inversion(Scheme):
         """Where a device sends, shaped like its ``channel``."""
         return power_of(channel) > self.threshold * link_power
 
-    def summing_error(self, symbols: Tensor, view: ServerView, truth: Truth) -> float | None:
+    def summing_error(self, symbols: Tensor, view: ServerView, truth: Truth) -> float | Tensor | None:
         """The mean squared error of `summed` for ``[senders, count]`` symbols: what silence leaves out, plus noise."""
         if truth.channels is None:
             return None
         share = _share_sent(view)
-        link_powers = torch.tensor(view.link_powers)[:, None]
+        link_powers = torch.as_tensor(view.link_powers, dtype=torch.float32)[:, None]
         gain_errors = self.usable(truth.channels[:, 0], link_powers) / share - 1
         truncation_errors = (pack(symbols) * gain_errors).sum(0)
         noise = truth.model.noise / 2 * (view.plan["scale"] / share) ** 2
         return energy_of(truncation_errors) / symbols.shape[1] + noise
 
-    def theory(self, view: ServerView, truth: Truth) -> float | None:
+    def theory(self, view: ServerView, truth: Truth) -> float | Tensor | None:
         """Given the round's channels. A subclass that has its own `symbols` has none, unless it writes one."""
         if type(self).symbols is not Inversion.symbols:
             return None
         return self.summing_error(truth.values, view, truth)
 
 
-def _share_sent(view: ServerView) -> float:
+def _share_sent(view: ServerView) -> Number:
     """The expected part of an element's weight that is sent. On a flat channel it is that of the active devices."""
-    weights = torch.tensor(view.weights, dtype=torch.float64) * view.selected
-    return (weights @ view.reported("share") / weights.sum()).item() or 1.0
+    weights = torch.as_tensor(view.weights, dtype=torch.float64) * view.selected
+    share = (weights * view.reported("share")).sum() / weights.sum()
+    return number(torch.where(share > 0, share, 1))

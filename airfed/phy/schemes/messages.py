@@ -1,13 +1,15 @@
 """What a scheme sends on the control plane: reports, plans and broadcasts."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import msgspec
+import numpy as np
 import torch
 from torch import Tensor
 
+from airfed.core.batching import Number, is_batched, number
 from airfed.core.errors import RunError
 
 Report = dict[str, Any]
@@ -76,9 +78,69 @@ class AddressedPlan(msgspec.Struct, array_like=True):
         """What each sender is told."""
         parts = [dict(self.to_all) for _ in range(senders)]
         for name, entries in self.to_each.items():
-            for part, entry in zip(parts, entries, strict=True):
+            are_numbers = isinstance(entries, Tensor) and entries.ndim == 1 and not is_batched(entries)
+            for part, entry in zip(parts, entries.tolist() if are_numbers else entries, strict=True):
                 part[name] = entry
         return parts
+
+    def bits(self, bits: Callable[[str], int], sending: Tensor | None) -> Number:
+        """What it costs, if only the senders with these flags get their entries."""
+        if sending is None:
+            return bits_of(self.to_all, bits) + bits_of(self.to_each, bits)
+        total: Number = bits_of(self.to_all, bits)
+        for name, entries in self.to_each.items():
+            sizes = torch.tensor([_real_numbers(entry) for entry in entries])
+            total = total + bits(name) * number((sizes * sending).sum())
+        return total
+
+
+class Planned(msgspec.Struct, array_like=True):
+    """What the server has decided for an exchange. Each of the last three is none if the scheme leaves it open."""
+
+    plan: AddressedPlan
+    selected: Tensor | None
+    elements: list[int] | None = None
+    precoders: Tensor | None = None
+
+    def sending(self) -> Tensor | None:
+        """Whether each sender has a burst in this exchange, unless all have."""
+        return self.selected if self.elements is None else torch.tensor(self.elements) > 0
+
+    def bits(self, bits: Callable[[str], int]) -> Number:
+        """Of the selection, and of the plan as far as it goes to devices that send."""
+        selection = 0 if self.selected is None else len(self.selected)
+        return selection + self.plan.bits(bits, self.sending())
+
+    def places_by_elements(self, senders: int, elements: int) -> dict[int, list[int]]:
+        """The places, among the senders, of those that send each number of elements. ``elements`` is the usual one."""
+        if self.elements:
+            counts = self.elements
+        elif self.selected is not None:
+            counts = (self.selected * elements).tolist()
+        else:
+            return {elements: list(range(senders))}
+        places: dict[int, list[int]] = {}
+        for place, count in enumerate(counts):
+            if count:
+                places.setdefault(count, []).append(place)
+        return places
+
+
+class StackedReports(Sequence[Report]):
+    """The senders' reports, held as one ``[senders, ...]`` tensor for each name."""
+
+    def __init__(self, columns: dict[str, Tensor], senders: int) -> None:
+        self.columns = columns
+        self.senders = senders
+
+    def __len__(self) -> int:
+        return self.senders
+
+    def __getitem__(self, index: Any) -> Any:
+        places = range(self.senders)[index]
+        if isinstance(places, range):
+            return [self[place] for place in places]
+        return {name: _delivered(column[places]) for name, column in self.columns.items()}
 
 
 def sendable(message: Mapping[str, Any], origin: str) -> dict[str, Any]:
@@ -96,6 +158,19 @@ def bits_of(message: Mapping[str, Any], bits: Callable[[str], int]) -> int:
     return sum(bits(name) * _real_numbers(entry) for name, entry in message.items())
 
 
+def stacked(entries: Sequence[Any] | Tensor) -> Tensor:
+    """The senders' numbers or tensors as ``[senders, ...]``. Numbers come in double precision."""
+    if isinstance(entries, Tensor):
+        return entries
+    if not any(isinstance(entry, Tensor) for entry in entries):
+        return torch.from_numpy(np.array(entries))
+    return torch.stack([entry if isinstance(entry, Tensor) else stacked([entry])[0] for entry in entries])
+
+
+def in_double(numbers: Tensor) -> Tensor:
+    return numbers.to(torch.complex128 if numbers.is_complex() else torch.float64)
+
+
 def _named(message: Any, origin: str) -> Mapping[str, Any]:
     if not isinstance(message, dict):
         raise RunError(f"{origin} must give a dictionary of numbers and tensors by name, not {type(message).__name__}")
@@ -110,6 +185,8 @@ def _plain(entry: Any, name: str) -> Any:
         return [_plain(item, name) for item in entry]
     if not hasattr(entry, "ndim"):
         raise RunError(f"{name!r} is a {type(entry).__name__}, and only numbers, lists and arrays can be sent")
+    if isinstance(entry, Tensor) and is_batched(entry):
+        return entry if entry.ndim else in_double(entry)
     return torch.as_tensor(entry).detach().clone() if entry.ndim else entry.item()
 
 
@@ -120,7 +197,9 @@ def _delivered(entry: Any) -> Any:
     if isinstance(entry, list):
         return [_delivered(item) for item in entry]
     if isinstance(entry, Tensor):
-        return entry.clone() if entry.ndim else _delivered(entry.item())
+        if entry.ndim:
+            return entry.clone()
+        return in_double(entry) if is_batched(entry) else _delivered(entry.item())
     return float(entry)
 
 

@@ -1,6 +1,5 @@
 """Resource-element energy difference (Chen and Bozorgasl, arXiv 2605.07263)."""
 
-import math
 from typing import ClassVar, Self
 
 import torch
@@ -8,6 +7,7 @@ from pydantic import Field, model_validator
 from torch import Tensor
 
 from airfed.core import rng
+from airfed.core.batching import number, reciprocal
 from airfed.core.errors import BadKeyError
 from airfed.phy.arrays import energy_of, power_of
 from airfed.phy.channels.rayleigh import Rayleigh
@@ -15,6 +15,9 @@ from airfed.phy.schemes.base import Scheme
 from airfed.phy.schemes.messages import Plan, Report
 from airfed.phy.schemes.views import DeviceView, ServerView, Truth
 from airfed.phy.setup import Setup
+
+VALUES_AT_ONCE = 2**18
+"""The closed form takes the senders in groups, and so makes no copy of all their values."""
 
 
 class Reed(Scheme):
@@ -48,24 +51,20 @@ class Reed(Scheme):
 
     def report(self, values: Tensor, view: DeviceView) -> Report:
         """The mean magnitude, to which the device's energy is proportional."""
-        return {} if self.gain else {"size": values.abs().mean().item()}
+        return {} if self.gain else {"size": values.abs().mean()}
 
     def plan(self, view: ServerView) -> Plan:
         if self.gain:
             return {}
-        energy_at_unit_gain = max(
-            report["size"] / link_power for report, link_power in zip(view.reports, view.link_powers, strict=True)
-        )
-        if not energy_at_unit_gain:
-            return {"gain": math.inf}  # With nothing to send, this makes the estimate exactly zero.
+        link_powers = torch.as_tensor(view.link_powers, dtype=torch.float64)
+        energy_at_unit_gain = number((view.reported("size") / link_powers).max())
         energy = self.energy or 2 * self.chips * view.setup.power
-        return {"gain": energy / energy_at_unit_gain}
+        # With nothing to send the gain is zero, and so is the estimate.
+        return {"gain": energy * reciprocal(energy_at_unit_gain)}
 
     def encode(self, values: Tensor, view: DeviceView) -> Tensor:
-        gain = self._gain(view)
-        energy_per_unit = gain / (self.chips * view.link_power) if gain < math.inf else 0.0
-        # In place, since the vector may be a whole model.
-        signed_amplitudes = values.abs().mul_(energy_per_unit).sqrt_().copysign_(values)
+        energy_per_unit = self._gain(view) / (self.chips * view.link_power)
+        signed_amplitudes = (values.abs() * energy_per_unit).sqrt_().copysign(values)
         amplitudes = torch.stack((signed_amplitudes, -signed_amplitudes)).relu_().to(torch.complex64)
         if not self.dither:
             return amplitudes.view(1, -1).expand(self.chips, -1)
@@ -77,9 +76,9 @@ class Reed(Scheme):
         """The energy difference, which is unbiased because both elements carry the same noise power."""
         antennas = len(grid)
         positive, negative = power_of(grid).sum((0, 1)).view(2, -1)
-        return (positive - negative) / (antennas * self._gain(view))
+        return (positive - negative) * reciprocal(antennas * self._gain(view))
 
-    def theory(self, view: ServerView, truth: Truth) -> float | None:
+    def theory(self, view: ServerView, truth: Truth) -> float | Tensor | None:
         """Stale calibration's squared bias, plus the variance of fading, noise, their product and correlated chips.
 
         S₊ and S₋ are the sums of a value's positive and of its negative parts over the senders, as they arrive.
@@ -89,12 +88,16 @@ class Reed(Scheme):
             return None
         chips = self.chips
         antennas = view.setup.antennas
-        link_powers = zip(truth.link_powers, view.link_powers, strict=True)
-        calibration_errors = torch.tensor([true / believed for true, believed in link_powers])
-        arriving = truth.values * calibration_errors[:, None]
-        senders_squares = energy_of(arriving)
-        signed_sums = arriving.sum(0)  # S₊ - S₋
-        magnitude_sums = arriving.abs_().sum(0)  # S₊ + S₋
+        calibration_errors = torch.as_tensor(truth.link_powers) / torch.as_tensor(view.link_powers)
+        senders_squares = 0.0
+        signed_sums = torch.zeros(view.length)  # S₊ - S₋
+        magnitude_sums = torch.zeros(view.length)  # S₊ + S₋
+        at_once = max(1, VALUES_AT_ONCE // view.length)
+        for values, errors in zip(truth.values.split(at_once), calibration_errors.float().split(at_once), strict=True):
+            arriving = values * errors[:, None]
+            senders_squares = senders_squares + energy_of(arriving)
+            signed_sums = signed_sums + arriving.sum(0)
+            magnitude_sums = magnitude_sums + arriving.abs_().sum(0)
         squared_sums = (energy_of(signed_sums) + energy_of(magnitude_sums)) / 2  # S₊² + S₋²
         bias = signed_sums - truth.values.sum(0)
 
@@ -103,8 +106,8 @@ class Reed(Scheme):
         chip_covariance = shared_by_chips * _pair_correlations(_chip_correlation(model, truth.slot_symbols), chips)
         antenna_factor = 1 + _pair_correlations(model.antenna_correlation, antennas) / antennas
         fading = (squared_sums / chips + chip_covariance / chips**2) * antenna_factor
-        noise = model.noise / self._gain(view)
-        signal_times_noise = 2 * noise * magnitude_sums.sum().item()
+        noise = model.noise * reciprocal(self._gain(view))
+        signal_times_noise = 2 * noise * number(magnitude_sums.sum())
         variance = (fading + signal_times_noise) / view.length + 2 * chips * noise**2
         return variance / antennas + energy_of(bias) / view.length
 

@@ -1,16 +1,17 @@
 """What each side knows in a round, and what a closed form may know besides."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from airfed.core import rng
+from airfed.core.batching import NotBatchedError
 from airfed.core.errors import RunError
 from airfed.phy.channels.base import Channel
-from airfed.phy.schemes.messages import Plan, Report
+from airfed.phy.schemes.messages import Plan, Report, StackedReports, stacked
 from airfed.phy.setup import Prior, Setup, State
 
 Tables = dict[str, Tensor]
@@ -22,7 +23,7 @@ def _generator(view: "DeviceView | ServerView", purpose: str, *device: int) -> t
         purpose += f", segment {view.segment}"
     if view.exchange:
         purpose += f", exchange {view.exchange}"
-    return rng.generator(view.setup.seed, purpose, view.round, *device)
+    return rng.generator(view.setup.seed, purpose, view.round, *view._trials, *device)
 
 
 def _known_blocks(blocks: Tensor | None) -> Tensor:
@@ -72,6 +73,12 @@ class DeviceView:
     _channel: Tensor | None = None
     """Behind `channel`, which makes it an error to read what is not known."""
     _blocks: Tensor | None = None
+    _trials: tuple[int, ...] = ()
+    """Tells its trials' random streams from those of others."""
+    _stream: int | None = None
+    """Does so for its devices, if there are several or they differ from trial to trial."""
+    _together: bool = False
+    """Whether it stands for several devices."""
     _committed_memory: Tensor | None = None
     _memory: Tensor | None = None
     """None until the scheme touches it."""
@@ -121,10 +128,12 @@ class DeviceView:
 
     def generator(self, purpose: str) -> torch.Generator:
         """Randomness that only this device has, new in each round and exchange. One ``purpose`` gives one stream."""
-        return _generator(self, purpose, self.device)
+        return _generator(self, purpose, self.device if self._stream is None else self._stream)
 
     def shared_generator(self, purpose: str) -> torch.Generator:
         """Like `generator`, but every device and the server get the same draws for the same ``purpose``."""
+        if self._together:
+            raise NotBatchedError("devices that are run together would each get other draws")
         return _generator(self, f"shared {purpose}")
 
 
@@ -155,7 +164,7 @@ class ServerView:
     state: State = field(default_factory=dict)
     """Where the scheme keeps the server's tensors, numbers and lists between rounds. It starts empty, is changed in
     place, and is checkpointed."""
-    reports: list[Report] = field(default_factory=list)
+    reports: Sequence[Report] = field(default_factory=list)
     """What `Scheme.report` returned on each sender. `reported` gives one name's entries as a tensor."""
     plan: Plan = field(default_factory=dict)
     """What `Scheme.plan` returned, without any `ToAll` and `Private` around its entries. Empty until then."""
@@ -180,6 +189,7 @@ class ServerView:
     """Behind `channel`, which makes it an error to read what is not known."""
     _blocks: Tensor | None = None
     _selected: Tensor | None = None
+    _trials: tuple[int, ...] = ()
 
     @property
     def selected(self) -> Tensor:
@@ -217,10 +227,9 @@ class ServerView:
 
     def reported(self, name: str) -> Tensor:
         """What all senders reported under one name, ``[senders, ...]``. Numbers come in double precision."""
-        entries = [report[name] for report in self.reports]
-        if isinstance(entries[0], Tensor):
-            return torch.stack(entries)
-        return torch.from_numpy(np.array(entries))
+        if isinstance(self.reports, StackedReports):
+            return self.reports.columns[name]
+        return stacked([report[name] for report in self.reports])
 
     def generator(self, purpose: str) -> torch.Generator:
         """Randomness that only the server has, new in each round and exchange. One ``purpose`` gives one stream."""

@@ -1,7 +1,5 @@
 """Quantizing a channel's magnitude."""
 
-import bisect
-import itertools
 from dataclasses import dataclass
 from typing import Self
 
@@ -43,10 +41,10 @@ class Codebook:
     def tables(self) -> Tables:
         return {"means": self.means, "squares": self.squares}
 
-    def cell(self, magnitude: float) -> int:
-        """The index of the nearest mean."""
-        boundaries = [(low + high) / 2 for low, high in itertools.pairwise(self.means.tolist())]
-        return bisect.bisect(boundaries, magnitude)
+    def cells(self, magnitudes: Tensor) -> Tensor:
+        """The index of the nearest mean for each."""
+        boundaries = (self.means[1:] + self.means[:-1]) / 2
+        return torch.bucketize(magnitudes.double(), boundaries, right=True)
 
 
 def magnitudes_of(gains: Tensor) -> Tensor:

@@ -5,13 +5,15 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from airfed.core.batching import Number, number
+
 
 class Allocation(NamedTuple):
     """Powers and an η that may take any value."""
 
     powers: Tensor
     """``[devices]``."""
-    eta: float
+    eta: Number
 
 
 class LevelChoice(NamedTuple):
@@ -19,7 +21,7 @@ class LevelChoice(NamedTuple):
 
     levels: Tensor
     """Each device's power level, ``[devices]``."""
-    eta_level: int
+    eta_level: Number
 
 
 def error(magnitudes: Tensor, powers: Tensor, eta: Tensor | float, noise_power: float) -> Tensor:
@@ -31,7 +33,7 @@ def error(magnitudes: Tensor, powers: Tensor, eta: Tensor | float, noise_power: 
     return (misalignment + noise_power / eta) / devices**2
 
 
-def optimal(magnitudes: Tensor, max_power: float, noise_power: float) -> Allocation:
+def optimal(magnitudes: Tensor, max_power: float, noise_power: Number) -> Allocation:
     """The solution of Cao, Zhu, Xu and Huang: weak devices send at full power, and the rest invert their channel.
 
     With the amplitudes a_k that arrive at full power in rising order, η is the least of
@@ -39,12 +41,12 @@ def optimal(magnitudes: Tensor, max_power: float, noise_power: float) -> Allocat
     """
     amplitudes = magnitudes.sort().values * max_power**0.5
     candidates = ((noise_power + amplitudes.square().cumsum(0)) / amplitudes.cumsum(0)).square()
-    eta = candidates.nan_to_num(torch.inf).min().item()
+    eta = number(candidates.nan_to_num(torch.inf).min())
     powers = (eta / magnitudes.square()).clamp(max=max_power)
     return Allocation(powers, eta)
 
 
-def exact(means: Tensor, squares: Tensor, powers: Tensor, etas: Tensor, noise_power: float) -> LevelChoice:
+def exact(means: Tensor, squares: Tensor, powers: Tensor, etas: Tensor, noise_power: Number) -> LevelChoice:
     """The levels with the least expected error.
 
     For a fixed η a device's error is a parabola in √p that depends on no other device, so its best level is the one
@@ -62,8 +64,8 @@ def exact(means: Tensor, squares: Tensor, powers: Tensor, etas: Tensor, noise_po
     vertices = eta_roots * (means / squares)  # [etas, devices]
     boundaries = (amplitudes[1:] + amplitudes[:-1]) / 2
     levels = torch.bucketize(vertices, boundaries)
-    factors = amplitudes.take(levels) / eta_roots
+    factors = amplitudes[levels] / eta_roots
     # The mean of (factor·|h| - 1)², less the 1 that no choice changes.
     misalignment = (factors * (factors * squares - 2 * means)).sum(1)
-    best = int((misalignment + noise_power / etas).argmin())
-    return LevelChoice(levels[best], best)
+    best = (misalignment + noise_power / etas).argmin()
+    return LevelChoice(levels[best[None]][0], number(best))

@@ -1,13 +1,14 @@
 """The one scale by which all senders divide their values."""
 
-import math
-from statistics import fmean
+import torch
+from torch import Tensor
 
+from airfed.core.batching import Number, number, reciprocal
 from airfed.phy.arrays import packed_elements
 from airfed.phy.schemes.views import ServerView
 
 
-def shared_scale(view: ServerView, rms_values: list[float], powers: list[float]) -> float:
+def shared_scale(view: ServerView, rms_values: Tensor, powers: Tensor) -> Number:
     """The scale that gives values of these RMS sizes, taken together, unit energy per element.
 
     A device whose values are larger than the rest would then exceed its power. It may, but only by the energy that it
@@ -16,18 +17,16 @@ def shared_scale(view: ServerView, rms_values: list[float], powers: list[float])
 
     Args:
         view: The server's.
-        rms_values: Of each sender's centred values, times the number of senders.
-        powers: At which each sender sends an element of unit energy.
+        rms_values: Of each sender's centred values, times the number of senders: ``[senders]``.
+        powers: At which each sender sends an element of unit energy, ``[senders]``.
     """
     values_per_element = view.length / packed_elements(view.length)
-    energies = [rms**2 * values_per_element for rms in rms_values]
+    energies = rms_values.square() * values_per_element
     # The share of a round's energy that each sender would spend at the scale 1.
-    demands = [energy * power / view.setup.power for energy, power in zip(energies, powers, strict=True)]
-    saved = list(view.state.get("saved", [0.0] * view.setup.devices))
-    least_square = max(demand / (1 + saved[device]) for demand, device in zip(demands, view.devices, strict=True))
-    squared_scale = max(fmean(energies), least_square)
-    for demand, device in zip(demands, view.devices, strict=True):
-        spent = demand / (squared_scale or 1)  # It is zero if nobody has anything to send.
-        saved[device] += 1 - spent
-    view.state["saved"] = saved
-    return math.sqrt(squared_scale)
+    demands = energies * powers / view.setup.power
+    devices = torch.as_tensor(view.devices)
+    saved = torch.as_tensor(view.state.get("saved", [0.0] * view.setup.devices), dtype=torch.float64)
+    squared_scale = number(torch.maximum(energies.mean(), (demands / (1 + saved[devices])).max()))
+    spent = demands * reciprocal(squared_scale)  # The scale is zero if nobody has anything to send.
+    view.state["saved"] = saved.scatter_add(0, devices, 1 - spent)
+    return squared_scale**0.5

@@ -8,9 +8,10 @@ import torch
 from pydantic import Field, model_validator
 from torch import Tensor
 
+from airfed.core.batching import entry, reciprocal
 from airfed.core.errors import BadKeyError, InputError
 from airfed.core.progress import Progress
-from airfed.phy.arrays import energy_of, pack, packed_elements, unpack
+from airfed.phy.arrays import energy_of, pack, packed_elements, power_of, unpack
 from airfed.phy.channels.base import Channel
 from airfed.phy.channels.grid import GridChannel
 from airfed.phy.channels.rayleigh import Rayleigh
@@ -145,33 +146,33 @@ class PowerControl(Scheme):
 
     def report(self, values: Tensor, view: DeviceView) -> Report:
         """The channel's magnitude or its cell, and the values' RMS if that is not known beforehand."""
-        magnitude = magnitudes_of(view.channel).item()
+        magnitude = magnitudes_of(view.channel)[0]
         if self.policy == "optimal":
             report = {"magnitude": magnitude}
         else:
             codebook = Codebook.from_tables(view.tables)
-            report = {"cell": codebook.cell(magnitude / math.sqrt(view.link_power))}
+            report = {"cell": codebook.cells(magnitude / view.link_power**0.5)}
         if self._std(view.prior) is None:
             centred = values - view.weight * self._mean(view.prior)
-            report["rms"] = view.senders * math.sqrt(energy_of(centred) / len(values))
+            report["rms"] = view.senders * (energy_of(centred) / len(values)) ** 0.5
         return report
 
     def plan(self, view: ServerView) -> Plan:
         choice = self._choose_powers(view)
-        powers = view.tables["powers"][choice["level"]].tolist() if "level" in choice else choice["power"]
+        powers = _powers(choice, view.tables)
         std = self._std(view.prior)
         if std is None:
-            rms_values = [report["rms"] for report in view.reports]
+            rms_values = view.reported("rms")
         else:
-            rms_values = [len(view.devices) * weight * std for weight in view.weights]
+            rms_values = torch.as_tensor(view.weights, dtype=torch.float64) * (len(view.devices) * std)
         return choice | {"mean": self._mean(view.prior), "scale": shared_scale(view, rms_values, powers)}
 
     def _choose_powers(self, view: ServerView) -> Plan:
         """The policy's part of the plan: ``eta``, and each sender's ``power`` or ``level``."""
         if self.policy == "optimal":
             return _choose_optimal(view)
-        cells = torch.tensor([int(report["cell"]) for report in view.reports])
-        link_powers = torch.tensor(view.link_powers, dtype=torch.float64)
+        cells = view.reported("cell").long()
+        link_powers = torch.as_tensor(view.link_powers, dtype=torch.float64)
         if self.policy == "plug-in":
             return _choose_plug_in(view, cells, link_powers)
         if self.policy == "exact":
@@ -185,27 +186,36 @@ class PowerControl(Scheme):
     def encode(self, values: Tensor, view: DeviceView) -> Tensor:
         """The centred values at the planned power, with the channel's phase taken off."""
         plan = view.plan
-        power = view.tables["powers"].tolist()[int(plan["level"])] if "level" in plan else plan["power"]
-        amplitude = math.sqrt(power) / plan["scale"] if plan["scale"] else 0.0
-        centred = values - view.weight * plan["mean"]
-        return pack(centred * (view.senders * amplitude)) * view.channel.sgn().conj_physical()
+        power = entry(view.tables["powers"], plan["level"]) if "level" in plan else plan["power"]
+        gain = view.senders * power**0.5 * reciprocal(plan["scale"])
+        centred = values - view.weight * plan["mean"] if self._mean(view.prior) else values
+        return pack(centred) * (view.channel.sgn().conj() * gain)
 
     def decode(self, grid: Tensor, view: ServerView) -> Tensor:
         plan = view.plan
-        gain = plan["scale"] / (len(view.devices) * math.sqrt(plan["eta"]))
+        gain = plan["scale"] / (len(view.devices) * plan["eta"] ** 0.5)
         return unpack(grid[0, 0], view.length) * gain + plan["mean"]
 
-    def theory(self, view: ServerView, truth: Truth) -> float | None:
+    def theory(self, view: ServerView, truth: Truth) -> float | Tensor | None:
         """Given the round's channels and values: misalignment plus noise."""
         if truth.channels is None:
             return None
         plan = view.plan
-        powers = view.tables["powers"][plan["level"]] if "level" in plan else torch.tensor(plan["power"])
-        gains = truth.channels.abs()[:, 0] * (powers.float()[:, None] / plan["eta"]).sqrt()
-        centred = truth.values - torch.tensor(view.weights)[:, None] * plan["mean"]
-        misalignment = (pack(centred) * (gains - 1)).sum(0)
+        amplitudes = (_powers(plan, view.tables) / plan["eta"]).sqrt().float()
+        gain_errors = power_of(truth.channels[:, 0]).sqrt() * amplitudes[:, None] - 1
+        centred = truth.values
+        if plan["mean"]:
+            centred = centred - torch.as_tensor(view.weights, dtype=torch.float32)[:, None] * plan["mean"]
+        if gain_errors.shape[1] > 1:
+            gain_errors = gain_errors.repeat_interleave(2, dim=1)[:, : view.length]  # Two values share an element.
+        misalignment = (centred * gain_errors).sum(0)
         noise = truth.model.noise / (2 * plan["eta"]) * (plan["scale"] / len(view.devices)) ** 2
         return energy_of(misalignment) / view.length + noise
+
+
+def _powers(plan: Plan, tables: Tables) -> Tensor:
+    """Each sender's, ``[senders]``."""
+    return tables["powers"][plan["level"]] if "level" in plan else plan["power"]
 
 
 def _check_flat(channel: Channel, setup: Setup) -> None:
@@ -227,9 +237,8 @@ def _check_flat(channel: Channel, setup: Setup) -> None:
 
 
 def _choose_optimal(view: ServerView) -> Plan:
-    magnitudes = torch.tensor([report["magnitude"] for report in view.reports], dtype=torch.float64)
-    powers, eta = policies.optimal(magnitudes, view.setup.power, view.noise_power)
-    return {"power": powers.tolist(), "eta": eta}
+    powers, eta = policies.optimal(view.reported("magnitude"), view.setup.power, view.noise_power)
+    return {"power": powers, "eta": eta}
 
 
 def _choose_plug_in(view: ServerView, cells: Tensor, link_powers: Tensor) -> Plan:
@@ -238,12 +247,11 @@ def _choose_plug_in(view: ServerView, cells: Tensor, link_powers: Tensor) -> Pla
     magnitudes = tables["means"][cells] * link_powers.sqrt()
     powers, eta = policies.optimal(magnitudes, view.setup.power, view.noise_power)
     if "etas" in tables:
-        nearest = (tables["etas"] - eta).abs().argmin()
-        eta = tables["etas"][nearest].item()
+        eta = entry(tables["etas"], (tables["etas"] - eta).abs().argmin())
     if "powers" not in tables:
-        return {"power": powers.tolist(), "eta": eta}
+        return {"power": powers, "eta": eta}
     levels = (powers[:, None] - tables["powers"]).abs().argmin(1)
-    return {"level": levels.tolist(), "eta": eta}
+    return {"level": levels, "eta": eta}
 
 
 def _choose_exact(view: ServerView, cells: Tensor, link_powers: Tensor) -> Plan:
@@ -251,13 +259,14 @@ def _choose_exact(view: ServerView, cells: Tensor, link_powers: Tensor) -> Plan:
     means = tables["means"][cells] * link_powers.sqrt()
     squares = tables["squares"][cells] * link_powers
     levels, eta_level = policies.exact(means, squares, tables["powers"], tables["etas"], view.noise_power)
-    return {"level": levels.tolist(), "eta": tables["etas"][eta_level].item()}
+    return {"level": levels, "eta": entry(tables["etas"], eta_level)}
 
 
 def _choose_learned(view: ServerView, cells: Tensor, link_powers: Tensor, network: QNetwork) -> Plan:
     """The network also sees the level at which each device last sent, which is kept in ``view.state``."""
     last_levels = view.state.get("levels", torch.zeros(view.setup.devices, dtype=torch.int64))
-    state = network.observe(cells, last_levels[view.devices], link_powers.sqrt())
+    devices = torch.as_tensor(view.devices)
+    state = network.observe(cells, last_levels[devices], link_powers.sqrt())
     levels, eta_level = network.act(state)
-    view.state["levels"] = last_levels.index_copy(0, torch.tensor(view.devices), levels)
-    return {"level": levels.tolist(), "eta": view.tables["etas"][int(eta_level)].item()}
+    view.state["levels"] = last_levels.scatter(0, devices, levels)
+    return {"level": levels, "eta": entry(view.tables["etas"], eta_level)}

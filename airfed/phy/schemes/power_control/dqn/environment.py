@@ -34,7 +34,7 @@ class Environment:
         self.problem = problem
         self.pool = pool
         self.random = random
-        self.pool_cells = torch.tensor([problem.codebook.cell(magnitude) for magnitude in pool.tolist()])
+        self.pool_cells = problem.codebook.cells(pool)
 
     def reset(self, episodes: int) -> None:
         """Draw new channels, and a random action to start from."""

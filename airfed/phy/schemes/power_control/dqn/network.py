@@ -50,7 +50,7 @@ class QNetwork(nn.Module):
 
     def power_values(self, state: Tensor, eta_level: Tensor) -> Tensor:
         """``[..., devices, powers]``, given the ``[...]`` index of η."""
-        eta_feature = self.eta_features[eta_level][..., None, None].expand(*state.shape[:-1], 1)
+        eta_feature = self.eta_features[eta_level[..., None, None]].expand(*state.shape[:-1], 1)
         return self.device(torch.cat((state, eta_feature), -1))
 
     @torch.no_grad()
