@@ -1,32 +1,20 @@
 """The server's receiver: from a window's samples to measurements, or to the grid that a scheme decodes."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
 from airfed.nodes.radios.base import Radio
 from airfed.phy.calibration import Symbols
 from airfed.phy.estimation import ChannelEstimator
 from airfed.phy.frame import Block, Frame
+from airfed.phy.payloads import Payload, for_all_senders
 from airfed.phy.resource_grid import ResourceGrid, ResourceMapper
 from airfed.phy.schemes.views import ServerView
 from airfed.phy.stream import reader
-from airfed.phy.window import Window
 
 SNAPSHOT_SAMPLES = 8192
 """How many of a round's are kept for the report."""
-
-
-class Payload(NamedTuple):
-    """What has come in one window."""
-
-    window: Window
-    grid: Tensor
-    """``[antennas, turns · slots, elements]``."""
-    channel: Tensor | None
-    """If the scheme asks for it: the summed one, shaped like the grid, or one like it for each of the devices."""
 
 
 class Receiver:
@@ -65,9 +53,7 @@ class Receiver:
         """The exchange's grid. Any CSI that came with it goes into the view."""
         payloads = self.payloads
         self.payloads = []
-        _, grid, channel = payloads[0]
-        if len(payloads) > 1 or len(payloads[0].window.devices) < len(view.devices):
-            grid, channel = _for_all_senders(payloads, view.devices)
+        grid, channel = for_all_senders(payloads, view.devices)
         if channel is not None:
             view.channel = channel
         return grid
@@ -107,27 +93,3 @@ class _CsiGrid(ResourceGrid):
             case "each":
                 return self.elements()
         return None
-
-
-def _for_all_senders(payloads: list[Payload], senders: list[int]) -> tuple[Tensor, Tensor | None]:
-    """The grid and channel as if all senders had been in one window, with zeros where nothing was sent."""
-    first = payloads[0]
-    antennas = len(first.grid)
-    slots = first.window.slots
-    turns = len(senders) if first.window.turns else 1
-    elements = max(payload.window.elements for payload in payloads)
-    grid = first.grid.new_zeros(antennas, turns, slots, elements)
-    channels = {"sum": 1, "each": len(senders)}.get(first.window.csi, 0)
-    channel = first.grid.new_zeros(channels, *grid.shape)
-    places = {device: place for place, device in enumerate(senders)}
-    for window, own_grid, own_channel in payloads:
-        own = torch.tensor([places[device] for device in window.devices])
-        own_turns = own if window.turns else torch.tensor([0])
-        grid[:, own_turns, :, : window.elements] = own_grid.unflatten(1, (-1, slots))
-        if own_channel is None:
-            continue
-        rows = own if window.csi == "each" else torch.tensor([0])
-        gains = own_channel.reshape(len(rows), antennas, -1, slots, window.elements)
-        channel.transpose(1, 2)[rows[:, None], own_turns, :, :, : window.elements] = gains.transpose(1, 2)
-    channel = channel.flatten(2, 3)
-    return grid.flatten(1, 2), {"sum": channel.squeeze(0), "each": channel}.get(first.window.csi)

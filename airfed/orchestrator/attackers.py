@@ -13,7 +13,7 @@ from airfed.phy.arrays import is_finite
 from airfed.phy.attacks.base import Attack, AttackView
 
 
-def forge(attack: Attack, air: Air, vectors: dict[int, Tensor], model: Tensor | None) -> None:
+def conspire(attack: Attack, air: Air, vectors: dict[int, Tensor], model: Tensor | None) -> None:
     """Give the attackers among the round's devices their forged vectors."""
     attackers = sorted(vectors.keys() & set(attack.devices))
     if not attackers:
@@ -21,15 +21,21 @@ def forge(attack: Attack, air: Air, vectors: dict[int, Tensor], model: Tensor | 
     own = torch.stack([vectors[device] for device in attackers])
     state = copy.deepcopy(air.states.attack)
     view = AttackView(air.scenario.seed, air.schedule.round, attackers, None if model is None else model.clone(), state)
+    rows = zip(attackers, forged(attack, own, view).detach(), strict=True)
+    air.states.attack = state
+    air.cluster.call([Call(air.names[device], "substitute", (vector,)) for device, vector in rows])
+
+
+def forged(attack: Attack, vectors: Tensor, view: AttackView) -> Tensor:
+    """What `Attack.forge` gives."""
     try:
-        forged = torch.as_tensor(attack.forge(own, view))
+        forgeries = torch.as_tensor(attack.forge(vectors, view))
     except Exception as error:
         raise failure("the attack", error) from error
-    if forged.shape != own.shape or forged.is_complex():
-        raise RunError(f"the attack's forge gave {forged.dtype} of shape {list(forged.shape)}, not {list(own.shape)}")
-    forged = forged.detach().float()
-    if not is_finite(forged):
+    if forgeries.shape != vectors.shape or forgeries.is_complex():
+        raise RunError(
+            f"the attack's forge gave {forgeries.dtype} of shape {list(forgeries.shape)}, not {list(vectors.shape)}"
+        )
+    if not is_finite(forgeries.float()):
         raise RunError(f"the attack's vectors of round {view.round} are not finite, and no radio can send them")
-    air.states.attack = state
-    rows = zip(attackers, forged, strict=True)
-    air.cluster.call([Call(air.names[device], "substitute", (vector,)) for device, vector in rows])
+    return forgeries.float()

@@ -2,13 +2,14 @@
 
 import math
 from collections import Counter
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
 from airfed.core.errors import InputError, suggest
-from airfed.core.memory import free_bytes
+from airfed.core.memory import free_bytes, require_memory
 from airfed.core.progress import Progress
 from airfed.core.threads import cores
 from airfed.nodes.config import NodeConfig
@@ -16,6 +17,7 @@ from airfed.orchestrator.link.air import Air
 from airfed.orchestrator.link.emulated import EmulatedAir
 from airfed.orchestrator.link.live import LiveAir
 from airfed.orchestrator.scenario import Scenario
+from airfed.orchestrator.symbols import limits
 from airfed.phy.channels.grid import GridChannel
 from airfed.phy.schemes.checks import check_declarations, trial_shape
 from airfed.phy.schemes.views import Tables
@@ -50,6 +52,12 @@ class Experiment:
         """Raises `InputError` for anything that would make the run fail or mislead."""
         air = LiveAir if scenario.live else EmulatedAir
         _check_scheme(scenario)
+        if scenario.fidelity == "symbol":
+            limits.check(scenario)
+        elif scenario.trials > 1:
+            raise InputError(
+                "trials: waveforms are sent one run at a time; add fidelity: symbol, or use seeds in a sweep"
+            )
         air.check(scenario, in_process)
         _check_keys(scenario)
         length, weights = scenario.task.survey(scenario, scenario.rounds, scenario.scheme.signs)
@@ -97,6 +105,11 @@ class Experiment:
             return NodeConfig(keys, self.tables)
         return NodeConfig(keys, self.tables, self.scenario.model_dump(mode="json", include={"attack"}))
 
+    def without_autograd(self) -> AbstractContextManager[Any]:
+        """Without its bookkeeping small rounds are a sixth faster, but a user's scheme or attack may need it."""
+        parts = (self.scenario.scheme, self.scenario.attack)
+        return torch.inference_mode(all(type(part) in part.kinds.values() for part in parts if part))
+
     def honest(self, devices: list[int]) -> list[int]:
         attackers = set(self.scenario.attackers)
         return [device for device in devices if device not in attackers] if attackers else devices
@@ -122,6 +135,10 @@ class Experiment:
 
     def _check_memory(self) -> None:
         scenario = self.scenario
+        if scenario.fidelity == "symbol":
+            needed = limits.bytes_needed(scenario, self.length, self.shape)
+            require_memory(needed, "the devices' vectors and grids", "use fewer devices, antennas or values")
+            return
         model = scenario.channel_model
         needs = {
             "the devices' vectors and grids": scenario.devices * self._device_bytes(),

@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
+import torch
 from pydantic import Field
+from torch import Tensor
 
 from airfed.core import rng
 from airfed.core.options import Options
@@ -27,12 +29,23 @@ class Participation(Options):
     silence: float = Field(5.0, ge=2)
     """Seconds for which a device may be frozen or cut off before the run goes on without it."""
 
+    @property
+    def is_partial(self) -> bool:
+        return self.fraction < 1 or self.stragglers > 0
+
+    def _drawn_of(self, candidates: int) -> int:
+        return max(1, round(self.fraction * candidates))
+
+    def draw_for_trials(self, candidates: int, trials: int, random: torch.Generator) -> Tensor:
+        """Whether each candidate takes part in each trial, ``[trials, candidates]``."""
+        drawn = torch.rand(trials, candidates, generator=random).argsort(1) < self._drawn_of(candidates)
+        return drawn & (torch.rand(trials, candidates, generator=random) >= self.stragglers)
+
     def draw(self, candidates: list[int], seed: int, round_: int) -> Drawn:
         chosen = candidates
         if self.fraction < 1:
             shuffled = sorted(candidates, key=lambda device: rng.key(seed, "chosen", round_, device))
-            count = max(1, round(self.fraction * len(candidates)))
-            chosen = sorted(shuffled[:count])
+            chosen = sorted(shuffled[: self._drawn_of(len(candidates))])
         drawn = Drawn([], [])
         for device in chosen:
             if self.stragglers and abs(rng.uniform(seed, "straggler", round_, device)) < self.stragglers:

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Iterator
 
 from torch import Tensor
 
@@ -28,6 +29,7 @@ class Rounds:
         self.experiment = experiment
         self.scenario = experiment.scenario
         self.cluster = cluster
+        self.first_round = checkpoint.round + 1
         self.names = self.scenario.device_names
         self.candidates = [device for device, weight in enumerate(experiment.weights) if weight]
         self.air = experiment.air(self.scenario, cluster, checkpoint)
@@ -41,13 +43,16 @@ class Rounds:
         self.diverged: set[str] = set()
         """The devices whose updates have not been finite since the last that was."""
 
+    def records(self) -> Iterator[RoundRecord]:
+        return map(self.play, range(self.first_round, self.scenario.rounds + 1))
+
     def play(self, round_: int) -> RoundRecord:
         started = time.perf_counter()
         self._readmit()
         self.air.schedule.begin(round_)
         vectors = self._compute(round_, self._choose(round_))
         if self.scenario.attack:
-            attackers.forge(self.scenario.attack, self.air, vectors, self.model)
+            attackers.conspire(self.scenario.attack, self.air, vectors, self.model)
         deliveries = self.uplink.send(list(vectors))
         aggregated = self._aggregate(round_, heard=bool(deliveries))
         self.uplink.commit_memories(deliveries)
@@ -132,6 +137,7 @@ class Rounds:
         record.truth = truth.of_participants(experiment, deliveries, values, vectors)
         if record.truth is not None:
             record.metrics |= errors.errors(record.estimate, record.truth, signs)
+            record.metrics["nmse"] = errors.normalised(record.metrics)
         if all(len(delivery.last.selected) == len(vectors) for delivery in deliveries):
             record.metrics["mse_scheduled"] = record.metrics.get("mse", math.nan)
         elif (scheduled := truth.of_scheduled(experiment, vectors)) is not None:

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import os
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,11 @@ from airfed.orchestrator.cluster.listen import Listen
 from airfed.orchestrator.cluster.processes import ProcessCluster
 from airfed.orchestrator.experiment import Experiment
 from airfed.orchestrator.rounds import Rounds
+from airfed.orchestrator.symbols.deployment import Deployment
+from airfed.orchestrator.symbols.rounds import SymbolRounds
+from airfed.orchestrator.symbols.trials import Trials
 from airfed.results import csv_files, folders, storage
+from airfed.results.checkpoint import Checkpoint
 from airfed.results.records import RoundRecord
 from airfed.results.result import Result
 from airfed.results.writer import ResultWriter, RunDescription
@@ -57,6 +61,8 @@ def run(
     loaded = loading.load(scenario, _without_stale_expectations(scenario, overrides))
     if listen and in_process:
         raise InputError("--listen waits for other processes; leave out --in-process")
+    if listen and loaded.fidelity == "symbol":
+        raise InputError("--listen waits for nodes, and fidelity: symbol has none; leave one of them out")
     if resume and out is None:
         out = _folder_of(scenario)
     if out is not None:
@@ -108,6 +114,20 @@ def connect(experiment: Experiment, folder: Path, listen: Listen | None, progres
     return ProcessCluster(experiment, folder, listen, progress)
 
 
+@contextlib.contextmanager
+def _rounds(
+    experiment: Experiment, folder: Path, listen: Listen | None, progress: Progress, checkpoint: Checkpoint
+) -> Iterator[Rounds | SymbolRounds | Trials]:
+    scenario = experiment.scenario
+    if scenario.trials > 1:
+        yield Trials(Deployment(experiment), progress)
+    elif scenario.fidelity == "symbol":
+        yield SymbolRounds(Deployment(experiment), checkpoint)
+    else:
+        with connect(experiment, folder, listen, progress) as cluster:
+            yield Rounds(experiment, cluster, checkpoint)
+
+
 def _play(
     experiment: Experiment,
     folder: Path,
@@ -121,13 +141,11 @@ def _play(
         with contextlib.closing(writer):
             if experiment.tables:
                 storage.save_state(folder / "tables.safetensors", experiment.tables)
-            with connect(experiment, folder, listen, progress) as cluster:
-                rounds = Rounds(experiment, cluster, writer.checkpoint)
-                for round_ in range(writer.checkpoint.round + 1, scenario.rounds + 1):
-                    record = rounds.play(round_)
+            with _rounds(experiment, folder, listen, progress, writer.checkpoint) as rounds:
+                for record in rounds.records():
                     writer.add(record)
                     on_round(record)
-                    progress("Rounds", round_, scenario.rounds)
+                    progress("Rounds", record.checkpoint.round, scenario.rounds)
         if rounds.model is not None:
             writer.save_model(scenario.task.export(scenario, rounds.model))
         columns = csv_files.read_columns(folder / "metrics.csv")

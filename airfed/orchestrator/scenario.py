@@ -21,6 +21,10 @@ class Scenario(AttackConfig, StationConfig, EmulatorConfig):
     """Shown by `airfed list` and in the report."""
     rounds: int = Field(20, ge=1, le=10**8)
     """How many to run."""
+    fidelity: Literal["waveform", "symbol"] = "waveform"
+    """Whether OFDM samples pass between nodes, or resource grids go straight through `y = Σ h·x + n`."""
+    trials: int = Field(1, ge=1, le=10**9)
+    """With `fidelity: symbol` and `vectors`: independent copies of the run, whose metrics are averaged."""
     processes: int | None = Field(None, ge=1)
     """How many processes the local devices share. By default one each, and for over 100 devices one per core."""
     calibration: Calibration = Calibration()
@@ -57,6 +61,18 @@ class Scenario(AttackConfig, StationConfig, EmulatorConfig):
         return None if self.live else self.channel
 
     @property
+    def measures_link_powers(self) -> bool:
+        """Whether calibration takes pilots, or can ask the oracle."""
+        return self.csi == "estimated" or bool(self.drift.power_db or self.drift.chain_gain_db)
+
+    @property
+    def pilot_spacing(self) -> float:
+        """Seconds between two energy pilots of a device."""
+        if self.calibration.spacing is not None:
+            return self.calibration.spacing
+        return self.channel_model.coherence_time(self) if self.channel_model else 0.0
+
+    @property
     def device_names(self) -> list[str]:
         return [f"device-{device}" for device in range(self.devices)]
 
@@ -67,7 +83,7 @@ class Scenario(AttackConfig, StationConfig, EmulatorConfig):
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return columns_of(self.task, self.scheme)
+        return columns_of(self.task, self.scheme, self.trials)
 
     def keys_of(self, role: str) -> dict[str, Any]:
         """Those that a node is told."""

@@ -21,6 +21,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
+from airfed.core.batching import Number
 from airfed.core.options import Options
 from airfed.phy.arrays import energy_of, power_of
 from airfed.phy.frame import Block, Frame
@@ -45,6 +46,10 @@ class Calibration(Options):
     """Energy pilots for each device."""
     spacing: float | None = Field(None, ge=0)
     """Seconds between them. By default the channel's coherence time, and 0 on real radios."""
+
+    def windows_and_slots(self, spacing: float) -> tuple[int, int]:
+        """The energy pilots go in windows that are spaced in time, or else all in one."""
+        return (self.fades, 1) if spacing else (1, self.fades)
 
     def is_due(self, last: "Calibrated | None", round_: int) -> bool:
         """Whether a link has not been calibrated since the current interval began."""
@@ -131,6 +136,11 @@ def measure_energy(frame: Frame, symbols: Symbols) -> list[Energy]:
     return measured
 
 
+def is_detected(signal: Number, noise: Number, elements: int) -> Number:
+    """Whether a power that was measured on so many elements stands out from their noise."""
+    return signal > DETECTION_SIGMAS * noise / math.sqrt(elements)
+
+
 @dataclass
 class EnergySeries:
     """One link's measurements over many fades."""
@@ -143,7 +153,7 @@ class EnergySeries:
         """The mean received power less the noise, unless that is within the measurement's own error."""
         signal = fmean(energy.power for energy in self.measured) - noise
         elements = len(self.measured) * self.elements_each
-        return signal if signal > DETECTION_SIGMAS * noise / math.sqrt(elements) else None
+        return signal if is_detected(signal, noise, elements) else None
 
     def lateness(self) -> int:
         """Samples by which the pilots arrived late."""

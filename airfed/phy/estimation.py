@@ -28,15 +28,11 @@ class ChannelEstimator:
         frame = self.frame
         pattern = self.pattern
         estimates = self._least_squares()
-        positions = pattern.positions.T
-        group_starts = positions[0].contiguous()
         members = torch.arange(pattern.group_size)[:, None]
         for block in frame.blocks(frame.block_symbols(pattern.group_size * frame.setup.antennas)):
             symbols = block.numbers()
             slots = symbols // frame.slot_symbols
-            within_slot = symbols % frame.slot_symbols
-            group = (torch.searchsorted(group_starts, within_slot, right=True) - 1).clamp(max=pattern.groups - 2)
-            share = (within_slot - positions[:, group]) / (positions[:, group + 1] - positions[:, group])
+            group, share = pattern.between(symbols % frame.slot_symbols)
             group_in_burst = slots * pattern.groups + group
             before = estimates[block.turn][members, group_in_burst]
             after = estimates[block.turn][members, group_in_burst + 1]

@@ -43,6 +43,11 @@ class Ofdm(Options):
     def symbol_length(self) -> int:
         return self.fft_size + self.cyclic_prefix
 
+    @property
+    def symbol_middle(self) -> float:
+        """Samples from a symbol's start to the middle of its FFT, which starts three quarters into the prefix."""
+        return self.cyclic_prefix * 0.75 + (self.fft_size - 1) / 2
+
     @cached_property
     def _below(self) -> int:
         """How many subcarriers lie below DC."""

@@ -37,6 +37,20 @@ class PilotPattern:
     def symbols(self) -> int:
         return self.groups * self.group_size
 
+    def between(self, symbols: Tensor) -> tuple[Tensor, Tensor]:
+        """For ``[n]`` symbols of the slot: the group before each, ``[n]``, and how far it is from that group's pilots
+        to the next's, from 0 to 1: ``[group_size, n]``."""
+        positions = self.positions.T
+        group = (torch.searchsorted(positions[0].contiguous(), symbols, right=True) - 1).clamp(max=self.groups - 2)
+        return group, (symbols - positions[:, group]) / (positions[:, group + 1] - positions[:, group])
+
+    @cached_property
+    def is_data(self) -> Tensor:
+        """Of each of the slot's symbols."""
+        is_data = torch.ones(self.data_symbols + self.symbols, dtype=torch.bool)
+        is_data[self.positions.flatten()] = False
+        return is_data
+
     @cached_property
     def positions(self) -> Tensor:
         """The pilots' symbols within the slot, ``[groups, group_size]``."""

@@ -49,10 +49,8 @@ class ResourceMapper:
         rows = shuffled_rows(frame.data_symbols, random)
         order_shifts, sequence_shifts = torch.randint(subcarriers, (2, frame.slot_symbols), generator=random)
         if frame.pilots:
-            is_data = torch.ones(frame.slot_symbols, dtype=torch.bool)
-            is_data[frame.pilots.positions.flatten()] = False
             past_the_elements = torch.full((frame.slot_symbols,), frame.window.elements)
-            rows = past_the_elements.masked_scatter(is_data, rows)
+            rows = past_the_elements.masked_scatter(frame.pilots.is_data, rows)
         return Interleaver(order, rows, order_shifts, frame.data_symbols), Scrambler(sequence, sequence_shifts)
 
     def placement(self, block: Block) -> Placement:

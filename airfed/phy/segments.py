@@ -50,6 +50,14 @@ class Segment(msgspec.Struct, frozen=True, array_like=True):
         """Its ``[count]`` values."""
         return vector if self.count == self.length else vector[self._places()]
 
+    def of_rows(self, vectors: Tensor) -> Tensor:
+        """Its ``[rows, count]`` values of several vectors."""
+        return vectors if self.count == self.length else vectors[:, self._places()]
+
+    def into_rows(self, values: Tensor, vectors: Tensor) -> Tensor:
+        """A copy of several vectors with its ``[rows, count]`` values in their places."""
+        return values if self.count == self.length else vectors.scatter(1, self._places().expand_as(values), values)
+
     def put(self, values: Tensor, vector: Tensor | None) -> Tensor:
         """The vector with these ``[count]`` values in their places. The first segment starts a new one."""
         if self.count == self.length:

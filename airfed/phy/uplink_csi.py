@@ -8,10 +8,12 @@ import msgspec
 import torch
 from torch import Tensor
 
+from airfed.core.batching import Number
 from airfed.phy.arrays import power_of
 from airfed.phy.calibration import Symbols, peak_delays
 from airfed.phy.frame import Block, Frame
 from airfed.phy.pilots import known_symbol
+from airfed.phy.symbol_layout import SymbolLayout
 
 ROUNDING = 1e-10
 """Gains that vary by less than this share of their power count as equal."""
@@ -44,6 +46,17 @@ class UplinkCsi(NamedTuple):
         return cls(gains, torch.zeros(1, 1, dtype=torch.int64))
 
     @classmethod
+    def on_symbols(cls, gains: Tensor, layout: SymbolLayout) -> "UplinkCsi":
+        """From ``[senders, antennas, slots or 1, symbols or 1, columns or 1]``."""
+        window = layout.frame.window
+        if gains.shape[2:] == (1, 1, 1):
+            return cls.flat(gains[:, :, 0, 0])
+        if gains.shape[2:4] == (1, 1):
+            return cls(gains[:, :, 0, 0], layout.column_of_elements())
+        on_elements = layout.on_elements(gains).expand(-1, -1, window.slots, window.elements)
+        return cls(on_elements.flatten(2), torch.arange(window.slots * window.elements).view(window.slots, -1))
+
+    @classmethod
     def at(cls, gains: Tensor, positions: Tensor) -> "UplinkCsi":
         """From gains for each subcarrier or each position, and the ``[slots, elements]`` positions that are used."""
         used, blocks = (positions % gains.shape[-1]).unique(return_inverse=True)
@@ -62,21 +75,31 @@ def measure(frame: Frame, symbols: Symbols) -> Sounded:
     return Sounded(gains * ofdm.delay(-delays)[:, None], delays.tolist())
 
 
-def smoothed(gains: Tensor, noise: float) -> Tensor:
-    """Take noise of a known variance out of ``[senders, antennas, subcarriers]``; flat ones keep one subcarrier.
-
-    With m a link's mean across the band and v the variance about it, the Wiener estimate is
-    ``m + (1 - noise/v)·(ĥ - m)``. If no link's v stands out from the noise, it is m alone.
-    """
+def looks_flat(gains: Tensor, noise: float) -> bool:
+    """Whether no link of ``[senders, antennas, subcarriers]`` varies across the band by more than its noise explains."""
     _, antennas, subcarriers = gains.shape
     means = gains.mean(-1, keepdim=True)
-    ripples = gains - means
-    variances = power_of(ripples).double().mean((1, 2), keepdim=True)
     explained = noise * (1 + FLAT_SIGMAS / math.sqrt(antennas * subcarriers))
-    if (variances <= explained + ROUNDING * power_of(means).mean((1, 2), keepdim=True)).all():
+    return bool((_mean_power(gains - means) <= explained + ROUNDING * _mean_power(means)).all())
+
+
+def smoothed(gains: Tensor, noise: Number, flat: bool) -> Tensor:
+    """Take noise of a known variance out of ``[senders, antennas, subcarriers]``; ``flat`` ones keep one subcarrier.
+
+    With m a link's mean across the band and v the variance about it, the Wiener estimate is
+    ``m + (1 - noise/v)·(ĥ - m)``.
+    """
+    means = gains.mean(-1, keepdim=True)
+    if flat:
         return means
-    shares = (1 - noise / variances).nan_to_num(0).clamp(min=0)
+    ripples = gains - means
+    shares = (1 - noise / _mean_power(ripples)).nan_to_num(0).clamp(min=0)
     return means + shares.float() * ripples
+
+
+def _mean_power(gains: Tensor) -> Tensor:
+    """Of each link, ``[senders, 1, 1]``."""
+    return power_of(gains).double().mean((1, 2), keepdim=True)
 
 
 def from_preview(preview: Iterable[tuple[Block, Tensor]], subcarriers: int) -> Tensor:

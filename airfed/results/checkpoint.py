@@ -57,11 +57,14 @@ class Checkpoint:
     clock: Clock = field(default_factory=Clock)
     calibration: CalibrationState | None = None
     nodes: NodeStates = field(default_factory=NodeStates)
+    symbols: State = field(default_factory=dict)
+    """All of the link at `fidelity: symbol`."""
 
     def save(self, path: Path) -> None:
         nodes = {"server": self.nodes.server, "emulator": self.nodes.emulator, **self.nodes.devices}
         stored = {"round": self.round, "clock": self.clock, "sounder": self.calibration, "nodes": nodes}
-        storage.save_state(path, stored | {"memories": self.nodes.memories, "attack": self.nodes.attack})
+        stored |= {"memories": self.nodes.memories, "attack": self.nodes.attack, "symbols": self.symbols}
+        storage.save_state(path, stored)
 
     @classmethod
     def load(cls, path: Path) -> "Checkpoint":
@@ -75,6 +78,7 @@ class Checkpoint:
         return cls(
             round=stored["round"],
             clock=convert(stored["clock"], Clock),
-            calibration=convert(stored["sounder"], CalibrationState),
+            calibration=convert(stored["sounder"], CalibrationState | None),
             nodes=NodeStates(server, emulator, devices, stored.get("memories", {}), stored.get("attack", {})),
+            symbols=stored.get("symbols", {}),
         )

@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 from typing import ClassVar, NamedTuple
 
+import torch
 from torch import Tensor
 
 from airfed.core.components import Component
@@ -11,6 +12,12 @@ from airfed.phy.setup import Prior, Setup, State
 
 Worker = Callable[[int, Tensor | None], Tensor]
 """A device's side: takes the round and the broadcast model, and gives the vector to aggregate."""
+
+Cohort = Callable[[int, list[int], Tensor | None], Tensor]
+"""All devices' sides at once: takes the round, some devices and the model, and gives new ``[devices, length]``."""
+
+Readings = Callable[[int, torch.Generator], Tensor]
+"""One trial's side: takes the round and the trial's randomness, and gives new ``[devices, length]`` for all devices."""
 
 
 class Workload(NamedTuple):
@@ -50,6 +57,8 @@ class Task(Component):
     """Those that its `Aggregator` adds to ``metrics.csv``."""
     keeps_estimates: ClassVar[bool] = False
     """Whether each round's `result` is saved."""
+    has_trials: ClassVar[bool] = False
+    """Whether it has `trial`."""
 
     def defaults(self) -> dict[str, int]:
         """Top-level keys that follow from the task's files, unless the scenario gives them."""
@@ -65,6 +74,15 @@ class Task(Component):
     @abstractmethod
     def worker(self, setup: Setup, device: int) -> Worker:
         """Set up one device's side."""
+
+    def cohort(self, setup: Setup) -> Cohort:
+        """Set up all devices' sides in one process."""
+        workers = [self.worker(setup, device) for device in range(setup.devices)]
+        return lambda round_, devices, model: torch.stack([workers[device](round_, model) for device in devices])
+
+    def trial(self, setup: Setup) -> Readings:
+        """Set up the devices' side of independent copies of the run. It is run in a batch."""
+        raise NotImplementedError
 
     def prior(self) -> Prior | None:
         """The distribution of what the workers give, if the task's keys state one."""

@@ -105,9 +105,7 @@ class Air(ABC):
 
     def beacon(self, devices: Sequence[int], pilots: bool) -> dict[int, Heard]:
         """Send the beacon, and give the devices that found it."""
-        slots = 2 if pilots else 1
-        elements = self.scenario.sync.beacon_symbols * self.scenario.ofdm.subcarriers
-        window = self._book(self.schedule.window("beacon", devices, slots, elements))
+        window = self._book(self.schedule.beacon(devices, pilots))
         names = self._names_in(window)
         first = [*(self._call_to_listen(name, window) for name in names), Call("server", "beacon", (window,))]
         last = [Call(name, "hear", (window,)) for name in names]

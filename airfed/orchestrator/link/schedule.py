@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from airfed.phy import ranging
 from airfed.phy.frame import Frame
 from airfed.phy.setup import Setup
 from airfed.phy.window import Csi, Purpose, Window
@@ -53,6 +54,19 @@ class Schedule:
         if index:
             self.wait(self.setup.sync.turnaround)
         return Window(self.round, index, purpose, self.now, tuple(devices), slots, elements, turns, csi)
+
+    def beacon(self, devices: Sequence[int], pilots: bool) -> Window:
+        """The next window, for the beacon and any downlink pilots after it."""
+        slots = 2 if pilots else 1
+        return self.window("beacon", devices, slots, self.setup.sync.beacon_symbols * self.setup.ofdm.subcarriers)
+
+    def pilots(self, purpose: Purpose, devices: Sequence[int], symbols: int) -> Window:
+        """The next window, in which the devices send so many pilots in turn."""
+        return self.window(purpose, devices, symbols, self.setup.ofdm.subcarriers, turns=True)
+
+    def ranging(self, devices: Sequence[int]) -> Window:
+        elements = ranging.turn_symbols(self.setup) * self.setup.ofdm.subcarriers
+        return self.window("ranging", devices, 1, elements, turns=True)
 
     def book(self, window: Window) -> None:
         length = Frame(self.setup, window).length

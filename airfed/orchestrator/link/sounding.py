@@ -9,6 +9,7 @@ from airfed.nodes.device import Heard
 from airfed.orchestrator.link.air import Air
 from airfed.phy import ranging, uplink_csi
 from airfed.phy.calibration import Calibrated, CalibrationState, EnergySeries, Link
+from airfed.phy.segments import Conditions
 from airfed.phy.uplink_csi import Sounded
 from airfed.phy.window import COHERENT
 
@@ -26,8 +27,6 @@ class Sounder:
         self.scenario = air.scenario
         self.estimated = self.scenario.csi == "estimated"
         self.coherent = self.scenario.scheme.csi in COHERENT
-        drift = self.scenario.drift
-        self.measures_power = self.estimated or bool(drift.power_db or drift.chain_gain_db)
         state = state or self._first_state()
         self.links = list(state.links)
         self.noise = state.noise
@@ -68,7 +67,7 @@ class Sounder:
         calibration = self.scenario.calibration
         if due := [device for device in senders if calibration.is_due(self.calibrated[device], schedule.round)]:
             if may_calibrate:
-                fresh = self.calibrate(due) if self.measures_power else self._ask_oracle(due)
+                fresh = self.calibrate(due) if self.scenario.measures_link_powers else self._ask_oracle(due)
             known = set(fresh)
             senders = [device for device in senders if self.calibrated[device] or device in known]
         if self.estimated and senders:
@@ -82,6 +81,17 @@ class Sounder:
         for device in fresh:
             self.calibrated[device] = Calibrated(schedule.round, schedule.now)
         return senders
+
+    def conditions(self) -> Conditions:
+        """What the latest beacon has shown."""
+        heard = self.heard.values()
+        beacon = next(iter(heard)).tracker.latest
+        assert beacon
+        return Conditions(
+            baseline=min(own.tracker.baseline for own in heard),
+            age=self.air.schedule.now + self.air.pause() - beacon.time,
+            changes=[own.change for own in heard if own.change],
+        )
 
     def _ask_oracle(self, devices: list[int]) -> list[int]:
         """A channel's own mean powers may change with time, so they are looked up whenever a calibration is due."""
@@ -124,18 +134,17 @@ class Sounder:
         """Measure the timing advances. Gives the devices whose advance could not be, and why."""
         scenario = self.scenario
         schedule = self.air.schedule
-        elements = ranging.turn_symbols(scenario) * scenario.ofdm.subcarriers
         unranged = dict.fromkeys(devices, "it hears no beacon; check its signal, frequency, rate and sync.max_ppm")
         remaining = list(devices)
         for attempt in range(RANGING_ATTEMPTS):
             if not remaining:
                 break
             if attempt:
-                schedule.wait(self._pilot_spacing())
+                schedule.wait(scenario.pilot_spacing)
             ready = list(self.air.beacon(remaining, pilots=False))
             if not ready:
                 continue
-            window = schedule.window("ranging", ready, 1, elements, turns=True)
+            window = schedule.ranging(ready)
             arrival = self.air.uplink(window, "sound", [self.links[device] for device in ready])
             for device, ranged in zip(ready, arrival.received.rangings, strict=True):
                 if ranged is not None:
@@ -170,9 +179,8 @@ class Sounder:
     def _collect_energies(self, devices: list[int]) -> dict[int, EnergySeries]:
         """Have the devices send their energy pilots: in windows that are spaced in time, or else all in one."""
         scenario = self.scenario
-        spacing = self._pilot_spacing()
-        windows = scenario.calibration.fades if spacing else 1
-        slots = scenario.calibration.fades // windows
+        spacing = scenario.pilot_spacing
+        windows, slots = scenario.calibration.windows_and_slots(spacing)
         series = {device: EnergySeries(slots * scenario.ofdm.subcarriers * scenario.antennas) for device in devices}
         noises: list[float] = []
         for number in range(windows):
@@ -183,7 +191,7 @@ class Sounder:
             ready = list(self.air.beacon(devices, pilots=False)) if self.estimated else devices
             if not ready:
                 continue
-            window = self.air.schedule.window("energy", ready, slots, scenario.ofdm.subcarriers, turns=True)
+            window = self.air.schedule.pilots("energy", ready, slots)
             arrival = self.air.uplink(window, "sound", [self.links[device] for device in ready])
             *energies, silence = arrival.received.energies
             noises.append(silence.power)
@@ -193,17 +201,10 @@ class Sounder:
             self.noise = fmean(noises)
         return series
 
-    def _pilot_spacing(self) -> float:
-        """Seconds between two energy pilots of a device."""
-        if self.scenario.calibration.spacing is not None:
-            return self.scenario.calibration.spacing
-        model = self.scenario.channel_model
-        return model.coherence_time(self.scenario) if model else 0.0
-
     def _measure_reciprocity(self, devices: list[int]) -> None:
         if not devices:
             return
-        window = self.air.schedule.window("reciprocity", devices, 1, self.scenario.ofdm.subcarriers, turns=True)
+        window = self.air.schedule.pilots("reciprocity", devices, 1)
         arrival = self.air.uplink(window, "sound", [self.links[device] for device in devices])
         for device, measured, sent in zip(devices, arrival.received.reciprocities, arrival.sent, strict=True):
             self.links[device] = measured.applied_to(self.links[device], sent.downlink_level)
@@ -214,9 +215,10 @@ class Sounder:
             return
         scenario = self.scenario
         pilots = scenario.pilots.sounding
-        window = self.air.schedule.window("sounding", devices, pilots, scenario.ofdm.subcarriers, turns=True)
+        window = self.air.schedule.pilots("sounding", devices, pilots)
         sounded = self.air.uplink(window, "sound", [self.links[device] for device in devices]).received.sounded
         assert sounded
-        gains = uplink_csi.smoothed(sounded.gains, self.noise / (pilots * scenario.power))
+        noise = self.noise / (pilots * scenario.power)
+        gains = uplink_csi.smoothed(sounded.gains, noise, uplink_csi.looks_flat(sounded.gains, noise))
         self.sounded = Sounded(gains, sounded.delays)
         self.control_bits += NUMBER_BITS * len(devices)

@@ -14,7 +14,6 @@ from airfed.orchestrator.link.air import Air, SpoiledError
 from airfed.orchestrator.link.exchange import Exchange, Exchanger
 from airfed.orchestrator.link.segmenting import Segmenter
 from airfed.orchestrator.link.sounding import Sounder
-from airfed.phy.schemes.base import Scheme
 from airfed.phy.segments import Segment
 
 ATTEMPTS = 4
@@ -42,17 +41,13 @@ class Uplink:
         self.cluster = air.cluster
         self.sounder = sounder
         self.exchanger = Exchanger(experiment, air, sounder)
-        # Without autograd's bookkeeping small rounds are a sixth faster, but a user's scheme may need it.
-        is_built_in = type(self.scheme) in Scheme.kinds.values()
-        attack = experiment.scenario.attack
-        self.needs_no_autograd = is_built_in and (attack is None or type(attack) in attack.kinds.values())
 
     def send(self, devices: list[int]) -> list[Delivery]:
         """All segments; or none, if one has failed."""
         self.devices = devices
-        self.segmenter = Segmenter(self.experiment, self.air)
+        self.segmenter = Segmenter(self.experiment)
         deliveries = []
-        with torch.inference_mode(self.needs_no_autograd):
+        with self.experiment.without_autograd():
             while delivery := self._send_segment():
                 deliveries.append(delivery)
                 if delivery.segment.is_last:
@@ -109,7 +104,7 @@ class Uplink:
 
     def _exchange_until_decoded(self, devices: list[int]) -> Delivery | None:
         """It has the same senders throughout, since the scheme may keep something for each."""
-        segment = self.segmenter.next(self.sounder.heard)
+        segment = self.segmenter.next(len(devices), self.sounder.conditions)
         first_shape = self.experiment.shape_of(segment.count)
         exchanges = [self.exchanger.play(devices, Opening(segment, 0, {}), first_shape)]
         while exchanges[-1].selected:

@@ -6,8 +6,13 @@ from airfed.tasks import Task
 FIRST = ("round", "mse", "nmse", "theory_mse", "participants")
 COSTS = ("energy", "samples", "channel_uses", "airtime", "papr_db", "control_bits", "broadcast_bits")
 LAST = ("calibration_error_db", "time", "seconds", "mean_square", "segments", "exchanges", "mse_scheduled")
+WITH_STANDARD_ERRORS = ("mse", "sign_errors", "mse_scheduled", "energy", "theory_gap")
+"""Over several trials these get a column ``NAME_sem``. The last is ``mse`` less ``theory_mse``, and has no other."""
 
 
-def columns_of(task: Task, scheme: Scheme) -> tuple[str, ...]:
+def columns_of(task: Task, scheme: Scheme, trials: int) -> tuple[str, ...]:
     signs = ("sign_errors",) if scheme.signs else ()
-    return (*FIRST, *task.columns, *signs, *scheme.columns, *COSTS, *LAST)
+    columns = (*FIRST, *task.columns, *signs, *scheme.columns, *COSTS, *LAST)
+    if trials == 1:
+        return columns
+    return (*columns, *(f"{name}_sem" for name in WITH_STANDARD_ERRORS if name != "sign_errors" or scheme.signs))

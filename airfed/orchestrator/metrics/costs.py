@@ -24,9 +24,13 @@ def airtime(schedule: Schedule) -> dict[str, float]:
     }
 
 
+def model_bits(model: Tensor | None) -> int:
+    return 0 if model is None else 32 * len(model)
+
+
 def broadcast(model: Tensor | None, scheme: Scheme, deliveries: list[Delivery]) -> dict[str, float]:
     """The model, and what the scheme broadcasts between exchanges."""
-    bits = 0 if model is None else 32 * len(model)
+    bits = model_bits(model)
     for exchange in _exchanges(deliveries):
         bits += bits_of(exchange.opening.broadcast, scheme.bits)
     return {"broadcast_bits": bits}

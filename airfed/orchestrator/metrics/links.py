@@ -1,7 +1,6 @@
 """Each link's figures, and what only the emulator's knowledge of the true links allows."""
 
 import math
-from statistics import fmean
 
 import torch
 from torch import Tensor
@@ -10,8 +9,10 @@ from airfed.orchestrator.experiment import Experiment
 from airfed.orchestrator.link.exchange import Exchange
 from airfed.orchestrator.link.uplink import Delivery
 from airfed.orchestrator.metrics.costs import energy_by_device
+from airfed.orchestrator.metrics.errors import calibration_error_db
 from airfed.phy.frame import Frame
-from airfed.phy.schemes.checks import as_number, selected_weight
+from airfed.phy.schemes import checks
+from airfed.phy.schemes.messages import stacked
 from airfed.phy.schemes.views import Truth
 from airfed.results.records import DeviceFigures
 
@@ -40,7 +41,7 @@ def against_truth(experiment: Experiment, deliveries: list[Delivery], values: li
     for delivery, own in zip(deliveries, values, strict=True):
         theory += _theory(experiment, delivery.last, own) * (delivery.segment.count / experiment.length)
     return {
-        "calibration_error_db": _rms_ratio_db(last.true_powers, last.senders.link_powers),
+        "calibration_error_db": _calibration_error_db(last.true_powers, last.senders.link_powers),
         "theory_mse": theory * scenario.task.gain(scenario) ** 2,
     }
 
@@ -60,13 +61,10 @@ def _theory(experiment: Experiment, exchange: Exchange, values: Tensor) -> float
     if any(memory is not None for memory in exchange.memories):
         rows = [torch.zeros(view.length) if memory is None else memory for memory in exchange.memories]
         truth._memory = torch.stack(rows) * view.selected[:, None]
-    theory = scenario.scheme.theory(view, truth)
-    return math.nan if theory is None else as_number(theory) / selected_weight(view) ** 2
+    return checks.theory(scenario.scheme, view, truth)
 
 
-def _rms_ratio_db(true_powers: list[float], believed_powers: list[float]) -> float:
+def _calibration_error_db(true_powers: list[float], believed_powers: list[float]) -> float:
     if true_powers == believed_powers:
         return 0.0
-    pairs = zip(true_powers, believed_powers, strict=True)
-    bels = (math.log10(true / believed) if true else math.nan for true, believed in pairs)
-    return 10 * math.sqrt(fmean(bel**2 for bel in bels))
+    return calibration_error_db(stacked(true_powers), stacked(believed_powers))

@@ -29,10 +29,11 @@ class AttackView:
     """The flat model that the server broadcast, if the task has one."""
     state: State
     """Where the attack keeps tensors, numbers and lists between rounds. It is changed in place, and checkpointed."""
+    _trials: tuple[int, ...] = ()
 
     def generator(self, purpose: str) -> torch.Generator:
         """Randomness of this round. Each call with the same ``purpose`` starts the same draws again."""
-        return rng.generator(self.seed, f"attack {purpose}", self.round)
+        return rng.generator(self.seed, f"attack {purpose}", self.round, *self._trials)
 
 
 class Attack(Component):

@@ -12,6 +12,7 @@ from airfed.core.components import Component
 from airfed.core.errors import BadKeyError, InputError
 from airfed.core.options import per_device
 from airfed.phy.channels.path_loss import PathLoss
+from airfed.phy.channels.symbol_fading import Chance, SymbolFading
 from airfed.phy.frame import Block, Frame
 from airfed.phy.setup import Setup, State
 from airfed.phy.stream import Signal
@@ -84,6 +85,13 @@ class Medium(ABC):
     def preview(self, frame: Frame) -> Iterator[tuple[Block, Tensor]]:
         """The gains that `uplink` will apply: ``[senders, antennas, symbols or 1, subcarriers or 1]``."""
 
+    def check_symbols(self, trials: int) -> None:
+        """Raise `InputError` if the channel cannot be taken as a gain on each element, in so many independent copies."""
+
+    @abstractmethod
+    def on_symbols(self, chance: Chance, held: Tensor | None) -> SymbolFading:
+        """The channel for one round of one trial, going on from what the round before has `SymbolFading.held`."""
+
     @abstractmethod
     def sample(self, count: int) -> Tensor:
         """Typical gains at the first antenna, about ``count`` rows of ``[subcarriers or 1]`` at unit mean power."""
@@ -150,6 +158,10 @@ class Channel(Component):
         bytes_per_gain = 64
         gains_per_device = max(2**11, setup.antennas * setup.ofdm.subcarriers)
         return bytes_per_gain * setup.devices * gains_per_device
+
+    def gains_per_link(self, setup: Setup, elements: int, csi: Csi) -> int:
+        """About how many gains are worked out for each device and antenna when a grid is sent without a waveform."""
+        return max(elements, setup.ofdm.subcarriers)
 
     @abstractmethod
     def open(self, setup: Setup) -> Medium:

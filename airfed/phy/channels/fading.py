@@ -1,7 +1,7 @@
 """Drawing a grid channel's Rayleigh fading, apart from applying it."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -25,6 +25,17 @@ class Correlation:
     time: float
     frequency: float
     antenna: float
+
+
+@dataclass(frozen=True)
+class FadingModel:
+    """The small-scale fading of a `GridChannel`. Each field stands for the members of that name there."""
+
+    coherence: Coherence
+    correlation: Correlation
+    shape: Callable[[Tensor, tuple[int, ...], Setup], Tensor]
+    mean_powers: Tensor
+    independent: bool
 
 
 class FadingState(msgspec.Struct):

@@ -9,8 +9,8 @@ from torch import Tensor
 from airfed.core import rng
 from airfed.core.errors import InputError
 from airfed.phy.channels.base import Channel, Medium
-from airfed.phy.channels.fading import Coherence, Correlation
-from airfed.phy.channels.grid_medium import FadingModel, GridMedium
+from airfed.phy.channels.fading import Coherence, Correlation, FadingModel
+from airfed.phy.channels.grid_medium import GridMedium
 from airfed.phy.setup import Setup
 from airfed.phy.window import COHERENT, Csi
 
@@ -78,6 +78,14 @@ class GridChannel(Channel):
                 f"channel.coherence: this scheme needs CSI, and pilots cannot measure a channel that changes with "
                 f"every {self.coherence}; set it to {' or '.join(measurable)}, or use csi: oracle"
             )
+
+    def gains_per_link(self, setup: Setup, elements: int, csi: Csi) -> int:
+        """As for any channel, but flat and independent fading need fewer."""
+        if self.independent:
+            return 0 if csi in ("none", "sum") else elements
+        if self.frequency_correlation == 1 and csi != "each":
+            return math.ceil(elements / setup.ofdm.subcarriers)
+        return super().gains_per_link(setup, elements, csi)
 
     def open(self, setup: Setup) -> Medium:
         """Start the channel for a run, as a gain on each resource element."""

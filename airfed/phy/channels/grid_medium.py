@@ -1,8 +1,7 @@
 """Applying a gain to each resource element of the bursts."""
 
 import copy
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
 
 import msgspec
 import torch
@@ -11,8 +10,10 @@ from torch import Tensor
 from airfed.core import rng
 from airfed.phy.arrays import power_of
 from airfed.phy.channels.base import DownlinkBurst, Medium, UplinkChunk, oracle_csi
-from airfed.phy.channels.fading import Coherence, Correlation, FadingProcess, FadingState, RayleighDraws
+from airfed.phy.channels.fading import FadingModel, FadingProcess, FadingState, RayleighDraws
 from airfed.phy.channels.gaussian_sum import SenderGroup, draw_received, draw_received_and_channel
+from airfed.phy.channels.grid_symbols import GridSymbols
+from airfed.phy.channels.symbol_fading import Chance, SymbolFading
 from airfed.phy.frame import Block, Frame
 from airfed.phy.setup import Setup, State
 from airfed.phy.stream import Signal
@@ -21,17 +22,6 @@ GROUP_SAMPLES = 2**17
 """Senders are transformed in groups of about this many samples, which stay in cache."""
 FEW_ANTENNAS = 4
 """With more antennas than this, flat fading is applied as a matrix product."""
-
-
-@dataclass(frozen=True)
-class FadingModel:
-    """The small-scale fading of a `GridChannel`. Each field stands for the members of that name there."""
-
-    coherence: Coherence
-    correlation: Correlation
-    shape: Callable[[Tensor, tuple[int, ...], Setup], Tensor]
-    mean_powers: Tensor
-    independent: bool
 
 
 class GridMedium(Medium):
@@ -84,6 +74,9 @@ class GridMedium(Medium):
         # A copy of the state, so that the uplink will take the same draws.
         for block, fades in self._fades(frame, copy.copy(self.fading_state)):
             yield block, fades * self.fading.select(self.amplitudes, frame.senders(block.turn)).view(-1, 1, 1, 1)
+
+    def on_symbols(self, chance: Chance, held: Tensor | None) -> SymbolFading:
+        return GridSymbols(self.model, self.amplitudes, self.setup, chance, held)
 
     def sample(self, count: int) -> Tensor:
         first_device = (0,)

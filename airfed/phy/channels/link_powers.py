@@ -64,6 +64,13 @@ class LinkPowers:
         return powers.where(~self._unknown, self._long_run)
 
     @cached_property
+    def fade_about_constants(self) -> bool:
+        """Whether any stretch of time is as good a sample of the channel as any other."""
+        if not self.responses.doppler or callable(self.stated):
+            return False
+        return self.stationary or self.stated is not None or bool(self._unknown.any())
+
+    @cached_property
     def _long_run(self) -> Tensor:
         """The mean over independent fades, the antennas and the subcarriers, ``[devices]``."""
         fades = max(16, 512 // self.setup.antennas)  # Each antenna adds to the mean too.

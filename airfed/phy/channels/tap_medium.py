@@ -8,9 +8,12 @@ import torch
 from torch import Tensor
 
 from airfed.core import rng
+from airfed.core.errors import InputError
 from airfed.phy.channels.base import DownlinkBurst, Medium, UplinkChunk, oracle_csi
 from airfed.phy.channels.impulse_responses import ImpulseResponses
 from airfed.phy.channels.link_powers import LinkPowers
+from airfed.phy.channels.symbol_fading import Chance, SymbolFading
+from airfed.phy.channels.tap_symbols import TapSymbols, check_prefix
 from airfed.phy.filtering import convolve
 from airfed.phy.frame import Block, Frame
 from airfed.phy.setup import Setup
@@ -81,6 +84,17 @@ class TapMedium(Medium):
         for block in frame.blocks(frame.block_symbols(links, CSI_BLOCK_SAMPLES)):
             yield block, self._taps_of_symbols(frame, block) @ self.responses.to_subcarriers
 
+    def check_symbols(self, trials: int) -> None:
+        check_prefix(self.responses, self.setup.ofdm)
+        if trials > 1 and self.responses.doppler and callable(self.powers.stated):
+            raise InputError(
+                "trials: this channel's mean powers change with time, so its fading cannot be cut into a stretch for "
+                "each trial; use seeds in a sweep"
+            )
+
+    def on_symbols(self, chance: Chance, held: Tensor | None) -> SymbolFading:
+        return TapSymbols(self.responses, self.powers.fade_about_constants, chance)
+
     def sample(self, count: int) -> Tensor:
         fades = self.responses.independent_fades(math.ceil(count / self.setup.devices))
         at_first_antenna = torch.cat([gains[:, 0] for gains in fades])
@@ -116,8 +130,7 @@ class TapMedium(Medium):
         """The senders' taps in the middle of each symbol's FFT window, ``[senders, antennas, symbols, lags]``."""
         ofdm = frame.ofdm
         block_start = frame.window.start + frame.offset(block)
-        # The receiver's FFT starts three quarters into the cyclic prefix.
-        first_middle = block_start + ofdm.cyclic_prefix * 0.75 + (ofdm.fft_size - 1) / 2
+        first_middle = block_start + ofdm.symbol_middle
         middles = first_middle + torch.arange(block.symbols, dtype=torch.float64) * ofdm.symbol_length
         senders = list(frame.senders(block.turn))
         return self.responses.at(middles)[:, :, senders].permute(2, 1, 0, 3)

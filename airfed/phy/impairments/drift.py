@@ -43,6 +43,8 @@ class DriftProcess:
     """
 
     SINUSOIDS = 64
+    TRIAL_TIMES = 1618.034
+    """So many times `Drift.time` lie between the stretches of two trials."""
 
     def __init__(self, drift: Drift, setup: Setup) -> None:
         nepers_per_db = math.log(10) / 20
@@ -52,6 +54,7 @@ class DriftProcess:
         sizes = torch.tensor([link_size, gain_size, phase_size, gain_size, phase_size])
         self.amplitudes = sizes[:, None] * math.sqrt(2 / self.SINUSOIDS)
 
+        self.trial_samples = self.TRIAL_TIMES * drift.time * setup.ofdm.sample_rate
         shape = (len(sizes), self.SINUSOIDS)
         randoms = [rng.generator(setup.seed, "drift", device) for device in range(setup.devices)]
         rates = torch.stack([torch.randn(shape, generator=random) for random in randoms], 1)
@@ -59,9 +62,10 @@ class DriftProcess:
         """Radians per sample, ``[quantities, devices, sinusoids]``."""
         self.phases = 2 * math.pi * torch.stack([torch.rand(shape, generator=random) for random in randoms], 1)
 
-    def gains(self, time: int) -> LinkGains:
-        """At a time in samples."""
-        quantities = (self.rates * time + self.phases).cos().sum(-1) * self.amplitudes
+    def gains(self, time: int, trial: Tensor | None = None) -> LinkGains:
+        """At a time in samples. Each ``trial`` has its own stretch of the process."""
+        shifted = time if trial is None else time + trial.double() * self.trial_samples
+        quantities = (self.rates * shifted + self.phases).cos().sum(-1) * self.amplitudes
         link, tx_gain, tx_phase, rx_gain, rx_phase = quantities.float()
         return LinkGains(
             uplink=torch.polar((link + tx_gain).exp(), tx_phase),

@@ -1,5 +1,6 @@
 """Holding a scheme to its interface: what its class declares, and what its methods return."""
 
+import math
 from typing import Any, get_args
 
 import torch
@@ -10,7 +11,7 @@ from airfed.core.errors import InputError, RunError, suggest
 from airfed.phy.arrays import power_of
 from airfed.phy.schemes.base import Scheme
 from airfed.phy.schemes.messages import AddressedPlan, NextExchange, Planned, delivered, sendable, stacked
-from airfed.phy.schemes.views import DeviceView, ServerView, Tables
+from airfed.phy.schemes.views import DeviceView, ServerView, Tables, Truth
 from airfed.phy.setup import Prior, Setup
 from airfed.phy.window import COHERENT, Csi
 
@@ -137,6 +138,12 @@ def own_metrics(scheme: Scheme, view: ServerView) -> dict[str, Number]:
             f"give the scheme's class columns = {(*scheme.columns, *undeclared)}"
         )
     return {name: as_number(value) for name, value in view.metrics.items()}
+
+
+def theory(scheme: Scheme, view: ServerView, truth: Truth) -> Number:
+    """What `Scheme.theory` gives, for the selected senders' mean; NaN if it gives nothing."""
+    error = scheme.theory(view, truth)
+    return math.nan if error is None else as_number(error) * reciprocal(selected_weight(view)) ** 2
 
 
 def as_number(value: Any) -> Number:

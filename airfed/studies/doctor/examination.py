@@ -61,6 +61,8 @@ def _trial_of(given: Scenario, in_process: bool, record: bool) -> Experiment:
         "rounds": ROUNDS,
         "task": {"kind": "vectors", "length": min(max(length, LEAST_VALUES), MOST_VALUES)},
         "participation": {"silence": given.participation.silence},
+        "fidelity": "waveform",
+        "trials": 1,
         "attack": None,
         "expect": {},
         "record": ["server", "devices"] if record else [],

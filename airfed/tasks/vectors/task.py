@@ -17,7 +17,7 @@ from airfed.core.memory import require_memory
 from airfed.core.options import per_device
 from airfed.core.paths import File
 from airfed.phy.setup import Prior, Setup
-from airfed.tasks.base import Task, Worker, Workload
+from airfed.tasks.base import Readings, Task, Worker, Workload
 from airfed.tasks.vectors.csv_file import NO_KEYS, CsvKeys, read_table
 
 CSV_SUFFIXES = (".csv", ".tsv", ".txt")
@@ -35,6 +35,7 @@ class Vectors(Task):
 
     kind: str = "vectors"
     keeps_estimates: ClassVar[bool] = True
+    has_trials: ClassVar[bool] = True
 
     file: File | None = None
     """An `.npy` of `[devices, d]` or `[rounds, devices, d]`, or a CSV file with one row per device."""
@@ -178,6 +179,24 @@ class Vectors(Task):
             return self._gaussian_worker(setup.seed, device)
         return self._file_worker(device)
 
+    def trial(self, setup: Setup) -> Readings:
+        """Each trial draws its own Gaussian readings, and all have a file's."""
+        signs = torch.tensor(self.weights).sign()[:, None] if self.weights and min(self.weights) < 0 else None
+
+        def readings(round_: int, random: torch.Generator) -> Tensor:
+            if self.file is None:
+                sent = self._function_of(
+                    torch.normal(self.mean, self.std, (setup.devices, self.length), generator=random)
+                )
+            else:
+                stored = self._stored()
+                values = torch.from_numpy((stored if stored.ndim == 2 else stored[round_ - 1]).astype(np.float64))
+                # A draw gives each trial a copy of its own.
+                sent = self._function_of(values).float() + 0 * torch.rand((), generator=random)
+            return sent if signs is None else sent * signs
+
+        return readings
+
     def _gaussian_worker(self, seed: int, device: int) -> Worker:
         def measure(round_: int, model: Tensor | None) -> Tensor:
             random = rng.generator(seed, "readings", round_, device)
@@ -203,16 +222,18 @@ class Vectors(Task):
 
     def _preprocess(self, values: Tensor, device: int) -> Tensor:
         """What a device sends, so that `result` of the weighted mean is the function."""
+        sent = self._function_of(values)
+        return -sent if self.weights and self.weights[device] < 0 else sent  # The link knows only the weights' sizes.
+
+    def _function_of(self, values: Tensor) -> Tensor:
         match self.function:
             case "geometric-mean":
                 return values.log()
             case "rms":
                 return values.square()
             case "polynomial":
-                powers = values[:, None] ** torch.arange(len(self.coefficients or ()))
-                values = powers @ torch.tensor(self.coefficients, dtype=values.dtype)
-        if self.weights and self.weights[device] < 0:  # The link knows only the weights' sizes.
-            return -values
+                powers = values[..., None] ** torch.arange(len(self.coefficients or ()))
+                return powers @ torch.tensor(self.coefficients, dtype=values.dtype)
         return values
 
     def result(self, setup: Setup, mean: Tensor) -> Tensor:

@@ -1,0 +1,80 @@
+"""The air of one round of one trial: its schedule, and the gains that each window meets."""
+
+from collections.abc import Callable
+from functools import cache
+
+import torch
+from torch import Tensor
+
+from airfed.core import rng
+from airfed.orchestrator.link.schedule import Schedule
+from airfed.orchestrator.symbols.deployment import Deployment, TrialState
+from airfed.phy.arrays import power_of
+from airfed.phy.channels.symbol_fading import Chance, Devices, rows_of
+from airfed.phy.frame import Frame
+from airfed.phy.impairments.drift import LinkGains
+from airfed.phy.symbol_layout import SymbolLayout
+from airfed.phy.window import Window
+from airfed.results.checkpoint import Clock
+
+
+class SymbolAir:
+    """A window names its senders by their places, since only their number matters to its length."""
+
+    def __init__(self, deployment: Deployment, state: TrialState, round_: int, chance: Chance) -> None:
+        self.deployment = deployment
+        self.scenario = deployment.scenario
+        self.chance = chance
+        self.schedule = Schedule(self.scenario, Clock(state.start, state.start))
+        self.schedule.begin(round_)
+        self.fading = deployment.medium.on_symbols(chance, state.fading)
+        self.noise_power = self.scenario.channel.noise
+        self.random = chance.generator("noise")
+        self.drift_at = cache(self._drift_at)
+
+    def _drift_at(self, time: int) -> LinkGains | None:
+        drift = self.deployment.drift
+        return drift.gains(time, self.chance.trial) if drift else None
+
+    def layout(self, window: Window) -> SymbolLayout:
+        return SymbolLayout(Frame(self.scenario, window), lambda: self.chance.generator("subcarriers"))
+
+    def book(self, window: Window) -> int:
+        """Count a window's air, and give the time of its middle."""
+        self.schedule.book(window)
+        return (window.start + self.schedule.now) // 2
+
+    def of_payload(self, layout: SymbolLayout) -> Callable[[Devices], Tensor]:
+        """As `SymbolFading.of_payload`, with any drift."""
+        faded = self.fading.of_payload(layout)
+        drift = self.drift_at(layout.frame.window.start)
+        if drift is None:
+            return faded
+        return lambda devices: faded(devices) * rows_of(drift.uplink, devices).view(-1, 1, 1, 1, 1)
+
+    def uplink(self, time: int, devices: Devices) -> Tensor:
+        """``[devices, antennas, subcarriers]``."""
+        gains = self.fading.at(time, devices).expand(-1, -1, self.scenario.ofdm.subcarriers)
+        drift = self.drift_at(time)
+        return gains * rows_of(drift.uplink, devices)[:, None, None] if drift else gains
+
+    def downlink(self, time: int, devices: Devices) -> Tensor:
+        """From the first antenna, ``[devices, subcarriers]``."""
+        gains = self.fading.at(time, devices)[:, 0].expand(-1, self.scenario.ofdm.subcarriers)
+        drift = self.drift_at(time)
+        return gains * rows_of(drift.downlink, devices)[:, None] if drift else gains
+
+    def true_powers(self, time: int, devices: Devices) -> Tensor:
+        """The links' mean powers, ``[devices]``; NaN where that cannot be told from the fading."""
+        return self.drifted(rows_of(self.deployment.medium.true_powers(time), devices), time, devices)
+
+    def drifted(self, powers: Tensor, time: int, devices: Devices) -> Tensor:
+        drift = self.drift_at(time)
+        return powers * power_of(rows_of(drift.uplink, devices)) if drift else powers
+
+    def noise(self, shape: tuple[int, ...], pilots: int) -> Tensor:
+        """That of a channel's estimate from so many pilots."""
+        return rng.complex_normal(shape, self.random, self.noise_power / (pilots * self.scenario.power))
+
+    def gaussian(self, shape: tuple[int, ...]) -> Tensor:
+        return torch.randn(shape, generator=self.random)

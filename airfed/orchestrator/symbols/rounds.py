@@ -1,0 +1,93 @@
+"""The rounds of a run with one trial, which may be of any task."""
+
+import time
+from collections.abc import Iterator
+
+import msgspec
+import torch
+from torch import Tensor
+
+from airfed.core.errors import RunError
+from airfed.nodes.server import ServerState
+from airfed.nodes.transport.wire import convert
+from airfed.orchestrator.metrics import costs
+from airfed.orchestrator.symbols.deployment import Batching, Deployment, TrialState
+from airfed.orchestrator.symbols.fallback import Fallback
+from airfed.orchestrator.symbols.records import record_of
+from airfed.orchestrator.symbols.trial import Outcome, TrialRound
+from airfed.phy.channels.symbol_fading import Devices
+from airfed.results.checkpoint import Checkpoint, NodeStates
+from airfed.results.records import Event, RoundRecord
+
+
+class SymbolRounds:
+    def __init__(self, deployment: Deployment, checkpoint: Checkpoint) -> None:
+        scenario = deployment.scenario
+        self.deployment = deployment
+        self.scenario = scenario
+        self.first_round = checkpoint.round + 1
+        self.state = convert(checkpoint.symbols, TrialState) if checkpoint.symbols else TrialState()
+        self.cohort = scenario.task.cohort(scenario)
+        self.aggregator = scenario.task.aggregator(scenario, scenario.scheme.signs)
+        self.aggregator.restore(checkpoint.nodes.server.task)
+        self.model = self.aggregator.broadcast()
+        self.diverged: set[int] = set()
+        """The devices whose updates have not been finite since the last that was."""
+        self.fallback = Fallback(trials=False)
+        if checkpoint.symbols and not checkpoint.symbols["together"]:
+            self.fallback.ways.pop(0)
+        deployment.warm_up()
+
+    def records(self) -> Iterator[RoundRecord]:
+        return map(self.play, range(self.first_round, self.scenario.rounds + 1))
+
+    def play(self, round_: int) -> RoundRecord:
+        started = time.perf_counter()
+        scenario = self.scenario
+        drawn = scenario.participation.draw(sorted(self.deployment.candidates), scenario.seed, round_)
+        events = [Event(f"device-{device}", "straggled") for device in drawn.stragglers]
+        outcome = self.fallback.attempt(lambda batching: self._send(round_, drawn.punctual, batching))
+        self.state = outcome.state
+        outcome.events = [*self.fallback.take_events(), *events, *outcome.events]
+        outcome.metrics["broadcast_bits"] += costs.model_bits(self.model)
+        estimate = None if outcome.mean is None else outcome.mean.detach().clone()
+        outcome.metrics |= self.aggregator.apply(round_, estimate, last=round_ == scenario.rounds)
+        self.model = self.aggregator.broadcast()
+        symbols = msgspec.structs.asdict(self.state) | {"together": self.fallback.ways[0].devices}
+        nodes = NodeStates(ServerState(task=self.aggregator.state()))
+        record = record_of(scenario, outcome, Checkpoint(round_, nodes=nodes, symbols=symbols))
+        record.metrics["seconds"] = time.perf_counter() - started
+        return record
+
+    def _send(self, round_: int, chosen: list[int], batching: Batching) -> Outcome:
+        """The vectors are computed for each attempt, since the link overwrites them."""
+        deployment = self.deployment
+        taking_part = set(chosen)
+        devices = [device for device in deployment.candidates if device in taking_part]
+        vectors = self.cohort(round_, devices, self.model) if devices else torch.empty(0, 0)
+        finite = _are_finite(vectors)
+        left_out = [device for device, flag in zip(devices, finite, strict=True) if not flag]
+        self._check_divergence(round_, left_out, any(finite))
+        if left_out:
+            devices = [device for device, flag in zip(devices, finite, strict=True) if flag]
+            vectors = vectors[finite]
+        senders: Devices = deployment.everyone if len(devices) == len(deployment.candidates) else devices
+        with deployment.experiment.without_autograd():
+            playing = TrialRound(deployment, self.state, round_, torch.tensor(0), (), batching.devices)
+            outcome = playing.play(senders, len(deployment.experiment.honest(devices)), vectors, self.model)
+        outcome.events += [Event(f"device-{device}", "left out", "its update is not finite") for device in left_out]
+        return outcome
+
+    def _check_divergence(self, round_: int, not_finite: list[int], any_finite: bool) -> None:
+        if any_finite:
+            self.diverged.clear()
+            return
+        self.diverged.update(not_finite)
+        if len(self.diverged) == len(self.deployment.candidates):
+            raise RunError(f"no device's update is finite in round {round_}; training has diverged")
+
+
+def _are_finite(vectors: Tensor) -> list[bool]:
+    """Of each row. A sum is finite if its terms are, unless it overflows, and takes no copy of them."""
+    sums = vectors.sum(1).isfinite().tolist()
+    return [flag or bool(vector.isfinite().all()) for flag, vector in zip(sums, vectors, strict=True)]
