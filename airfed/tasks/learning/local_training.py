@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 
 from airfed.core import global_rng, rng
@@ -26,12 +27,17 @@ class LocalTraining:
         """Train from the broadcast model, and give the vector to aggregate."""
         assert model is not None
         self.learner.load(model)
-        random = rng.generator(self.seed, "batches", round_, self.device)
+        random = batch_generator(self.seed, round_, self.device)
         with global_rng.LOCK:
             self.learner.reseed(rng.key(self.seed, "dropout", round_, self.device))
             update = self.algorithm.local(self.learner, model, self.inputs, self.labels, round_, random)
         _check_nothing_is_lost(self.learner, update, round_)
         return update
+
+
+def batch_generator(seed: int, round_: int, device: int) -> torch.Generator:
+    """That with which a device chooses a round's batches."""
+    return rng.generator(seed, "batches", round_, device)
 
 
 def _check_nothing_is_lost(learner: Learner, update: Tensor, round_: int) -> None:

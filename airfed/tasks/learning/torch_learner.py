@@ -1,6 +1,7 @@
 """A PyTorch model, behind the interface that the learning task trains."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
@@ -81,6 +82,15 @@ class TorchLearner(Learner):
         for layer in self.frozen_layers:
             layer.training = False
 
+    @contextmanager
+    def evaluating(self) -> Iterator[None]:
+        """Put the module in evaluation mode for a while."""
+        self.module.eval()
+        try:
+            yield
+        finally:
+            self._enter_training()
+
     def load(self, vector: Tensor) -> None:
         super().load(vector)
         # A round must not depend on how many came before it in this process.
@@ -97,9 +107,7 @@ class TorchLearner(Learner):
         if not self.module.training:
             self._enter_training()
         with torch.enable_grad():
-            loss = cross_entropy(self.module(inputs), labels)
-            found = torch.autograd.grad(loss, list(self.trained.values()), allow_unused=True)
-        gradients = {name: gradient for name, gradient in zip(self.trained, found, strict=True) if gradient is not None}
+            gradients = loss_gradients(self.module(inputs), labels, self.trained)
         self.reached.update(gradients)
         return gradients
 
@@ -115,14 +123,11 @@ class TorchLearner(Learner):
         forward = torch.no_grad()(self.module)
         batch_size = max(2, TEST_BATCH_VALUES // inputs[0].numel())
         jobs = [partial(forward, batch) for batch in inputs.split(batch_size)]
-        self.module.eval()
-        try:
+        with self.evaluating():
             parallel = len(jobs) >= FEWEST_PARALLEL_BATCHES
             if parallel and self.may_draw:  # Threads would share out the draws in the order in which they ask.
-                parallel = not _draws(jobs[0])
+                parallel = not draws(jobs[0])
             return torch.cat(list(in_order(jobs, parallel)))
-        finally:
-            self._enter_training()
 
     def state_dict(self) -> dict[str, Tensor]:
         return {
@@ -131,7 +136,13 @@ class TorchLearner(Learner):
         }
 
 
-def _draws(job: Callable[[], Tensor]) -> bool:
+def loss_gradients(logits: Tensor, labels: Tensor, parameters: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Of the mean cross-entropy, by each of the parameters that it depends on."""
+    found = torch.autograd.grad(cross_entropy(logits, labels), list(parameters.values()), allow_unused=True)
+    return {name: gradient for name, gradient in zip(parameters, found, strict=True) if gradient is not None}
+
+
+def draws(job: Callable[[], object]) -> bool:
     """Whether it moves a global generator."""
     before = global_rng.Snapshot()
     job()
