@@ -20,10 +20,12 @@ from airfed.tasks.base import Aggregator, Task, Worker, Workload
 from airfed.tasks.learning import comparison, datasets, models, trial
 from airfed.tasks.learning.algorithms import Algorithm
 from airfed.tasks.learning.algorithms.fedavg import FedAvg
+from airfed.tasks.learning.cohort import Cohort
 from airfed.tasks.learning.layout import Layout
 from airfed.tasks.learning.learner import Learner
 from airfed.tasks.learning.local_training import LocalTraining
 from airfed.tasks.learning.partitions import Iid, Partition
+from airfed.tasks.learning.shares import Shares
 from airfed.tasks.learning.torch_learner import TorchLearner
 from airfed.tasks.learning.trainer import Trainer
 
@@ -185,6 +187,14 @@ class Learning(Task):
         learner = self.learner(setup)
         inputs, labels = self._training_samples(setup, self._shares(setup)[device])
         return LocalTraining(self.algorithm, learner, inputs, labels, setup.seed, device).update
+
+    def cohort(self, setup: Setup) -> Callable[[int, list[int], Tensor | None], Tensor]:
+        """Set up all devices' sides at once.
+
+        It takes the round, some devices and the model, and gives ``[devices, length]``.
+        """
+        shares = Shares(self._shares(setup), len(self._data().y_train), partial(self._training_samples, setup))
+        return Cohort(self.algorithm, self.learner(setup), shares, setup.seed).updates
 
     def aggregator(self, setup: Setup, signs: bool) -> Aggregator:
         data = self._data()
