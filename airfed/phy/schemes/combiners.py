@@ -16,7 +16,7 @@ LEAST_LOADING = 1e-300
 def matched_filter(channel: Tensor, grid: Tensor) -> Tensor:
     """``hᴴ·y`` on each element, from ``[antennas, 1, elements]`` each to ``[elements]``."""
     pieces = zip(_pieces(channel), _pieces(grid), strict=True)
-    return torch.cat([gains.conj_physical().mul_(received).sum((0, 1)) for gains, received in pieces])
+    return torch.cat([gains.conj().clone().mul_(received).sum((0, 1)) for gains, received in pieces])
 
 
 def channel_energy(channel: Tensor) -> Tensor:

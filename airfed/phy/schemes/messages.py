@@ -59,7 +59,7 @@ class AddressedPlan(msgspec.Struct, array_like=True):
                 addressed.to_all[name] = _plain(entry.value, name)
             elif isinstance(entry, Private):
                 addressed.private[name] = _plain(entry.value, name)
-            elif not isinstance(entry := _plain(entry, name), list | Tensor):
+            elif _is_number(entry := _plain(entry, name)):
                 addressed.to_all[name] = entry
             elif len(entry) == senders:
                 addressed.to_each[name] = entry
@@ -169,6 +169,10 @@ def stacked(entries: Sequence[Any] | Tensor) -> Tensor:
 
 def in_double(numbers: Tensor) -> Tensor:
     return numbers.to(torch.complex128 if numbers.is_complex() else torch.float64)
+
+
+def _is_number(entry: Any) -> bool:
+    return not entry.ndim if isinstance(entry, Tensor) else not isinstance(entry, list)
 
 
 def _named(message: Any, origin: str) -> Mapping[str, Any]:
