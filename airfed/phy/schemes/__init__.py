@@ -1,6 +1,17 @@
 """Aggregation schemes. Importing a module here makes its kind known."""
 
-from airfed.phy.schemes import blind, digital, fsk_vote, ideal, inversion, obda, power_control, reed
+from airfed.phy.schemes import blind, digital, fsk_vote, geometric_median, ideal, inversion, obda, power_control, reed
 from airfed.phy.schemes.base import Scheme
 
-__all__ = ["Scheme", "blind", "digital", "fsk_vote", "ideal", "inversion", "obda", "power_control", "reed"]
+__all__ = [
+    "Scheme",
+    "blind",
+    "digital",
+    "fsk_vote",
+    "geometric_median",
+    "ideal",
+    "inversion",
+    "obda",
+    "power_control",
+    "reed",
+]

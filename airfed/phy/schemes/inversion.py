@@ -38,10 +38,9 @@ class Inversion(Scheme):
 
     def report(self, values: Tensor, view: DeviceView) -> Report:
         """The ``rms`` of the inverted signal, and the ``share`` of the elements on which it is sent."""
-        usable = self.usable(view.channel, view.link_power)
-        inverse = torch.where(usable, view.channel.reciprocal(), 0)
+        inverse = self.inverse(view)
         inverted = view.scratch["inverted"] = pack(self.symbols(values, view)) * inverse
-        return {"rms": (energy_of(inverted) / inverted.numel()) ** 0.5, "share": usable.float().mean()}
+        return {"rms": (energy_of(inverted) / inverted.numel()) ** 0.5, "share": (inverse != 0).float().mean()}
 
     def plan(self, view: ServerView) -> Plan:
         """The ``scale`` at which the device that needs most sends at `power`."""
@@ -62,6 +61,10 @@ class Inversion(Scheme):
     def usable(self, channel: Tensor, link_power: float | Tensor) -> Tensor:
         """Where a device sends, shaped like its ``channel``."""
         return power_of(channel) > self.threshold * link_power
+
+    def inverse(self, view: DeviceView) -> Tensor:
+        """What a device multiplies its elements by, shaped like its channel: 1/h where that is `usable`, else 0."""
+        return torch.where(self.usable(view.channel, view.link_power), view.channel.reciprocal(), 0)
 
     def summing_error(self, symbols: Tensor, view: ServerView, truth: Truth) -> float | Tensor | None:
         """The mean squared error of `summed` for ``[senders, count]`` symbols: what silence leaves out, plus noise."""

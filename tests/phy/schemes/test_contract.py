@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import optimize
 from support import FLAT, vectors
 
 from airfed.phy.schemes import Scheme
@@ -18,6 +19,7 @@ CASES = {kind: {"scheme": kind} for kind in Scheme.kinds} | {
     "plug-in": {"scheme": {"kind": "power-control", "policy": "plug-in"}, "channel": FLAT},
     "exact": {"scheme": {"kind": "power-control", "policy": "exact"}, "channel": FLAT},
     "dqn": {"scheme": {"kind": "power-control", "policy": "dqn"}, "channel": FLAT},
+    "geometric-median": {"scheme": {"kind": "geometric-median", "threshold": 1e-4}},
 }
 STATED_BIAS = {"digital": 0.01, "plug-in": 0.2, "exact": 0.2, "dqn": 0.2}
 """How far the docs allow a device's share to be off: by the quantizer of its values, or by that of its CSI."""
@@ -35,6 +37,8 @@ def readings(name, length):
     fades_once_a_round = "channel" in CASES[name]
     if name == "digital":
         rounds = 8
+    elif name == "geometric-median":  # A round is six exchanges.
+        rounds = 20 if length < 10 else 2
     elif length < 10 or fades_once_a_round:
         rounds = 100
     else:
@@ -45,6 +49,16 @@ def readings(name, length):
 def estimates(run, name, links, task, snr_db, **keys):
     overrides = {"channel.gains_db": LINKS[links], "channel.snr_db": snr_db}
     return run(CASES[name] | {"devices": DEVICES, "task": task} | keys, overrides).estimates.astype(float)
+
+
+def distances_over_least(estimate, points):
+    """A point's sum of distances to the [devices, length] points, over the least that any point has."""
+
+    def total(point):
+        distances = np.linalg.norm(point - points, axis=1)
+        return distances.sum(), (1 / distances) @ (point - points)
+
+    return total(estimate)[0] / optimize.minimize(total, points.mean(0), jac=True, method="L-BFGS-B").fun
 
 
 @every_case
@@ -69,6 +83,9 @@ def test_at_high_snr_every_device_has_its_share(run, tmp_path, name, links, leng
     if name in ("obda", "fsk-vote"):
         votes = np.sign(inputs).sum(1)
         assert np.mean(estimate[votes != 0] == np.sign(votes[votes != 0])) > 0.95
+        return
+    if name == "geometric-median":  # It is not linear: each device has its share in the sum that it makes least.
+        assert np.mean(list(map(distances_over_least, estimate.reshape(-1, length), values))) < 1.01
         return
     shares = np.linalg.lstsq(inputs, estimate)[0]
     # The standard errors take each round as one sample, since its values may share a fade.

@@ -227,6 +227,8 @@ def test_every_scheme_on_awkward_input(run, tmp_path, name, case):
         {"channel.snr_db": 60},
     )
     truth = np.average(values, 0, weights)
+    if name == "geometric-median" and case == "one value":
+        truth = np.median(values, 0)
     if "sign_errors" in result.metrics:
         np.testing.assert_array_equal(result.estimates[-1], np.sign(truth))
     else:
