@@ -26,6 +26,7 @@ lint: .venv/installed
 	$(BIN)/lint-imports
 
 bench: .venv/installed
+	$(BIN)/pip install --quiet --constraint requirements-dev.txt --editable ".[bench]"
 	$(BIN)/python -m benchmarks
 
 docs: .venv/installed

@@ -3,7 +3,7 @@
 import argparse
 
 from airfed.core import process
-from benchmarks import channel, features, learning, radios, rounds, scale
+from benchmarks import beamforming, channel, features, learning, radios, rounds, scale
 
 SECTIONS = {
     "learning": learning,
@@ -12,6 +12,7 @@ SECTIONS = {
     "radios": radios,
     "scale": scale,
     "features": features,
+    "beamforming": beamforming,
 }
 
 
