@@ -10,6 +10,7 @@ from .nodes.radios.live import LiveFrontEnd as LiveFrontEnd
 from .nodes.radios.live import LiveRadio as LiveRadio
 from .orchestrator.cluster.listen import Listen as Listen
 from .orchestrator.running import run as run
+from .orchestrator.symbols.link import SymbolLink as SymbolLink
 from .phy.arrays import pack as pack
 from .phy.arrays import unpack as unpack
 from .phy.attacks.base import Attack as Attack

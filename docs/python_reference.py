@@ -15,7 +15,7 @@ Every name that `import airfed` gives. The package is typed, so editors and mypy
 tensors unless NumPy's are named. Fields that are keys of a scenario are in the [scenario reference](scenario.md).
 """
 TOPICS = {
-    "Running": ["run", "Listen", "sweep", "check", "replay", "report", "InputError", "RunError"],
+    "Running": ["run", "Listen", "sweep", "check", "replay", "report", "SymbolLink", "InputError", "RunError"],
     "Results": ["Result", "Sweep"],
     "Writing a scheme": [
         *("Scheme", "Inversion", "DeviceView", "ServerView", "Truth", "Setup", "File"),

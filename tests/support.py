@@ -147,3 +147,11 @@ def lab(*models, args=(), **radio):
     }
     common = {"kind": "soapy", "bench": True, "frequency": 2.45e9, "tx_gain_db": 40, "rx_gain_db": 30, "nodes": nodes}
     return {"devices": len(models) - 1, "ofdm": {"sample_rate": 1.92e6}, "radio": common | radio}
+
+
+OWN_SCHEMES = ROOT / "tests/phy/schemes/own_schemes.py"
+
+
+def own(name, **keys):
+    """The section for a class in that file."""
+    return {"kind": f"{OWN_SCHEMES}:{name}", **keys}

@@ -24,8 +24,8 @@ def print_run(result: "Result") -> None:
 
     figures = [
         *_figures(result, "final", ["accuracy"]),
-        *_figures(result, "mean", ["mse", "theory_mse", "sign_errors", *result.own_columns]),
-        *_figures(result, "mean", ["mse_scheduled", "exchanges"]),
+        *_figures(result, "mean", ["mse", "theory_mse", "mse_scheduled", "sign_errors", "exchanges"]),
+        *_figures(result, "mean", result.own_columns),
         *_figures(result, "overall", ["nmse"]),
     ]
     console.print(f"Finished {result.summary['rounds']} rounds: {', '.join(figures)}")
@@ -37,8 +37,12 @@ def print_run(result: "Result") -> None:
 
 
 def _figures(result: "Result", statistic: str, metrics: list[str]) -> list[str]:
-    shown = [metric for metric in metrics if metric in result.summary and result.shows(metric)]
-    return [f"{statistic} {metric} {result.summary[metric]:.4g}" for metric in shown]
+    figures = []
+    for metric in metrics:
+        if metric in result.summary and result.shows(metric):
+            sem = result.summary.get(f"{metric}_sem")
+            figures.append(f"{statistic} {metric} {result.summary[metric]:.4g}" + (f" ± {sem:.2g}" if sem else ""))
+    return figures
 
 
 def print_sweep(sweep: "Sweep") -> None:

@@ -77,12 +77,14 @@ class Expectation(Options):
             yield self._within_bounds(metric, chosen, f"rounds {first} to {last}")
         if self.theory:
             # The error may fall by decades in a run, so each round counts by its ratio to the theory.
-            law = chosen["theory_mse"]
-            ratios = chosen[metric] / np.where(law > 0, law, np.nan)
-            yield self._compared(f"{metric} over its theory", ratios, np.ones_like(ratios))
+            law = np.where(chosen["theory_mse"] > 0, chosen["theory_mse"], np.nan)
+            errors = chosen["theory_gap_sem"] / law if "theory_gap_sem" in chosen else None
+            yield self._compared(f"{metric} over its theory", chosen[metric] / law, np.ones_like(law), errors)
         if self.baseline:
-            recorded = read_columns(self.baseline_file)[metric][span]
-            yield self._compared(f"{metric} against the baseline", chosen[metric], recorded)
+            recorded = {name: column[span] for name, column in read_columns(self.baseline_file).items()}
+            sem = metric + summary.STANDARD_ERROR
+            errors = np.hypot(chosen[sem], recorded[sem]) if sem in chosen and sem in recorded else None
+            yield self._compared(f"{metric} against the baseline", chosen[metric], recorded[metric], errors)
 
     def _within_bounds(self, metric: str, chosen: Mapping[str, np.ndarray], rounds: str) -> Verdict:
         if self.every:
@@ -109,22 +111,25 @@ class Expectation(Options):
             measured += f" to {values.max():.5g}"
         return Verdict(label, expected, measured, passed)
 
-    def _compared(self, label: str, values: np.ndarray, reference: np.ndarray) -> Verdict:
-        """A paired t-test of the rounds that have both."""
+    def _compared(self, label: str, values: np.ndarray, reference: np.ndarray, errors: np.ndarray | None) -> Verdict:
+        """A paired t-test of the rounds that have both, unless trials give the differences' standard ``errors``."""
         from scipy import special
 
         both = ~np.isnan(values) & ~np.isnan(reference)
         pairs = both.sum()
-        if pairs < 2:
+        if pairs < (2 if errors is None else 1):
             measured = f"{pairs}: no reference applies, or the run is too short"
             return Verdict(label, "two rounds or more to compare", measured, False)
         differences = (values - reference)[both]
         target = reference[both].mean()
         measured = f"{values[both].mean():.5g}"
-        standard_error = differences.std(ddof=1) / math.sqrt(pairs)
-        allowed = special.stdtrit(pairs - 1, special.ndtr(self.sigmas)) * standard_error
+        if errors is None:
+            standard_error = differences.std(ddof=1) / math.sqrt(pairs)
+            allowed = special.stdtrit(pairs - 1, special.ndtr(self.sigmas)) * standard_error
+        else:
+            allowed = self.sigmas * summary.of_mean(errors[both])
         if target != 0 and allowed > WIDEST * abs(target):
-            measured += "; too noisy to tell, so add rounds"
+            measured += "; too noisy to tell, so add rounds or trials"
             return Verdict(label, f"{target:.5g} ± {allowed:.2g}", measured, False)
         allowed += (self.tolerance + ROUNDING) * abs(target)
         return Verdict(label, f"{target:.5g} ± {allowed:.2g}", measured, bool(abs(differences.mean()) <= allowed))

@@ -1,4 +1,4 @@
-"""Where a slot's elements lie when there is no waveform: in rows of symbols, on subcarriers that are drawn at random."""
+"""Where a slot's elements lie when there is no waveform: symbol after symbol, on subcarriers drawn at random."""
 
 from collections.abc import Callable
 from functools import cached_property

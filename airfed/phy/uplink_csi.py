@@ -76,7 +76,7 @@ def measure(frame: Frame, symbols: Symbols) -> Sounded:
 
 
 def looks_flat(gains: Tensor, noise: float) -> bool:
-    """Whether no link of ``[senders, antennas, subcarriers]`` varies across the band by more than its noise explains."""
+    """Whether no link of ``[senders, antennas, subcarriers]`` varies across the band by more than noise explains."""
     _, antennas, subcarriers = gains.shape
     means = gains.mean(-1, keepdim=True)
     explained = noise * (1 + FLAT_SIGMAS / math.sqrt(antennas * subcarriers))

@@ -51,7 +51,9 @@ class Result:
     def shows(self, metric: str) -> bool:
         """Whether a metric says something about this run. Errors of signs cannot stand beside errors of values."""
         metrics = self.metrics
-        if metric not in metrics or (metric in ("mse", "nmse", "mse_scheduled") and "sign_errors" in metrics):
+        if metric not in metrics or (
+            metric in ("mse", "mse_sem", "nmse", "mse_scheduled") and "sign_errors" in metrics
+        ):
             return False
         if metric in PLAINER:
             return not np.array_equal(metrics[metric], metrics[PLAINER[metric]], equal_nan=True)

@@ -16,8 +16,8 @@ Worker = Callable[[int, Tensor | None], Tensor]
 Cohort = Callable[[int, list[int], Tensor | None], Tensor]
 """All devices' sides at once: takes the round, some devices and the model, and gives new ``[devices, length]``."""
 
-Readings = Callable[[int, torch.Generator], Tensor]
-"""One trial's side: takes the round and the trial's randomness, and gives new ``[devices, length]`` for all devices."""
+Readings = Callable[[int, Tensor, torch.Generator], Tensor]
+"""Takes the round, a trial's number and its randomness, and gives new ``[devices, length]`` for all its devices."""
 
 
 class Workload(NamedTuple):

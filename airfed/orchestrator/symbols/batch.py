@@ -1,6 +1,7 @@
 """Some trials of a run, advanced together."""
 
 from collections.abc import Iterator
+from operator import itemgetter
 from typing import NamedTuple
 
 import torch
@@ -9,11 +10,14 @@ from torch import Tensor
 from airfed.core import rng
 from airfed.core.batching import for_each_row, map_tensors, tensors_in, with_tensors
 from airfed.orchestrator.symbols.deployment import Batching, Deployment, TrialState
-from airfed.orchestrator.symbols.trial import Outcome, TrialRound
+from airfed.orchestrator.symbols.outcome import Outcome
+from airfed.orchestrator.symbols.trial import TrialRound
 from airfed.phy.channels.symbol_fading import Devices, rows_of
+from airfed.phy.schemes.views import Tables
+from airfed.tasks.base import Readings
 
 
-class Cohort(NamedTuple):
+class Lockstep(NamedTuple):
     """Trials whose states differ only in the values of their tensors, which have a row for each."""
 
     trials: Tensor
@@ -30,55 +34,62 @@ class Played(NamedTuple):
 class Batch:
     """Trials in which as many honest and attacking devices take part are played together."""
 
-    def __init__(self, deployment: Deployment, trials: range, batching: Batching) -> None:
+    def __init__(self, deployment: Deployment, trials: range, batching: Batching, readings: Readings) -> None:
         self.deployment = deployment
         self.scenario = deployment.scenario
         self.batching = batching
-        self.readings = self.scenario.task.trial(self.scenario)
+        self.readings = readings
         numbers = torch.arange(trials.start, trials.stop)
-        self.cohorts = [Cohort(some, TrialState()) for some in numbers.split(len(trials) if batching.trials else 1)]
+        self.locksteps = [Lockstep(some, TrialState()) for some in numbers.split(len(trials) if batching.trials else 1)]
 
     def play(self, round_: int) -> list[Played]:
         played = []
-        for cohort in self.cohorts:
-            for some, devices, honest in self._by_participants(cohort, round_):
+        for lockstep in self.locksteps:
+            for some, devices, honest in self._by_participants(lockstep, round_):
                 played.append(Played(some.trials, self._play(some, devices, honest, round_)))
-        self.cohorts = [Cohort(trials, outcome.state) for trials, outcome in played]
+        self.locksteps = [Lockstep(trials, outcome.state) for trials, outcome in played]
         if self.batching.trials and len(played) > 1:
-            self.cohorts = _merged(self.cohorts)
+            self.locksteps = _merged(self.locksteps)
         return played
 
-    def _by_participants(self, cohort: Cohort, round_: int) -> Iterator[tuple[Cohort, Devices, int]]:
-        """Parts of a cohort, each with its devices, ``[trials, senders]`` if they differ, and how many are honest."""
+    def _by_participants(self, lockstep: Lockstep, round_: int) -> Iterator[tuple[Lockstep, Devices, int]]:
+        """Parts of a lockstep, each with its devices, ``[trials, senders]`` if they differ, and how many are honest."""
         deployment = self.deployment
         participation = self.scenario.participation
         candidates = deployment.candidates
         if not participation.is_partial:
-            yield cohort, deployment.everyone, deployment.honest
+            yield lockstep, deployment.everyone, deployment.honest
             return
-        random = rng.generator(self.scenario.seed, "participants of trials", round_, int(cohort.trials[0]))
-        takes_part = participation.draw_for_trials(len(candidates), len(cohort.trials), random)
+        random = rng.generator(self.scenario.seed, "participants of trials", round_, int(lockstep.trials[0]))
+        takes_part = participation.draw_for_trials(len(candidates), len(lockstep.trials), random)
         counts = torch.stack((takes_part[:, : deployment.honest].sum(1), takes_part.sum(1)), 1)
         for honest, senders in counts.unique(dim=0).tolist():
             rows = ((counts[:, 0] == honest) & (counts[:, 1] == senders)).nonzero()[:, 0]
             devices = torch.tensor(candidates).expand(len(rows), -1)[takes_part[rows]].view(len(rows), senders)
             if self.batching.trials:
-                yield map_tensors(lambda values, rows=rows: values[rows], cohort), devices, honest  # type: ignore[misc]
+                yield map_tensors(itemgetter(rows), lockstep), devices, honest
             else:
-                yield cohort, devices[0].tolist(), honest
+                yield lockstep, devices[0].tolist(), honest
 
-    def _play(self, cohort: Cohort, devices: Devices, honest: int, round_: int) -> Outcome:
-        streams = (int(cohort.trials[0]),)
+    def _play(self, lockstep: Lockstep, devices: Devices, honest: int, round_: int) -> Outcome:
+        streams = (int(lockstep.trials[0]),)
 
-        def one_trial(own: tuple[Tensor, TrialState, Devices]) -> Outcome:
-            trial, state, devices = own
-            playing = TrialRound(self.deployment, state, round_, trial, streams, self.batching.devices)
-            vectors = rows_of(self.readings(round_, playing.chance.generator("readings")), devices)
+        def one_trial(own: tuple[Tensor, TrialState, Devices, Tables]) -> Outcome:
+            trial, state, devices, trained = own
+            deployment = self.deployment.with_tables(trained)
+            playing = TrialRound(deployment, state, round_, trial, streams, self.batching.devices)
+            vectors = rows_of(self.readings(round_, trial, playing.generator("readings")), devices)
             return playing.play(devices, honest, vectors, model=None)
 
         if self.batching.trials:
-            return for_each_row(one_trial, (cohort.trials, cohort.state, devices))
-        outcome = one_trial((cohort.trials[0], cohort.state, devices))
+            # What is worked out from a tensor of the batch stays a tensor, and so keeps its gradient.
+            trained = {
+                name: table.expand(len(lockstep.trials), *table.shape)
+                for name, table in self.deployment.tables.items()
+                if table.requires_grad
+            }
+            return for_each_row(one_trial, (lockstep.trials, lockstep.state, devices, trained))
+        outcome = one_trial((lockstep.trials[0], lockstep.state, devices, {}))
         state = outcome.state
         outcome.state = TrialState()
         outcome = map_tensors(lambda values: values[None], outcome)
@@ -86,11 +97,11 @@ class Batch:
         return outcome
 
 
-def _merged(cohorts: list[Cohort]) -> list[Cohort]:
-    alike: dict[str, list[Cohort]] = {}
-    for cohort in cohorts:
-        form = repr(map_tensors(lambda values: (values.shape[1:], values.dtype), cohort))
-        alike.setdefault(form, []).append(cohort)
+def _merged(locksteps: list[Lockstep]) -> list[Lockstep]:
+    alike: dict[str, list[Lockstep]] = {}
+    for lockstep in locksteps:
+        form = repr(map_tensors(lambda values: (values.shape[1:], values.dtype), lockstep))
+        alike.setdefault(form, []).append(lockstep)
     merged = []
     for some in alike.values():
         columns = zip(*map(tensors_in, some), strict=True)

@@ -1,6 +1,7 @@
 """What all trials of a run share, and what each keeps from round to round."""
 
 import contextlib
+import copy
 from functools import partial
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from airfed.phy.channels.symbol_fading import Chance, Devices
 from airfed.phy.impairments.drift import DriftProcess
 from airfed.phy.schemes.checks import trial_shape
 from airfed.phy.schemes.messages import stacked
+from airfed.phy.schemes.views import Tables
 from airfed.phy.setup import State
 
 WARM_UP_VALUES = 1000
@@ -30,6 +32,7 @@ class Deployment:
         scenario = experiment.scenario
         self.experiment = experiment
         self.scenario = scenario
+        self.tables = experiment.tables
         self.station = validate(StationConfig, scenario.keys_of("server"))
         """All that a scheme may know of the scenario."""
         self.medium = scenario.channel.open(scenario)
@@ -46,6 +49,12 @@ class Deployment:
         self.everyone: Devices = range(scenario.devices) if are_all else self.candidates
         """The candidates, as a range if they are one, since rows can then be taken without a copy."""
 
+    def with_tables(self, tables: Tables) -> "Deployment":
+        """With these in place of the scheme's tables of the same names."""
+        changed = copy.copy(self)
+        changed.tables = self.tables | tables
+        return changed
+
     def warm_up(self) -> None:
         """Have the channel and the scheme build what they keep for later, which they could not do within a batch."""
         scenario = self.scenario
@@ -53,7 +62,7 @@ class Deployment:
         self.medium.on_symbols(Chance(torch.tensor(0), partial(rng.generator, 0)), None)
         with contextlib.suppress(Exception):  # A scheme need not work on a trial vector if it states its shape.
             length = min(self.experiment.length, WARM_UP_VALUES)
-            trial_shape(scenario.scheme, self.station, length, self.experiment.tables, scenario.prior)
+            trial_shape(scenario.scheme, self.station, length, self.tables, scenario.prior)
 
 
 class Links(msgspec.Struct):

@@ -5,6 +5,7 @@ import math
 from airfed.core.errors import InputError
 from airfed.nodes.radios.emulated import Emulated
 from airfed.orchestrator.scenario import Scenario
+from airfed.phy.channels.grid import GridChannel
 from airfed.phy.impairments.keys import Impairments
 from airfed.phy.window import COHERENT
 
@@ -58,6 +59,8 @@ def bytes_needed(scenario: Scenario, length: int, shape: tuple[int, int]) -> int
     scheme = scenario.scheme
     grid = 8 * math.prod(shape)
     per_device = 4 * length
-    if scheme.csi in (*COHERENT, "each") or scheme.turns or getattr(scenario.channel, "time_correlation", 0):
+    channel = scenario.channel
+    is_drawn_for_all = isinstance(channel, GridChannel) and channel.time_correlation > 0
+    if scheme.csi in (*COHERENT, "each") or scheme.turns or is_drawn_for_all:
         per_device += 4 * grid * scenario.antennas
     return scenario.devices * per_device + 8 * grid * scenario.antennas

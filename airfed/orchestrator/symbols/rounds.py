@@ -12,9 +12,9 @@ from airfed.nodes.server import ServerState
 from airfed.nodes.transport.wire import convert
 from airfed.orchestrator.metrics import costs
 from airfed.orchestrator.symbols.deployment import Batching, Deployment, TrialState
-from airfed.orchestrator.symbols.fallback import Fallback
-from airfed.orchestrator.symbols.records import record_of
-from airfed.orchestrator.symbols.trial import Outcome, TrialRound
+from airfed.orchestrator.symbols.fallback import ONE_TRIAL, Fallback
+from airfed.orchestrator.symbols.outcome import Outcome
+from airfed.orchestrator.symbols.trial import TrialRound
 from airfed.phy.channels.symbol_fading import Devices
 from airfed.results.checkpoint import Checkpoint, NodeStates
 from airfed.results.records import Event, RoundRecord
@@ -33,9 +33,8 @@ class SymbolRounds:
         self.model = self.aggregator.broadcast()
         self.diverged: set[int] = set()
         """The devices whose updates have not been finite since the last that was."""
-        self.fallback = Fallback(trials=False)
-        if checkpoint.symbols and not checkpoint.symbols["together"]:
-            self.fallback.ways.pop(0)
+        were_together = checkpoint.symbols.get("together", True)
+        self.fallback = Fallback(ONE_TRIAL if were_together else ONE_TRIAL[1:])
         deployment.warm_up()
 
     def records(self) -> Iterator[RoundRecord]:
@@ -55,7 +54,7 @@ class SymbolRounds:
         self.model = self.aggregator.broadcast()
         symbols = msgspec.structs.asdict(self.state) | {"together": self.fallback.ways[0].devices}
         nodes = NodeStates(ServerState(task=self.aggregator.state()))
-        record = record_of(scenario, outcome, Checkpoint(round_, nodes=nodes, symbols=symbols))
+        record = outcome.record(scenario, Checkpoint(round_, nodes=nodes, symbols=symbols))
         record.metrics["seconds"] = time.perf_counter() - started
         return record
 

@@ -1,4 +1,4 @@
-"""Calibration and CSI before a payload. The windows are those of `link.sounding`, and timing and carrier are perfect."""
+"""Calibration and CSI before a payload. The windows are those of `link.sounding`, with perfect timing and carriers."""
 
 import math
 
@@ -78,8 +78,8 @@ class SymbolSounder:
     def _measure(self, devices: list[int]) -> tuple[Tensor, Tensor]:
         """The links' powers from energy pilots, and whether each stands out from the noise.
 
-        The mean of ``|h·x + n|²`` over M elements is taken to be Gaussian, with the variance ``(2·S·σ² + σ⁴) / M`` about
-        ``S + σ²``, where S is the mean of ``|h·x|²`` in the fades that were drawn.
+        The mean of ``|h·x + n|²`` over M elements is as good as Gaussian, about ``S + σ²`` with the variance
+        ``(2·S·σ² + σ⁴) / M``, where S is the mean of ``|h·x|²`` in the fades that were drawn.
         """
         scenario = self.scenario
         air = self.air
@@ -127,9 +127,9 @@ class SymbolSounder:
 
     def sound(self, devices: Devices) -> None:
         """Send the beacon and the pilots that an exchange begins with."""
-        if not self.estimated:
-            return
         scenario = self.scenario
+        if not (self.estimated and scenario.scheme.over_the_air):
+            return
         before = self.beacon_time
         self._beacon(devices, pilots=scenario.scheme.csi in COHERENT)
         if scenario.scheme.csi not in COHERENT:

@@ -86,7 +86,7 @@ class Medium(ABC):
         """The gains that `uplink` will apply: ``[senders, antennas, symbols or 1, subcarriers or 1]``."""
 
     def check_symbols(self, trials: int) -> None:
-        """Raise `InputError` if the channel cannot be taken as a gain on each element, in so many independent copies."""
+        """Raise `InputError` if the channel is no gain on each element, or cannot give so many independent copies."""
 
     @abstractmethod
     def on_symbols(self, chance: Chance, held: Tensor | None) -> SymbolFading:

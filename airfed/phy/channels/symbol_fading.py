@@ -18,8 +18,8 @@ class Chance(NamedTuple):
 
     trial: Tensor
     """Its number, without axes."""
-    generator: Callable[..., torch.Generator]
-    """Takes a purpose and any indices."""
+    generator: Callable[[str], torch.Generator]
+    """Takes a purpose."""
 
 
 def rows_of(values: Tensor, devices: Devices) -> Tensor:
@@ -52,4 +52,4 @@ class SymbolFading(ABC):
 
     @abstractmethod
     def fade_powers(self, times: list[int], fades: int, devices: Devices) -> Tensor:
-        """The mean power that a calibration's ``fades`` pilots meet, at each of its times: ``[times or 1, devices]``."""
+        """The mean power that a calibration's ``fades`` pilots meet at its times, ``[times or 1, devices]``."""

@@ -22,7 +22,7 @@ TIMES_AT_ONCE = 2048
 
 
 class TapSymbols(SymbolFading):
-    """The gain of a subcarrier in a symbol is the taps' DFT in its middle. Doppler's leak between subcarriers is left out.
+    """A subcarrier's gain is the taps' DFT in the symbol's middle. Doppler's leak between subcarriers is left out.
 
     Args:
         responses: The links.

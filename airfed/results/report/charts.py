@@ -11,6 +11,7 @@ from scipy import special
 from airfed.results.report.groups import Groups
 from airfed.results.report.line_chart import Chart, Line
 from airfed.results.result import Result
+from airfed.results.summary import STANDARD_ERROR
 
 AXIS_LABELS = {
     "round": "Round",
@@ -32,6 +33,8 @@ PROGRESS_AXES = {
 """What a report draws each metric against."""
 FINAL_METRICS = ("accuracy", "loss")
 """Their summary is the last round's value, so a run's rounds are no samples of it."""
+NORMAL_95 = 1.96
+"""The standard errors that a 95% interval reaches to each side, if they come from many trials."""
 MOST_POINTS = 400
 """In a line. Longer runs have neighbouring rounds averaged."""
 LOG_AXIS_RATIO = 10
@@ -75,10 +78,12 @@ def summary_line(label: str, x: Sequence[Any], runs: Sequence[list[Result]], met
 
 
 def _summary(results: list[Result], metric: str) -> Mean:
-    """The band comes from the seeds, or with only one seed from its rounds."""
+    """The band comes from the seeds, or with only one seed from its trials or else its rounds."""
     results = [result for result in results if result.shows(metric)]
     if not results:
         return _mean(np.array([math.nan]))
+    if len(results) == 1 and (sem := results[0].summary.get(metric + STANDARD_ERROR)) is not None:
+        return Mean(np.array(results[0].summary[metric]), np.array(NORMAL_95 * sem))
     if len(results) == 1 and metric not in FINAL_METRICS:
         return _mean(results[0].metrics[metric])
     return _mean(np.array([result.summary.get(metric, math.nan) for result in results]))
@@ -123,7 +128,10 @@ def _progress_line(label: str, results: list[Result], metric: str, axis: str) ->
     if not x.any():
         return None  # A run that costs nothing has no place on a cost axis.
 
-    measured = _mean(_stacked(results, "mse" if metric == "nmse" else metric, rounds))
+    column = "mse" if metric == "nmse" else metric
+    measured = _mean(_stacked(results, column, rounds))
+    if len(results) == 1 and column + STANDARD_ERROR in results[0].metrics:
+        measured = Mean(measured.value, NORMAL_95 * results[0].metrics[column + STANDARD_ERROR][:rounds])
     bins = _bins(np.flatnonzero(np.isfinite(measured.value)))
     line = Line(label, _binned(x, bins), _binned(measured.value, bins), marked=False)
     line.band = _binned(measured.band, bins)

@@ -11,7 +11,7 @@ from airfed.results.report.page import Table
 from airfed.results.result import Result, events_of
 from airfed.results.sweep import Point
 
-QUALITY_METRICS = ("accuracy", "loss", "mse", "theory_mse", "mse_scheduled", "nmse", "sign_errors")
+QUALITY_METRICS = ("accuracy", "loss", "mse", "mse_sem", "theory_mse", "mse_scheduled", "nmse", "sign_errors")
 COST_METRICS = ("participants", "exchanges", "energy", "airtime", "papr_db", "control_bits", "seconds")
 SUMMARY_CAPTION = (
     "Accuracy and loss are final, nmse is the total error over the total signal, and all else is a mean per round. "
@@ -43,7 +43,7 @@ def _summary_cell(results: list[Result], metric: str) -> str:
     results = having(metric, results)
     if not results:
         return ""
-    if metric == "nmse":  # The seeds' errors and signals are pooled, since a mean of ratios would be biased.
+    if metric in ("nmse", "mse_sem"):  # The seeds are pooled, since a mean of ratios or of errors would be wrong.
         return f"{summary.mean(metric, [result.metrics for result in results]):.4g}"
     return f"{np.mean([result.summary[metric] for result in results]):.4g}"
 

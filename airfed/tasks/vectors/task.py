@@ -172,7 +172,8 @@ class Vectors(Task):
         sent = torch.stack([self._preprocess(readings, device) for device in range(devices)])
         mean = (sent @ masses).mean()
         variance = ((sent - mean).square() @ masses).mean()
-        return Prior(mean.item(), variance.sqrt().item())
+        is_rounding = mean.abs() < 1e-12 * variance.sqrt()
+        return Prior(0.0 if is_rounding else mean.item(), variance.sqrt().item())
 
     def worker(self, setup: Setup, device: int) -> Worker:
         if self.file is None:
@@ -181,18 +182,17 @@ class Vectors(Task):
 
     def trial(self, setup: Setup) -> Readings:
         """Each trial draws its own Gaussian readings, and all have a file's."""
-        signs = torch.tensor(self.weights).sign()[:, None] if self.weights and min(self.weights) < 0 else None
+        has_negative_weights = self.weights is not None and min(self.weights) < 0
+        signs = torch.tensor(self.weights).sign()[:, None] if has_negative_weights else None
 
-        def readings(round_: int, random: torch.Generator) -> Tensor:
+        def readings(round_: int, trial: Tensor, random: torch.Generator) -> Tensor:
             if self.file is None:
-                sent = self._function_of(
-                    torch.normal(self.mean, self.std, (setup.devices, self.length), generator=random)
-                )
+                shape = (setup.devices, self.length)
+                sent = self._function_of(torch.normal(self.mean, self.std, shape, generator=random))
             else:
                 stored = self._stored()
                 values = torch.from_numpy((stored if stored.ndim == 2 else stored[round_ - 1]).astype(np.float64))
-                # A draw gives each trial a copy of its own.
-                sent = self._function_of(values).float() + 0 * torch.rand((), generator=random)
+                sent = self._function_of(values).float() + torch.zeros_like(trial)  # A copy for each trial.
             return sent if signs is None else sent * signs
 
         return readings

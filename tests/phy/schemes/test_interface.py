@@ -1,22 +1,15 @@
 """What a scheme of the user's own can do. Those in `own_schemes.py` import nothing but airfed."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
-from support import FLAT, assert_mean, assert_same, decibels, vectors
+from support import FLAT, OWN_SCHEMES, assert_mean, assert_same, decibels, own, vectors
 
 import airfed
 from airfed.results.checkpoint import Checkpoint
 
-OWN = Path(__file__).with_name("own_schemes.py")
 CLEAN = {"kind": "awgn", "noise_power": 0}
 WEIGHTS = np.array([1.0, 2, 3, 4])
 STILL_TAPS = {"kind": "tdl", "speed": 0}
-
-
-def own(name, **keys):
-    return {"kind": f"{OWN}:{name}", **keys}
 
 
 @pytest.fixture
@@ -225,7 +218,7 @@ def test_processes_resuming_and_replay_change_nothing(run, keys, name):
     ],
 )
 def test_a_scheme_is_told_how_it_misuses_the_interface(run, keys, tmp_path, body, reason):
-    (tmp_path / "faulty.py").write_text(f"{OWN.read_text()}\nclass Faulty(Plain):\n    {body}")
+    (tmp_path / "faulty.py").write_text(f"{OWN_SCHEMES.read_text()}\nclass Faulty(Plain):\n    {body}")
     with pytest.raises((airfed.InputError, airfed.RunError), match=reason):
         run(keys | {"scheme": f"{tmp_path}/faulty.py:Faulty"})
 
@@ -233,6 +226,6 @@ def test_a_scheme_is_told_how_it_misuses_the_interface(run, keys, tmp_path, body
 def test_exchanges_without_end_are_stopped(run, keys, tmp_path, monkeypatch):
     monkeypatch.setattr("airfed.phy.schemes.checks.MOST_EXCHANGES", 5)
     body = "def decode(self, grid, view): return airfed.NextExchange()"
-    (tmp_path / "endless.py").write_text(f"{OWN.read_text()}\nclass Endless(Plain):\n    {body}")
+    (tmp_path / "endless.py").write_text(f"{OWN_SCHEMES.read_text()}\nclass Endless(Plain):\n    {body}")
     with pytest.raises(airfed.RunError, match="has asked for 5 exchanges"):
         run(keys | {"scheme": f"{tmp_path}/endless.py:Endless"})

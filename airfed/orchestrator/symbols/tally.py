@@ -1,0 +1,78 @@
+"""The means of a round's metrics over many trials, with their standard errors."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+from torch import Tensor
+
+from airfed.core.batching import map_tensors
+from airfed.orchestrator.symbols.batch import Played
+from airfed.orchestrator.symbols.deployment import TrialState
+from airfed.orchestrator.symbols.outcome import Outcome
+from airfed.results.records import Event
+
+
+@dataclass
+class Moments:
+    """Of a metric over the trials that have it, kept about their mean so that nothing cancels."""
+
+    count: int = 0
+    mean: float = 0.0
+    squares: float = 0.0
+    """The sum of the squared deviations from the mean."""
+
+    @classmethod
+    def of(cls, values: Tensor | float, trials: int) -> "Moments":
+        if not isinstance(values, Tensor):
+            return cls() if math.isnan(values) else cls(trials, values)
+        known = values.detach().numpy().astype(float)
+        known = known[~np.isnan(known)]
+        if not len(known):
+            return cls()
+        mean = known.mean()
+        return cls(len(known), float(mean), float(((known - mean) ** 2).sum()))
+
+    def join(self, other: "Moments") -> None:
+        if not other.count:
+            return
+        share = other.count / (self.count + other.count)
+        step = other.mean - self.mean
+        self.squares += other.squares + step**2 * self.count * share
+        self.mean += step * share
+        self.count += other.count
+
+    @property
+    def standard_error(self) -> float:
+        return math.sqrt(self.squares / (self.count * (self.count - 1))) if self.count > 1 else math.nan
+
+
+@dataclass
+class Tally:
+    """Of one round."""
+
+    moments: dict[str, Moments] = field(default_factory=dict)
+    events: dict[tuple[str, str], Event] = field(default_factory=dict)
+    """The first of each kind."""
+    first: Outcome | None = None
+    """That of trial 0."""
+    seconds: float = 0.0
+
+    def add(self, played: Played) -> None:
+        trials, outcome = played
+        metrics = outcome.metrics
+        if "mse" in metrics and "theory_mse" in metrics:
+            metrics["theory_gap"] = metrics["mse"] - metrics["theory_mse"]
+        own = Tally({name: Moments.of(values, len(trials)) for name, values in metrics.items()})
+        own.events = {(event.node, event.event): event for event in reversed(outcome.events)}
+        if len(row := (trials == 0).nonzero()):
+            shown = Outcome(TrialState(), {}, [], outcome.mean, outcome.truth, outcome.figures)
+            own.first = map_tensors(lambda values: values[int(row)].clone(), shown)
+        self.join(own)
+
+    def join(self, other: "Tally") -> None:
+        for name, moments in other.moments.items():
+            self.moments.setdefault(name, Moments()).join(moments)
+        self.events = other.events | self.events
+        self.first = self.first or other.first
+        self.seconds += other.seconds
