@@ -1,0 +1,158 @@
+"""Digital over-the-air computation on QAM, SumComp (Razavikia, Barros da Silva and Fischione)."""
+
+import math
+from typing import ClassVar
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from airfed.phy.arrays import pack, unpack
+from airfed.phy.schemes.inversion import Inversion
+from airfed.phy.schemes.messages import Plan, Report
+from airfed.phy.schemes.views import DeviceView, ServerView, Truth
+from airfed.phy.setup import Setup
+
+
+class SumComp(Inversion):
+    """Quantized values go as QAM points through channel inversion, and the server rounds their sum to the lattice.
+
+    With q `levels`, a value's code is c = a + q·b, and its point is a + jb less the constellation's centre. Codes are
+    linear in the digits a and b, so the sum of the points gives the sum of the codes.
+    """
+
+    kind: str = "sumcomp"
+    separable: ClassVar[bool] = True
+    levels: int = Field(16, ge=2, le=256)
+    """On each axis, so 16 is 256-QAM. With an odd number, a silent device leaves the sum on the lattice."""
+    peak: float | None = Field(None, ge=1e-30, le=1e30)
+    """The quantizer's range for a device of mean weight; larger values are clipped. By default the largest reported."""
+    threshold: float = Field(0.0, ge=0)
+    """The least channel power that is inverted, relative to the link's mean. Above 0 the sum is no longer exact."""
+
+    @property
+    def centre(self) -> float:
+        """Of the digits 0 to q − 1."""
+        return (self.levels - 1) / 2
+
+    @property
+    def zero_code(self) -> int:
+        """The code of the value 0."""
+        return self.levels**2 // 2
+
+    @property
+    def reach(self) -> int:
+        """The quantizer's steps on each side of zero. An even q leaves the code 0 unused, to have a level at zero."""
+        return (self.levels**2 - 1) // 2
+
+    def shape(self, setup: Setup, length: int) -> tuple[int, int]:
+        return 1, length
+
+    def symbols(self, values: Tensor, view: DeviceView) -> Tensor:
+        digits = self._digits(values, self._step(view.plan, view.senders))
+        return (digits - self.centre).flatten()
+
+    def report(self, values: Tensor, view: DeviceView) -> Report:
+        """Without the key `peak` a device does not know its points yet, and reports what bounds their power."""
+        if self.peak is not None:
+            return super().report(values, view)
+        gains = self.inverse(view).abs().double()
+        return {
+            "peak": values.abs().max(),
+            "inverse_rms": gains.square().mean().sqrt(),
+            "inverted_rms": (gains * values).square().mean().sqrt(),
+            "share": (gains > 0).double().mean(),
+        }
+
+    def plan(self, view: ServerView) -> Plan:
+        """The ``scale`` that keeps all devices within `power`, and the quantizer's ``step`` unless `peak` gives it."""
+        if self.peak is not None:
+            return super().plan(view)
+        step = (view.reported("peak") * view.selected).max() / self.reach
+        largest_rms = (self._rms_bounds(view, step) * view.selected).max()
+        return {"step": step, "scale": largest_rms / view.setup.power**0.5}
+
+    def encode(self, values: Tensor, view: DeviceView) -> Tensor:
+        if self.peak is not None:
+            return super().encode(values, view)
+        return pack(self.symbols(values, view)) * self.inverse(view) / _divisor(view.plan["scale"])
+
+    def decode(self, grid: Tensor, view: ServerView) -> Tensor:
+        # Not `summed`: making up for silence before the rounding would stretch the lattice.
+        received = unpack(grid[0, 0], 2 * view.length).double() * view.plan["scale"]
+        shares = view.reported("share") * view.selected
+        # A silent device takes its centre out of the sum. This count is exact on a flat channel, and else typical.
+        active = shares.sum().round()
+        edge = (shares > 0).sum() * self.centre
+        digit_sums = (received.clamp(-edge, edge) + active * self.centre).round()
+        low, high = digit_sums.unflatten(0, (-1, 2)).unbind(1)
+        steps = low + self.levels * high - active * self.zero_code
+        return steps * (self._step(view.plan, len(view.devices)) / self.share_sent(view))
+
+    def theory(self, view: ServerView, truth: Truth) -> float | None:
+        """The quantizer's error for the round's values, and that of rounding in noise. None if any element is silent.
+
+        Away from the lattice's edges the second is 2·(1 + q²)·Σ (2m − 1)·Q((m − ½)/s) squared steps, over m ≥ 1.
+        """
+        if truth.channels is None or not (view.reported("share")[view.selected] == 1).all():
+            return None
+        step = self._step(view.plan, len(view.devices))
+        values = truth.values[view.selected]
+        digit_sums = self._digits(values, step).sum(0).long()
+        deviation = view.plan["scale"] * math.sqrt(truth.model.noise / 2)
+        means, variances = _rounding_moments(len(values) * (self.levels - 1), deviation)
+        place_values = torch.tensor([1, self.levels], dtype=torch.float64)
+        mean_steps = means[digit_sums] @ place_values - len(values) * self.zero_code
+        bias = mean_steps * step - values.double().sum(0)
+        variance = variances[digit_sums] @ place_values.square() * step**2
+        return (bias.square() + variance).mean().item()
+
+    def _step(self, plan: Plan, senders: int) -> float | Tensor:
+        """Of the one quantizer that all senders use on their weighted values."""
+        if self.peak is None:
+            return plan["step"]
+        return self.peak / senders / self.reach
+
+    def _digits(self, values: Tensor, step: float | Tensor) -> Tensor:
+        """The digits a and b of each value's code, ``[..., length, 2]``."""
+        steps = (values / _divisor(step)).round().clamp(-self.reach, self.reach)
+        codes = steps + self.zero_code
+        high = (codes / self.levels).floor()
+        low = codes - self.levels * high
+        return torch.stack((low, high), dim=-1)
+
+    def _rms_bounds(self, view: ServerView, step: Tensor) -> Tensor:
+        """The most that the RMS of each sender's inverted points can be, ``[senders]``.
+
+        The low digit may be anywhere. The high one is within (q + 1)/2q of the value, in units of q steps.
+        """
+        inverse_rms = view.reported("inverse_rms")
+        outermost = self.centre * inverse_rms
+        unrounded = view.reported("inverted_rms") / (self.levels * _divisor(step))
+        rounding = (self.levels + 1) / (2 * self.levels) * inverse_rms
+        high = torch.minimum(unrounded + rounding, outermost)
+        return torch.hypot(outermost, high)
+
+
+def _divisor(number: float | Tensor) -> Tensor:
+    """The number, or 1 in place of the zero that a plan has when there is nothing to send."""
+    number = torch.as_tensor(number, dtype=torch.float64)
+    return torch.where(number > 0, number, 1)
+
+
+def _rounding_moments(largest: int, deviation: float) -> tuple[Tensor, Tensor]:
+    """The mean and variance of each whole number from 0 to ``largest``, once it is noisy, clipped and rounded.
+
+    It moves at least m places in one direction with the probability Q((m − ½)/deviation), if it has that much room.
+
+    Returns:
+        Two tensors of ``[largest + 1]``.
+    """
+    places = torch.arange(largest + 1, dtype=torch.float64)
+    tails = torch.where(places > 0, torch.special.ndtr((0.5 - places) / deviation), 0)
+    mean_fall = tails.cumsum(0)
+    mean_square_fall = ((2 * places - 1) * tails).cumsum(0)
+    # A number has as much room to rise as its mirror image has to fall.
+    mean_move = mean_fall.flip(0) - mean_fall
+    mean_square_move = mean_square_fall.flip(0) + mean_square_fall
+    return places + mean_move, mean_square_move - mean_move.square()
