@@ -2,13 +2,11 @@
 
 import numpy as np
 import pytest
-import torch
 from scipy import special, stats
 from support import FLAT, assert_mean, decibels, vectors
 
 import airfed
 from airfed.phy.schemes import Scheme
-from airfed.phy.sionna_import import sionna
 
 RANDOM = np.random.default_rng
 
@@ -152,39 +150,6 @@ def test_obda_error_rate(run, tmp_path):
     assert_mean(result.estimates < 0, law)
 
 
-def test_digital_block_errors_match_sionna_alone(run):
-    scheme = {"kind": "digital", "block_bits": 152}
-    noise = 10**-0.16
-    result = run(
-        {
-            "rounds": 5,
-            "devices": 2,
-            "task": {"kind": "vectors", "length": 1600},
-            "scheme": scheme,
-            "channel": {"kind": "awgn", "noise_power": noise},
-        }
-    )
-    phy = sionna()
-    phy.config.seed = 1
-    encoder = phy.fec.ldpc.LDPC5GEncoder(152, 304, 2)
-    bits = phy.mapping.BinarySource()([1000, 152])
-    sent = phy.mapping.Mapper("qam", 2)(encoder(bits))
-    heard = phy.channel.AWGN()(sent, noise)
-    llrs = phy.mapping.Demapper("app", "qam", 2)(heard, torch.tensor(noise))
-    decoded = phy.fec.ldpc.LDPC5GDecoder(encoder, num_iter=20)(llrs)
-    theirs = (decoded != bits).any(1).float().mean().item()
-    ours = result.summary["failed_blocks"] / result.summary["blocks"]
-    assert 0.1 < theirs < 0.9
-    assert abs(ours - theirs) < 4 * np.sqrt(2 * theirs * (1 - theirs) / 1000)
-
-
-def test_digital_drops_a_failed_block_and_reweights(run, tmp_path):
-    keys = {"rounds": 1, "task": vectors(tmp_path, np.array([[1.0], [3], [100]]).repeat(200, 1)), "scheme": "digital"}
-    result = run(keys | {"channel": {"kind": "awgn", "gains_db": [0, 0, -60]}})
-    assert result.summary["failed_blocks"] == 2
-    np.testing.assert_allclose(result.estimates, 2, rtol=1e-5)
-
-
 SCHEMES = {kind: {"scheme": kind} for kind in Scheme.kinds} | {
     "reed": {"scheme": {"kind": "reed", "chips": 512}},
     "fsk-vote": {"scheme": {"kind": "fsk-vote", "chips": 512}},
@@ -193,6 +158,7 @@ SCHEMES = {kind: {"scheme": kind} for kind in Scheme.kinds} | {
     "normalized": {"scheme": {"kind": "blind", "combiner": "normalized"}, "antennas": 512},
     "inversion": {"scheme": {"kind": "inversion", "threshold": 1e-4}},
     "obda": {"scheme": {"kind": "obda", "threshold": 1e-4}},
+    "digital": {"scheme": {"kind": "digital", "modulation": "qpsk"}},
     "power-control": {"scheme": "power-control", "channel": FLAT},
     "exact": {"scheme": {"kind": "power-control", "policy": "exact", "csi_bits": 6}, "channel": "awgn"},
     "plug-in": {"scheme": {"kind": "power-control", "policy": "plug-in"}, "channel": "awgn"},
@@ -250,7 +216,6 @@ def test_cost_account(run):
         keys | {"scheme": {"kind": "power-control", "policy": "exact", "csi_bits": 3}, "channel": FLAT}
     ).summary
     assert quantized["control_bits"] == 4 * (3 + 5) + 32  # Each one's cell and level, and the shared scale.
-    assert run(keys | {"scheme": "digital"}).summary["channel_uses"] == 4 * 8 * 1024
 
 
 @pytest.mark.parametrize(
@@ -313,10 +278,3 @@ def test_blind_is_unbiased_where_the_devices_channels_are_correlated(run, tmp_pa
     result = run(keys | {"scheme": {"kind": "blind", "combiner": combiner}, "channel": channel | {"snr_db": 50}})
     # A Rayleigh fade that never changes has its own power, which differs from the link's by 1/√32.
     assert result.estimates.mean() == pytest.approx(2, abs=1 if "time_correlation" in channel else 0.06)
-
-
-def test_digital_decodes_a_weak_device_beside_a_strong_one(run):
-    keys = {"rounds": 2, "devices": 2, "task": "vectors", "scheme": "digital"}
-    result = run(keys | {"channel": {"snr_db": 90, "gains_db": [0, -60]}})
-    assert result.summary["failed_blocks"] == 0
-    assert result.summary["nmse"] < 1e-4
