@@ -27,7 +27,10 @@ class Receiver:
 
     def symbols(self, frame: Frame) -> Symbols:
         """Take in a window of pilots."""
-        return frame.demodulate(reader(self.radio.receive(), channels=(frame.setup.antennas,)))
+        chunks = self.radio.receive()
+        yield from frame.demodulate(reader(chunks, channels=(frame.setup.antennas,)))
+        for _ in chunks:  # Within one process, only this lets the emulator finish the window.
+            pass
 
     def receive_payload(self, mapper: ResourceMapper) -> None:
         """Keep for `take_grid` the payload's grid, and the CSI that the scheme asks for, from pilots or the oracle."""

@@ -40,6 +40,7 @@ VARIED = {
         "impairments": EVERYTHING,
         "calibration": {"interval": 3, "fades": 4},
     },
+    "calibrated again": {"csi": "estimated", "channel": FLAT, "calibration": {"interval": 2, "fades": 4}},
     "many antennas": {"scheme": "blind", "antennas": 64, "channel": "cdl", "task": {"kind": "vectors", "length": 9000}},
 }
 

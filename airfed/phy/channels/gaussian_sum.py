@@ -40,7 +40,8 @@ def draw_received(
     received = rng.complex_normal(shape, random)
     for rows, sent in groups:
         variance = added(variance, (power_of(sent) * powers[rows, None, None]).sum(0))
-    assert variance is not None
+    if variance is None:  # A turn in which nobody sends.
+        variance = torch.zeros(shape[1:], device=powers.device)
     deviation = variance.add_(noise_power).sqrt_()
     return received.mul_(deviation.to(torch.complex64))
 

@@ -3,6 +3,7 @@
 from airfed.phy.schemes import (
     beamforming,
     blind,
+    compressed,
     digital,
     fsk_vote,
     geometric_median,
@@ -11,6 +12,7 @@ from airfed.phy.schemes import (
     obda,
     power_control,
     reed,
+    sumcomp,
 )
 from airfed.phy.schemes.base import Scheme
 
@@ -18,6 +20,7 @@ __all__ = [
     "Scheme",
     "beamforming",
     "blind",
+    "compressed",
     "digital",
     "fsk_vote",
     "geometric_median",
@@ -26,4 +29,5 @@ __all__ = [
     "obda",
     "power_control",
     "reed",
+    "sumcomp",
 ]

@@ -24,6 +24,9 @@ def check_declarations(scheme: Scheme) -> None:
         raise InputError(f"scheme: {scheme.kind} has csi = {scheme.csi!r}; {suggest(str(scheme.csi), get_args(Csi))}")
     if scheme.csi != "none" and not scheme.over_the_air:
         raise InputError(f'scheme: {scheme.kind} is not over the air, so it has no channel; give it csi = "none"')
+    for flag in ("signs", "turns", "separable", "over_the_air"):
+        if callable(getattr(scheme, flag)):
+            raise InputError(f"scheme: {scheme.kind} has a method {flag}, which is the name of a flag; rename it")
     if isinstance(scheme.columns, str):
         raise InputError(f'scheme: the columns of {scheme.kind} must be a tuple, as in ("{scheme.columns}",)')
 

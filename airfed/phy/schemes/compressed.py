@@ -90,17 +90,19 @@ class Compressed(Inversion):
         longest = (view.reported("norm") * view.selected).sum()
         return estimate * torch.minimum(unit, longest / _divisor(torch.linalg.vector_norm(estimate)))
 
-    def theory(self, view: ServerView, truth: Truth) -> float | None:
+    def theory(self, view: ServerView, truth: Truth) -> Tensor | None:
         """The change in the memories, plus noise. With a projection it needs no noise and a recoverable sum."""
-        if truth.channels is None or not (view.reported("share")[view.selected] == 1).all():
+        measurements = self.measurements(view.length)
+        is_projected = measurements < view.length
+        if truth.channels is None or (is_projected and truth.model.noise):
             return None
         sparse = self._sparsified(truth.values + truth.memory, len(view.devices))
-        measurements = self.measurements(view.length)
-        is_exact = not truth.model.noise and sparse.sum(0).count_nonzero() <= _recoverable(measurements, view.length)
-        if measurements < view.length and not is_exact:
-            return None
+        is_known = self.is_never_silent(view)
+        if is_projected:
+            is_known = is_known & ((sparse.sum(0) != 0).sum() <= _recoverable(measurements, view.length))
         held_back = (truth.values - sparse).sum(0).double()
-        return held_back.square().mean().item() + truth.model.noise / 2 * view.plan["scale"] ** 2
+        error = held_back.square().mean() + truth.model.noise / 2 * view.plan["scale"] ** 2
+        return torch.where(is_known, error, math.nan)
 
     def _sparsified(self, values: Tensor, senders: int) -> Tensor:
         """``[..., length]`` values with all but the k largest set to zero."""

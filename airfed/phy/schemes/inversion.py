@@ -7,7 +7,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from airfed.core.batching import Number, number, reciprocal
+from airfed.core.batching import number, reciprocal
 from airfed.phy.arrays import energy_of, pack, packed_elements, power_of, unpack
 from airfed.phy.schemes.base import Scheme
 from airfed.phy.schemes.messages import NextExchange, Plan, Report
@@ -53,7 +53,7 @@ class Inversion(Scheme):
 
     def summed(self, grid: Tensor, view: ServerView, count: int) -> Tensor:
         """An estimate of the sum of the senders' ``[count]`` `symbols`, made up for the share that was not sent."""
-        return unpack(grid[0, 0], count) * (view.plan["scale"] / _share_sent(view))
+        return unpack(grid[0, 0], count) * (view.plan["scale"] / self.share_sent(view))
 
     def decode(self, grid: Tensor, view: ServerView) -> Tensor | NextExchange:
         return self.summed(grid, view, view.length)
@@ -66,11 +66,21 @@ class Inversion(Scheme):
         """What a device multiplies its elements by, shaped like its channel: 1/h where that is `usable`, else 0."""
         return torch.where(self.usable(view.channel, view.link_power), view.channel.reciprocal(), 0)
 
+    def share_sent(self, view: ServerView) -> float | Tensor:
+        """The expected part of an element's weight that is sent. On a flat channel it is that of the active devices."""
+        weights = torch.as_tensor(view.weights, dtype=torch.float64) * view.selected
+        share = (weights * view.reported("share")).sum() / weights.sum()
+        return number(torch.where(share > 0, share, 1))
+
+    def is_never_silent(self, view: ServerView) -> Tensor:
+        """Whether every selected sender has sent on all its elements."""
+        return ((view.reported("share") == 1) | ~view.selected).all()
+
     def summing_error(self, symbols: Tensor, view: ServerView, truth: Truth) -> float | Tensor | None:
         """The mean squared error of `summed` for ``[senders, count]`` symbols: what silence leaves out, plus noise."""
         if truth.channels is None:
             return None
-        share = _share_sent(view)
+        share = self.share_sent(view)
         link_powers = torch.as_tensor(view.link_powers, dtype=torch.float32)[:, None]
         gain_errors = self.usable(truth.channels[:, 0], link_powers) / share - 1
         truncation_errors = (pack(symbols) * gain_errors).sum(0)
@@ -82,10 +92,3 @@ class Inversion(Scheme):
         if type(self).symbols is not Inversion.symbols:
             return None
         return self.summing_error(truth.values, view, truth)
-
-
-def _share_sent(view: ServerView) -> Number:
-    """The expected part of an element's weight that is sent. On a flat channel it is that of the active devices."""
-    weights = torch.as_tensor(view.weights, dtype=torch.float64) * view.selected
-    share = (weights * view.reported("share")).sum() / weights.sum()
-    return number(torch.where(share > 0, share, 1))

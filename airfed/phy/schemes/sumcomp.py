@@ -89,23 +89,24 @@ class SumComp(Inversion):
         steps = low + self.levels * high - active * self.zero_code
         return steps * (self._step(view.plan, len(view.devices)) / self.share_sent(view))
 
-    def theory(self, view: ServerView, truth: Truth) -> float | None:
-        """The quantizer's error for the round's values, and that of rounding in noise. None if any element is silent.
+    def theory(self, view: ServerView, truth: Truth) -> Tensor | None:
+        """The quantizer's error for the round's values, and that of rounding in noise. NaN if any element is silent.
 
         Away from the lattice's edges the second is 2·(1 + q²)·Σ (2m − 1)·Q((m − ½)/s) squared steps, over m ≥ 1.
         """
-        if truth.channels is None or not (view.reported("share")[view.selected] == 1).all():
+        if truth.channels is None:
             return None
-        step = self._step(view.plan, len(view.devices))
-        values = truth.values[view.selected]
-        digit_sums = self._digits(values, step).sum(0).long()
+        senders = len(view.devices)
+        step = self._step(view.plan, senders)
+        digit_sums = self._digits(truth.values, step).sum(0).long()
         deviation = view.plan["scale"] * math.sqrt(truth.model.noise / 2)
-        means, variances = _rounding_moments(len(values) * (self.levels - 1), deviation)
+        means, variances = _rounding_moments(senders * (self.levels - 1), deviation)
         place_values = torch.tensor([1, self.levels], dtype=torch.float64)
-        mean_steps = means[digit_sums] @ place_values - len(values) * self.zero_code
-        bias = mean_steps * step - values.double().sum(0)
+        mean_steps = means[digit_sums] @ place_values - senders * self.zero_code
+        bias = mean_steps * step - truth.values.double().sum(0)
         variance = variances[digit_sums] @ place_values.square() * step**2
-        return (bias.square() + variance).mean().item()
+        is_known = self.is_never_silent(view) & view.selected.all()
+        return torch.where(is_known, (bias.square() + variance).mean(), math.nan)
 
     def _step(self, plan: Plan, senders: int) -> float | Tensor:
         """Of the one quantizer that all senders use on their weighted values."""
@@ -140,7 +141,7 @@ def _divisor(number: float | Tensor) -> Tensor:
     return torch.where(number > 0, number, 1)
 
 
-def _rounding_moments(largest: int, deviation: float) -> tuple[Tensor, Tensor]:
+def _rounding_moments(largest: int, deviation: float | Tensor) -> tuple[Tensor, Tensor]:
     """The mean and variance of each whole number from 0 to ``largest``, once it is noisy, clipped and rounded.
 
     It moves at least m places in one direction with the probability Q((m − ½)/deviation), if it has that much room.

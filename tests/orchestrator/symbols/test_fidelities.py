@@ -14,7 +14,8 @@ SCHEMES = {kind: {"scheme": kind} for kind in Scheme.kinds} | {
     "blind": {"scheme": "blind", "antennas": 4},
     "normalized": {"scheme": {"kind": "blind", "combiner": "normalized"}, "antennas": 4},
     "lmmse": {"scheme": {"kind": "blind", "combiner": "lmmse"}, "antennas": 8},
-    "beamforming": {"scheme": "beamforming", "antennas": 4},
+    "beamforming": {"scheme": {"kind": "beamforming", "starts": 2, "iterations": 10}, "antennas": 3},
+    "compressed": {"scheme": "compressed", "task": {"kind": "vectors", "length": 801}},
     "exact": {"scheme": {"kind": "power-control", "policy": "exact"}},
 }
 CHANNELS = {
@@ -41,7 +42,7 @@ def assert_agree(run, keys, rounds, trials, metrics=("mse", "energy")):
 @pytest.mark.parametrize("channel", CHANNELS)
 @pytest.mark.parametrize("name", SCHEMES)
 def test_every_scheme_has_the_same_error_and_costs_in_both_fidelities(run, name, channel):
-    keys = SCHEMES[name] | CHANNELS[channel] | {"devices": 4, "task": {"kind": "vectors", "length": 101}}
+    keys = {"devices": 4, "task": {"kind": "vectors", "length": 101}} | SCHEMES[name] | CHANNELS[channel]
     rounds, trials = {"digital": (12, 12), "geometric-median": (40, 1000), "compressed": (60, 300)}.get(
         name, (150, 2000)
     )
@@ -75,7 +76,7 @@ CARRIED_OVER = {
     "drift of the chains": RECALIBRATED | {"scheme": "inversion", "drift": DRIFT | {"time": 1e-3}},
     "participation and an attacker": {
         "scheme": "inversion",
-        "participation": {"fraction": 0.75, "stragglers": 0.3},
+        "participation": {"fraction": 0.75, "stragglers": 0.5},
         "attack": {"kind": "collude", "devices": [0, 2], "power_db": 3},
     },
     "selection": {"scheme": {"kind": "beamforming", "target_mse": 2e-4}, "antennas": 2, "channel": FLAT | GAINS},

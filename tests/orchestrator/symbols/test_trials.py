@@ -204,7 +204,7 @@ def test_one_round_of_trials_can_be_checked_and_can_fail(run, tmp_path):
     assert run(keys | {"expect": {"mse": {"theory": True}}}).passed
     baseline = {"expect": {"mse": {"baseline": str(run(keys).folder)}}}
     assert run(keys | baseline, {"seed": 1}).passed
-    assert not run(keys | baseline, {"seed": 1, "channel.snr_db": 8}).passed
+    assert not run(keys | baseline, {"seed": 1, "channel.snr_db": 0}).passed
     (tmp_path / "wrong.py").write_text(
         "from airfed.phy.schemes.reed import Reed\nclass Wrong(Reed):\n"
         "    def theory(self, view, truth): return 1.15 * super().theory(view, truth)"

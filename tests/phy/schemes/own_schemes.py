@@ -186,16 +186,16 @@ class Centring(airfed.Scheme):
 class Scrambling(Plain):
     shared: bool = True
 
-    def signs(self, view):
+    def flips(self, view):
         random = view.shared_generator("signs") if self.shared else view.generator("signs")
         return torch.randint(2, (view.length,), generator=random) * 2 - 1
 
     def encode(self, values, view):
-        return values * self.signs(view)
+        return values * self.flips(view)
 
     def decode(self, grid, view):
-        view.events["first signs"] = str(self.signs(view)[:20].tolist())
-        return grid[0, 0].real * self.signs(view)
+        view.events["first signs"] = str(self.flips(view)[:20].tolist())
+        return grid[0, 0].real * self.flips(view)
 
 
 class Rounding(airfed.Scheme):
