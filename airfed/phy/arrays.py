@@ -1,6 +1,7 @@
 """Sizes of signals, computed quickly and without overflow."""
 
-import numpy as np
+import cmath
+
 import torch
 from torch import Tensor
 
@@ -25,7 +26,7 @@ def energy_of(values: Tensor) -> Number:
     if not is_batched(parts):
         total = (parts * parts).sum().item()
         return total if LEAST_ENERGY < total < MOST_ENERGY else parts.double().square().sum().item()
-    totals = (parts * parts).sum()
+    totals = torch.linalg.vector_norm(parts).square()
     least, most = of_all(totals).aminmax()
     return totals.double() if least > LEAST_ENERGY and most < MOST_ENERGY else parts.double().square().sum()
 
@@ -36,8 +37,9 @@ def added(total: Tensor | None, term: Tensor) -> Tensor:
 
 
 def is_finite(values: Tensor) -> bool:
-    parts = of_all(torch.view_as_real(values) if values.is_complex() else values)
-    return bool(np.isfinite(parts.numpy(force=True)).all())  # Several times faster than torch's.
+    """A sum is finite only if its terms are, and is the quickest to look at. Only one that overflows leaves doubt."""
+    values = of_all(values)
+    return cmath.isfinite(values.sum().item()) or bool(values.isfinite().all())
 
 
 def packed_elements(length: int) -> int:
@@ -49,8 +51,14 @@ def pack(values: Tensor) -> Tensor:
     """Put two real values on each complex element: ``[..., n]`` of any real type to ``[..., ceil(n / 2)]``."""
     if values.is_complex():
         raise TypeError("pack takes real values, and these are complex already")
-    pairs = torch.nn.functional.pad(values.float(), (0, values.shape[-1] % 2))  # Also a fresh, aligned copy.
-    return torch.view_as_complex(pairs.contiguous().unflatten(-1, (-1, 2)))
+    return paired(values.to(torch.float32, memory_format=torch.contiguous_format, copy=True))
+
+
+def paired(values: Tensor) -> Tensor:
+    """`pack` for float32 values that may share their memory with the result."""
+    if values.shape[-1] % 2:
+        values = torch.nn.functional.pad(values, (0, 1))
+    return torch.view_as_complex(values.unflatten(-1, (-1, 2)))
 
 
 def unpack(elements: Tensor, length: int) -> Tensor:

@@ -17,9 +17,9 @@ class PeakMeter:
 
     def watch(self, chunks: Iterable[Tensor]) -> Iterator[Tensor]:
         for chunk in chunks:
-            power = np.square(np.abs(chunk.numpy()))  # NumPy's magnitude is many times faster than torch's.
-            self.peak = max(self.peak, float(power.max()))
-            self.total += float(power.sum())
+            magnitudes = np.abs(chunk.numpy())  # NumPy's magnitude is many times faster than torch's.
+            self.peak = max(self.peak, float(magnitudes[magnitudes.argmax()]) ** 2)
+            self.total += float(np.einsum("i,i", magnitudes, magnitudes))
             yield chunk
 
     @property

@@ -144,7 +144,9 @@ class Tracker:
             return False
         frequency, frequency_variance = self._carrier(lock, frame.window.start)
         burst = samples[lock.position : lock.position + frame.length]
-        symbols = ofdm.demodulate(burst * rotation(-frequency, 0, frame.length))
+        if frequency:
+            burst = burst * rotation(-frequency, 0, frame.length)
+        symbols = ofdm.demodulate(burst)
         beacon_gains = symbols[: frame.slot_symbols].mean(0) * known_symbol(ofdm.subcarriers, 1).conj()
         sighting = Sighting(
             time=frame.window.start,

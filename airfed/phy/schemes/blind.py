@@ -12,7 +12,7 @@ from airfed.core import rng
 from airfed.core.batching import number, of_all, reciprocal
 from airfed.core.errors import BadKeyError, InputError
 from airfed.core.progress import Progress
-from airfed.phy.arrays import energy_of, pack, packed_elements, unpack
+from airfed.phy.arrays import energy_of, packed_elements, paired, unpack
 from airfed.phy.channels.awgn import Awgn
 from airfed.phy.channels.base import Channel
 from airfed.phy.channels.rayleigh import Rayleigh
@@ -113,7 +113,7 @@ class Blind(Scheme):
         gain = view.plan["alpha"] * view.senders
         if self.combiner == "lmmse":  # It has no precoders, so only its payload is levelled.
             gain = gain * (view.plan["mean_power"] / view.link_power) ** 0.5
-        return pack(values * gain)
+        return paired(values * gain)
 
     def decode(self, grid: Tensor, view: ServerView) -> Tensor:
         """With the summed channel h: ``hᴴ·y / (antennas·α·K·Ω)`` as in the paper, or ``hᴴ·y / (α·hᴴ·h)``."""

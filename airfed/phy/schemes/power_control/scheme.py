@@ -11,7 +11,7 @@ from torch import Tensor
 from airfed.core.batching import entry, reciprocal
 from airfed.core.errors import BadKeyError, InputError
 from airfed.core.progress import Progress
-from airfed.phy.arrays import energy_of, pack, packed_elements, power_of, unpack
+from airfed.phy.arrays import energy_of, packed_elements, paired, power_of, unpack
 from airfed.phy.channels.base import Channel
 from airfed.phy.channels.grid import GridChannel
 from airfed.phy.channels.rayleigh import Rayleigh
@@ -189,7 +189,7 @@ class PowerControl(Scheme):
         power = entry(view.tables["powers"], plan["level"]) if "level" in plan else plan["power"]
         gain = view.senders * power**0.5 * reciprocal(plan["scale"])
         centred = values - view.weight * plan["mean"] if self._mean(view.prior) else values
-        return pack(centred) * (view.channel.sgn().conj() * gain)
+        return paired(centred) * (view.channel.sgn().conj() * gain)
 
     def decode(self, grid: Tensor, view: ServerView) -> Tensor:
         plan = view.plan
