@@ -15,6 +15,9 @@ from airfed.phy.setup import Setup
 
 DETECTION = 25.0
 """How far the matched filter's peak must stand above noise. Noise alone gets there about once in 10^6 searches."""
+SIGNIFICANCE = 5.0
+"""Standard errors by which a carrier offset must differ from zero. Noise alone gets there about once in 10^6 beacons.
+It must be so rare since one false offset can give a coherent sum a hundred times its usual error."""
 
 
 @dataclass(frozen=True)
@@ -113,12 +116,19 @@ def _remaining_offset(found: Tensor, ofdm: Ofdm) -> tuple[float, float]:
     times = [index - (len(phases) - 1) / 2 for index in range(len(phases))]
     leverage = sum(time**2 for time in times)
     slope = sum(phase * time for phase, time in zip(phases, times, strict=True)) / leverage
-    slope_per_frequency = 2 * math.pi * ofdm.symbol_length
     noise = energy_of(repeats - mean) / (repeats.numel() - ofdm.fft_size)
-    standard_error = math.sqrt(noise / (2 * energy_of(mean) * leverage)) / slope_per_frequency
-    return slope / slope_per_frequency, standard_error
+    slope_error = math.sqrt(noise / (2 * energy_of(mean) * leverage))
+
+    # The mean holds each repeat's own noise, which matches it at phase zero. Only the signal's share of the mean's
+    # energy turns with an offset, so in a fade the slope is too small by that share, which is itself a measurement.
+    noise_share = noise * ofdm.fft_size / len(repeats) / energy_of(mean)
+    share_error = noise_share / math.sqrt(ofdm.fft_size)
+    signal_share = max(1 - noise_share, share_error)
+    slope_error = math.hypot(slope_error, slope * share_error / signal_share)
+    slope_per_frequency = 2 * math.pi * ofdm.symbol_length * signal_share
+    return slope / slope_per_frequency, slope_error / slope_per_frequency
 
 
 def unless_noise(frequency: float, standard_error: float) -> float:
     """Radios that share a reference clock have no offset, and correcting for noise would give them one."""
-    return frequency if abs(frequency) > 4 * standard_error else 0.0
+    return frequency if abs(frequency) > SIGNIFICANCE * standard_error else 0.0

@@ -3,7 +3,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from support import FLAT, decibels, gaussian, vectors
+from support import FLAT, assert_mean, decibels, gaussian, vectors
 
 import airfed
 from airfed.orchestrator import loading
@@ -22,6 +22,23 @@ def test_beacon_gives_timing_and_carrier(position, ppm):
     lock = sync.find_beacon(samples, SETUP)
     assert lock.position == position
     assert abs(lock.frequency - frequency) * 256 < 0.02
+
+
+@pytest.mark.parametrize("snr_db", [-12, -9, -6, 0, 30])
+def test_the_carriers_stated_error_is_its_real_one(snr_db):
+    """The offsets are far from zero, so that no estimate is taken for noise."""
+    beacon = sync.beacon(SETUP.ofdm, 4)
+    sigmas = []
+    for seed, ppm in enumerate(np.linspace(10, 40, 600)):
+        frequency = ppm * 2400 / 5e6
+        samples = gaussian(5280, seed=seed) * 10 ** (-snr_db / 20)
+        samples[2000:3280] += beacon * torch.exp(2j * torch.pi * frequency * torch.arange(1280))
+        if lock := sync.find_beacon(samples, SETUP):
+            sigmas.append(abs(lock.frequency - frequency) / lock.frequency_error)
+    sigmas = np.array(sigmas)
+    assert len(sigmas) > 200
+    assert_mean(sigmas < 1, 0.6827)
+    assert np.mean(sigmas > 4) < 0.01
 
 
 def test_noise_and_silence_are_no_beacon():
