@@ -9,7 +9,8 @@ from importlib.util import find_spec
 import numpy as np
 import torch
 
-from airfed.phy.schemes.beamforming import Beamforming, max_min_combiners
+from airfed.phy.schemes.beamforming import Beamforming
+from airfed.phy.schemes.beamforming_solver import max_min_combiners
 from benchmarks.timing import duration_text, threads
 
 HEADER = (
@@ -23,8 +24,6 @@ DEVICES = 20
 ANTENNAS = 8
 DRAWS = 200
 RANDOMISATIONS = 100
-MANY_RANDOMISATIONS = 1000
-FEWER_ITERATIONS = (12, 3)
 TRIAL_DRAWS = 5
 """On so many each of CVXPY's solvers is timed, to find the fastest."""
 
@@ -87,19 +86,10 @@ def compare():
     yield row(
         f"Relaxation in CVXPY with {solver}, {RANDOMISATIONS} randomisations", baseline_seconds, baseline_combiners
     )
-    many = partial(relaxed, randomisations=MANY_RANDOMISATIONS)
-    yield row(f"The same, {MANY_RANDOMISATIONS:,} randomisations", *solve_each(many, arrays))
 
     default = Beamforming()
     ours = partial(max_min_combiners, starts=default.starts, iterations=default.iterations, random=random)
-    problems = draws.split(1)
-    yield row(f"airfed, its default {default.iterations} iterations", *solve_each(ours, problems))
-    for iterations in FEWER_ITERATIONS:
-        yield row(f"airfed, `iterations: {iterations}`", *solve_each(partial(ours, iterations=iterations), problems))
-    batch_seconds, batches = solve_each(ours, [draws] * 3)
-    yield row(
-        f"airfed, its default, all {DRAWS} problems at once", batch_seconds / DRAWS, batches[0].reshape(DRAWS, ANTENNAS)
-    )
+    yield row("airfed with its defaults, one problem to a call", *solve_each(ours, draws.split(1)))
 
 
 def fastest_solver(cvxpy, relaxation, draws):

@@ -1,5 +1,6 @@
 """Receive beamforming with device selection (Yang, Jiang, Shi and Ding, arXiv 1812.11750)."""
 
+import importlib
 import math
 from typing import ClassVar, NamedTuple
 
@@ -9,21 +10,15 @@ from torch import Tensor
 from torch.linalg import vector_norm
 
 from airfed.core.errors import InputError
+from airfed.core.progress import Progress
 from airfed.phy.arrays import pack, unpack
 from airfed.phy.channels.base import Channel
 from airfed.phy.schemes.base import Scheme
 from airfed.phy.schemes.messages import Plan, Private, Report
-from airfed.phy.schemes.views import DeviceView, ServerView, Truth
+from airfed.phy.schemes.views import DeviceView, ServerView, Tables, Truth
 from airfed.phy.setup import Setup
 from airfed.phy.window import Csi
 
-STEP = 10.0
-"""Of the ascent, with the weakest channel scaled to unit norm. It was tuned on Rayleigh fading, as was the momentum."""
-MOMENTUM = 0.85
-START_SIZE = 0.1
-"""The RMS with which each device's channel enters a start. A small one is soon outgrown, and leaves only its phases."""
-BATCH_NUMBERS = 2**16
-"""Blocks are solved in batches whose arrays hold about so many, so that they stay in the cache."""
 LARGEST_RMS_RATIO = 1e9
 """For the solver, no sender's values are further below the largest, so that its numbers do not overflow."""
 SELECTION_SOLVES = 12
@@ -54,10 +49,15 @@ class Beamforming(Scheme):
     target_mse: float | None = Field(None, gt=0)
     """Keep as many devices as can have their weighted mean arrive with this squared error per value, which is the
     column `mse` of a task that takes the mean. By default all send."""
-    starts: int = Field(16, ge=1)
+    starts: int = Field(32, ge=1)
     """From how many random points the solver looks for each block's combiner."""
-    iterations: int = Field(40, ge=1)
+    iterations: int = Field(60, ge=1)
     """The solver's steps from each start."""
+
+    @property
+    def columns(self) -> tuple[str, ...]:  # type: ignore[override]
+        """With a target, ``missed_target`` counts the segments in which no set of devices met it."""
+        return () if self.target_mse is None else ("missed_target",)
 
     def check(self, setup: Setup, channel: Channel | None) -> None:
         for key in ("starts", "iterations"):
@@ -67,6 +67,12 @@ class Beamforming(Scheme):
                     f"scheme.{key}: {value} has no effect, since one antenna needs no solver; "
                     "remove it, or raise antennas"
                 )
+
+    def prepare(self, setup: Setup, channel: Channel | None, progress: Progress) -> Tables:
+        """Compile the solver into Numba's cache, so that the first round need not wait for that."""
+        if setup.antennas > 1:
+            importlib.import_module("airfed.phy.schemes.beamforming_solver")
+        return {}
 
     def shape(self, setup: Setup, length: int) -> tuple[int, int]:
         return 1, math.ceil(length / 2)
@@ -129,8 +135,8 @@ class Beamforming(Scheme):
         return elements * view.plan["factors"][view.blocks]
 
     def decode(self, grid: Tensor, view: ServerView) -> Tensor:
-        if self.target_mse is not None and view.plan["mse"] > self.target_mse:
-            view.events["missed target"] = f"the best devices give {view.plan['mse']:.3g}, not {self.target_mse:g}"
+        if self.target_mse is not None:
+            view.metrics["missed_target"] = view.plan["mse"] > self.target_mse
         combiners = view.plan["combiners"].T[:, view.blocks]
         combined = (combiners.conj() * grid).sum(0)
         return unpack(combined, view.length) * view.plan["scale"]
@@ -143,61 +149,15 @@ class Beamforming(Scheme):
 
     def _combiners(self, channels: Tensor, rms: Tensor, view: ServerView) -> Tensor:
         """The ``[blocks, antennas]`` that maximise ``min_k |mᴴh_k| / rms_k`` on ``[blocks, senders, antennas]``."""
-        blocks, senders, antennas = channels.shape
+        blocks, _, antennas = channels.shape
         if antennas == 1:
             return torch.ones(blocks, 1, dtype=channels.dtype)
+        from airfed.phy.schemes.beamforming_solver import max_min_combiners  # Nothing else needs Numba.
+
         # Smaller values are as good as a stronger channel. A sender with none gets zero, which the solver leaves out.
         advantages = _divided(rms.max(), rms).clamp(max=LARGEST_RMS_RATIO).float()
         scaled = channels * advantages[:, None]
-        random = view.generator("starts")
-        blocks_per_batch = math.ceil(BATCH_NUMBERS / (max(senders, antennas) * self.starts))
-        batches = scaled.split(blocks_per_batch)
-        return torch.cat([max_min_combiners(batch, self.starts, self.iterations, random) for batch in batches])
-
-
-@torch.inference_mode()  # The time of a small problem is mostly PyTorch's own bookkeeping.
-def max_min_combiners(channels: Tensor, starts: int, iterations: int, random: torch.Generator) -> Tensor:
-    """For each block, a unit m that makes ``min_k |mᴴh_k|`` as large as a local search can.
-
-    It climbs the soft minimum ``-log Σ_k exp(-|mᴴh_k|)`` with momentum, from several starts at once, and keeps the
-    best. Nothing holds the length of m, and as that grows the soft minimum turns into the true one. m stays in the span
-    of the channels, so a single device gets maximum-ratio combining.
-
-    Args:
-        channels: ``[blocks, devices, antennas]``. A device whose channel is zero is left out.
-        starts: How many for each block.
-        iterations: The steps from each start.
-        random: Draws the starts.
-
-    Returns:
-        The combiners, ``[blocks, antennas]``; zero for a block without devices.
-    """
-    blocks, devices, _ = channels.shape
-    norms = vector_norm(channels, dim=2, keepdim=True)
-    # Added to magnitudes, 1e30 keeps a device from ever being the weakest, and 1e-30 makes it safe to divide.
-    offsets = torch.where(norms == 0, 1e30, 1e-30)
-    norms = norms + offsets
-    weakest = norms.amin(1, keepdim=True)
-    adjoint = (channels / weakest).mH.contiguous()
-    # With h/|h|² as its direction, a step changes |mᴴh| as much for a strong device as for a weak one.
-    directions = channels * (weakest / norms / norms)
-    offsets = offsets.mT
-
-    mixtures = torch.randn(blocks, starts, devices, dtype=channels.dtype, generator=random)
-    combiners = torch.bmm(mixtures, directions).mul_(START_SIZE)
-    velocity = combiners
-    for _ in range(iterations):
-        gains = torch.bmm(combiners, adjoint)
-        magnitudes = gains.abs().add_(offsets)
-        shares = magnitudes.neg().softmax(2)
-        pulls = gains.mul_(shares.div_(magnitudes))  # Each device pulls with its share, in the phase that it has now.
-        velocity = torch.baddbmm(velocity, pulls, directions, beta=MOMENTUM, alpha=STEP)
-        combiners = combiners + velocity
-
-    combiners = combiners / vector_norm(combiners, dim=2, keepdim=True).clamp(min=1e-30)
-    magnitudes = torch.bmm(combiners, adjoint).abs().add_(offsets)
-    best = magnitudes.amin(2, keepdim=True).argmax(1, keepdim=True)
-    return combiners.take_along_dim(best, 1).squeeze(1)
+        return max_min_combiners(scaled, self.starts, self.iterations, view.generator("starts"))
 
 
 def _by_block(channel: Tensor) -> Tensor:

@@ -1,6 +1,11 @@
 """Receive beamforming, against closed forms, a multi-start local search and an exhaustive choice of devices."""
 
 import itertools
+import os
+import shutil
+import subprocess
+import sys
+import warnings
 
 import numpy as np
 import pytest
@@ -9,8 +14,10 @@ import torch
 from support import FLAT, assert_mean, decibels, gaussian, vectors
 
 import airfed
-from airfed.phy.schemes import beamforming
-from airfed.phy.schemes.beamforming import Beamforming, max_min_combiners
+from airfed.orchestrator.symbols.fallback import Fallback
+from airfed.phy.schemes import beamforming_solver
+from airfed.phy.schemes.beamforming import Beamforming
+from airfed.phy.schemes.beamforming_solver import max_min_combiners
 
 REFERENCE_ROWS = [(10, 4, -0.71, 1.218), (20, 8, 0.40, 0.918)]
 """Devices, antennas, and the means of g = min |mᴴh|² in dB and of 1/g, from a multi-start search on 400 draws."""
@@ -84,24 +91,16 @@ def test_the_solver_reaches_the_reference_gains(devices, antennas, mean_db, mean
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("csi", ["oracle", "estimated"])
+@pytest.mark.parametrize(
+    "csi", [{"csi": "oracle"}, {"csi": "estimated", "pilots": {"sounding": 8}}], ids=["oracle", "estimated"]
+)
 @pytest.mark.parametrize(("devices", "antennas", "mean_db", "mean_inverse"), REFERENCE_ROWS)
-def test_measured_errors_show_the_reference_gains(run, tmp_path, csi, devices, antennas, mean_db, mean_inverse):
-    """The mean of ±1 has the noise σ²/(D²·g). What follows the devices' values is not noise but misalignment.
-
-    With estimated CSI that adds at most D/192 of the noise, from one pilot on 192 subcarriers. A rare round has far
-    more, when a device mistakes its carrier, so it is the median that is held to this.
-    """
-    elements = 768
-    values = signs(devices, 2 * elements)
-    keys = {"scheme": "beamforming", "antennas": antennas, "csi": csi, "rounds": 4000 // devices}
-    result = run(keys | {"channel": FLAT | {"noise_power": 1e-5}, "task": vectors(tmp_path, values)})
-    errors = (result.estimates - values.mean(0)).view(complex)
-    _, residuals, _, _ = np.linalg.lstsq(values.view(complex).T, errors.T)
-    noise = residuals / (2 * (elements - devices))
-    assert_near_reference(1e-5 / devices**2 / noise, mean_db, mean_inverse)
-    misalignment = np.median(result.metrics["mse"] / noise) - 1
-    assert misalignment < (0.01 if csi == "oracle" else devices / 192 + 0.01)
+def test_the_whole_error_shows_the_reference_gains(run, tmp_path, csi, devices, antennas, mean_db, mean_inverse):
+    """The mean of ±1 has the error σ²/(D²·g). Estimated CSI adds at most D/(192·8) of that, by misalignment."""
+    keys = {"scheme": "beamforming", "antennas": antennas, "rounds": 4000 // devices}
+    task = vectors(tmp_path, signs(devices, 1536))
+    result = run(keys | csi | {"channel": FLAT | {"noise_power": 1e-5}, "task": task})
+    assert_near_reference(1e-5 / devices**2 / result.metrics["mse"], mean_db, mean_inverse)
 
 
 @pytest.mark.parametrize(("devices", "antennas", "spread_db"), [(2, 2, 0), (3, 8, 0), (12, 2, 0), (8, 4, 30)])
@@ -161,9 +160,8 @@ def test_unequal_values_and_weights_shape_the_combiner(run, tmp_path):
         {"channel": {"kind": "rayleigh"}, "drift": {"power_db": 6, "time": 0.2}},
         {"channel": {"kind": "rayleigh"}, "antennas": 1},
         {"channel": {"kind": "tdl", "delay_spread": 300e-9, "speed": 0}},
-        {"channel": FLAT, "scheme": {"kind": "beamforming", "target_mse": 1e-9}},
     ],
-    ids=["flat", "stale calibration", "one antenna", "tdl", "selection"],
+    ids=["flat", "stale calibration", "one antenna", "tdl"],
 )
 def test_the_error_is_that_of_its_theory(run, keys):
     task = {"kind": "vectors", "length": 501, "weights": [1, 2, 3, 10]}
@@ -208,7 +206,7 @@ def test_selection_drops_the_devices_that_spoil_the_target(run, tmp_path, csi):
     result = run(keys | {"task": vectors(tmp_path, values)})
     assert (result.metrics["participants"] == 4).all()
     assert ((result.estimates - values[[0, 2, 3, 5]].mean(0)) ** 2).mean() < 1e-6
-    assert "missed target" not in [event["event"] for event in result.events]
+    assert not result.metrics["missed_target"].any()
 
 
 @pytest.mark.parametrize(
@@ -225,7 +223,7 @@ def test_a_target_out_of_reach_keeps_the_best_devices_and_is_reported(run, tmp_p
     scenario = on_channels(tmp_path, np.outer(amplitudes, [1, 1j]), values)
     result = run(scenario, {"scheme.target_mse": 1e-12})
     np.testing.assert_allclose(result.estimates[0], values[kept].mean(0), atol=0.05)
-    assert [event["event"] for event in result.events] == ["missed target"]
+    assert result.metrics["missed_target"].tolist() == [1]
 
 
 def test_a_device_that_the_combiner_cannot_hear_is_not_selected():
@@ -259,7 +257,7 @@ def test_selecting_among_hundreds_takes_a_dozen_solves(monkeypatch):
         solved.append(channels)
         return max_min_combiners(channels, *arguments)
 
-    monkeypatch.setattr(beamforming, "max_min_combiners", counted)
+    monkeypatch.setattr(beamforming_solver, "max_min_combiners", counted)
     channels = gaussian(300, 4)
     channels[:7] *= 1e-3
     view = server_view(channels, [1 / 300] * 300, [1 / 300] * 300, noise_power=1.0)
@@ -268,18 +266,78 @@ def test_selecting_among_hundreds_takes_a_dozen_solves(monkeypatch):
     assert len(solved) == 12
 
 
-def test_selection_and_plan_can_be_batched_over_trials():
-    scheme = Beamforming(target_mse=0.05)
+@pytest.mark.parametrize("target", [{}, {"target_mse": 2e-3}], ids=["all send", "selection"])
+def test_trials_run_in_batches_and_have_the_error_of_their_theory(run, tmp_path, monkeypatch, target):
+    monkeypatch.setattr(Fallback, "attempt", lambda fallback, work: work(fallback.ways[0]))  # Only the fastest way.
+    keys = {"fidelity": "symbol", "trials": 2000, "rounds": 1, "antennas": 2, "channel": FLAT | {"noise_power": 0.04}}
+    with warnings.catch_warnings(action="error"):  # PyTorch warns of any operation that it runs trial by trial.
+        result = run(keys | {"scheme": {"kind": "beamforming"} | target, "task": vectors(tmp_path, signs(5, 32))})
+    metrics = result.metrics
+    assert abs(metrics["mse"][0] - metrics["theory_mse"][0]) < 4.5 * metrics["theory_gap_sem"][0]
+    if target:
+        assert 0.1 < metrics["missed_target"][0] < 0.9
+        assert 1 < metrics["participants"][0] < 5
+    else:
+        assert "missed_target" not in metrics
 
-    def planned(channels):
-        view = server_view(channels, [0.2] * 5, [0.2] * 5, noise_power=1.0)
-        view._selected = scheme.select_senders(view)
-        return view.selected, scheme.plan(view)["scale"].value
 
-    trials = gaussian(3, 5, 2)
-    selected, scales = torch.func.vmap(planned, randomness="same")(trials)
-    for trial, channels in enumerate(trials):
-        torch.testing.assert_close((selected[trial], scales[trial]), planned(channels), rtol=1e-3, atol=0)
+def test_the_share_of_trials_that_miss_the_target_is_the_outage_probability(run, tmp_path):
+    """One device has the error σ²/|h|², and with two antennas |h|² is below x with probability 1 - (1 + x)·exp(-x)."""
+    trials = 4000
+    keys = {"fidelity": "symbol", "trials": trials, "rounds": 1, "antennas": 2, "channel": FLAT | {"noise_power": 0.01}}
+    result = run(keys | {"scheme": {"kind": "beamforming", "target_mse": 0.01}, "task": vectors(tmp_path, signs(1, 2))})
+    outage = 1 - 2 / np.e
+    assert abs(result.metrics["missed_target"][0] - outage) < 4.5 * np.sqrt(outage * (1 - outage) / trials)
+
+
+def test_in_a_batch_each_trial_is_solved_as_it_is_alone():
+    trials = gaussian(2, 3, 5, 4)
+    batched = torch.func.vmap(solve, in_dims=1, randomness="same")(trials)
+    assert torch.equal(batched, torch.stack([solve(channels) for channels in trials.unbind(1)]))
+
+
+def test_in_a_batch_each_trial_has_its_own_starts():
+    channels = gaussian(1, 5, 4)
+    combiners = torch.func.vmap(lambda _: solve(channels), randomness="different")(torch.zeros(2))
+    assert not torch.allclose(combiners[0], combiners[1], atol=0.01)
+
+
+def python(script, **options):
+    finished = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, **options)
+    assert finished.returncode == 0, finished.stderr
+    return finished.stdout.split()
+
+
+@pytest.mark.slow
+def test_only_several_antennas_import_numba(tmp_path):
+    script = """
+import sys, airfed
+for antennas in (1, 2):
+    keys = {"scheme": "beamforming", "antennas": antennas, "rounds": 1, "task": {"kind": "vectors", "length": 2}}
+    airfed.run(keys, out=f"run-{antennas}", in_process=True, report=False)
+    print("numba" in sys.modules)
+"""
+    assert python(script, cwd=tmp_path) == ["False", "True"]
+
+
+@pytest.mark.slow
+def test_the_solver_gives_the_same_where_no_cache_can_be_written(tmp_path):
+    """A file in a folder's place stops even root."""
+    shutil.copy(beamforming_solver.__file__, tmp_path)
+    (blocked := tmp_path / "__pycache__").touch()
+    folders = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), str(blocked))
+    channels = gaussian(3, 5, 4)
+    np.save(tmp_path / "channels.npy", channels.numpy())
+    script = f"""
+import numpy as np, torch
+from beamforming_solver import max_min_combiners
+channels = torch.from_numpy(np.load("channels.npy"))
+random = torch.Generator().manual_seed(0)
+np.save("combiners.npy", max_min_combiners(channels, {DEFAULT.starts}, {DEFAULT.iterations}, random).numpy())
+"""
+    python(script, cwd=tmp_path, env=os.environ | folders)
+    np.testing.assert_array_equal(np.load(tmp_path / "combiners.npy"), solve(channels).numpy())
+    assert not list(tmp_path.rglob("*.nbi"))
 
 
 def test_the_solvers_keys_are_refused_for_one_antenna(run):
