@@ -3,7 +3,7 @@
 import argparse
 
 from airfed.core import process
-from benchmarks import beamforming, channel, features, learning, radios, rounds, scale
+from benchmarks import beamforming, channel, features, learning, many_devices, radios, rounds, scale, symbols
 
 SECTIONS = {
     "learning": learning,
@@ -13,6 +13,8 @@ SECTIONS = {
     "scale": scale,
     "features": features,
     "beamforming": beamforming,
+    "symbols": symbols,
+    "many_devices": many_devices,
 }
 
 
@@ -22,7 +24,7 @@ def print_row(cells):
 
 def print_section(name):
     section = SECTIONS[name]
-    print(f"\n### {name.capitalize()}\n")
+    print(f"\n### {name.replace('_', ' ').capitalize()}\n")
     print_row(section.HEADER)
     print_row(["---"] * len(section.HEADER))
     for row in section.rows():

@@ -17,17 +17,25 @@ HEADER = ("Feature", "Values", "In-process", "8 processes", "Command", "Baseline
 DEVICES = 6
 SMALL_LENGTH = 333
 LARGE_LENGTH = 77_777
+SHORTER_LENGTHS = {"scheme: digital": 1_777, "scheme: digital, fixed rate": 7_777}
+"""In place of the large one, since LDPC decoding is slow."""
 BITS_PER_VALUE = 32
+FLAT = {"channel": {"coherence": "round", "frequency_correlation": 1}}
 SCHEMES = {
     "ideal": {},
     "reed": {},
     "blind": {"antennas": 8},
     "blind, lmmse": {"antennas": 8, "scheme": {"kind": "blind", "combiner": "lmmse"}},
-    "power-control": {"channel": {"coherence": "round", "frequency_correlation": 1}},
+    "power-control": FLAT,
     "inversion": {},
     "obda": {},
     "fsk-vote": {},
+    "beamforming": FLAT | {"antennas": 8},
+    "compressed": {},
+    "sumcomp": {},
+    "geometric-median": {},
     "digital": {},
+    "digital, fixed rate": {"scheme": {"kind": "digital", "modulation": "qpsk", "code_rate": 0.5}},
 }
 CHANNEL_KINDS = ("awgn", "rician", "tdl", "cdl", "umi", "uma")
 OFFSETS = {"timing_offset": 5.5, "cfo_ppm": 1, "clock_ppm": 20}
@@ -132,8 +140,7 @@ def rows():
         taps_file = Path(folder, "taps.npy")
         np.save(taps_file, noise(DEVICES, 20).numpy())
         for feature in vector_features(taps_file):
-            # LDPC decoding is slow enough to be timed on a tenth of the values.
-            large_length = LARGE_LENGTH // 10 if feature.name == "scheme: digital" else LARGE_LENGTH
+            large_length = SHORTER_LENGTHS.get(feature.name, LARGE_LENGTH)
             yield row(feature, vectors(DEVICES, SMALL_LENGTH, rounds=16))
             yield row(feature, vectors(DEVICES, large_length, rounds=4))
     for model, algorithm in (("linear", "fedsgd"), ("mlp", "fedavg"), ("cnn", "fedavg")):
