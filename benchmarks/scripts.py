@@ -10,7 +10,8 @@ import math
 import numpy as np
 import torch
 
-from airfed.phy.schemes.beamforming import max_min_combiners
+from airfed.phy.schemes.beamforming import Beamforming
+from airfed.phy.schemes.beamforming_solver import max_min_combiners
 from airfed.phy.schemes.compressed import recover
 
 DEVICES = 20
@@ -18,8 +19,8 @@ ANTENNAS = 8
 NOISE_POWER = 0.01
 THRESHOLD = 0.1
 """The least channel power that truncated inversion inverts."""
-STARTS = 16
-ASCENT_STEPS = 40
+STARTS = Beamforming().starts
+ASCENT_STEPS = Beamforming().iterations
 LEAST_MEASUREMENTS = 384
 RECOVERY_STEPS = 30
 LEVELS = 16

@@ -36,6 +36,23 @@ def of_all(tensor: Tensor) -> Tensor:
     return torch.func.debug_unwrap(tensor)
 
 
+class _NoKey(Tensor):
+    __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
+
+    def __hash__(self) -> int:
+        raise TypeError("numbers that differ within a batch cannot be looked up in a set or a dictionary")
+
+    def __iter__(self) -> Any:
+        return map(as_no_key, super().__iter__())
+
+
+def as_no_key(numbers: Tensor) -> Tensor:
+    """The same numbers, which fail as keys. A plain tensor would be looked up by its identity, and never found."""
+    guarded = numbers.view_as(numbers)
+    guarded.__class__ = _NoKey
+    return guarded
+
+
 def reciprocal(value: Number) -> Number:
     """One over a number, or zero for zero."""
     if isinstance(value, Tensor):

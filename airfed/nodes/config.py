@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
+from pydantic import field_validator
 
 from airfed.core.components import AnyKind, by_kind
 from airfed.core.options import Options
@@ -60,7 +61,13 @@ class AttackConfig(Options):
     """For the devices that attack. No scheme can see it."""
 
     attack: Annotated[AnyKind[Attack], by_kind(Attack)] | None = None
-    """Devices that work against the aggregate."""
+    """Devices that work against the aggregate; `none` for a clean run."""
+
+    @field_validator("attack", mode="before")
+    @classmethod
+    def _may_be_none(cls, given: object) -> object:
+        kind = given.get("kind") if isinstance(given, dict) else given
+        return None if str(kind).lower() == "none" and kind is not None else given
 
     @property
     def attackers(self) -> list[int]:

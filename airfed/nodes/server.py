@@ -49,6 +49,7 @@ class Senders(msgspec.Struct, omit_defaults=True):
     channel: Tensor | None = None
     """With `blocks`, the `UplinkCsi` of a scheme that asks for it."""
     blocks: Tensor | None = None
+    channel_errors: Tensor | None = None
 
     def view(self, config: StationConfig, segment: Segment, tables: Tables) -> ServerView:
         return ServerView(
@@ -66,6 +67,7 @@ class Senders(msgspec.Struct, omit_defaults=True):
             exchange=self.exchange,
             _channel=self.channel,
             _blocks=self.blocks,
+            _channel_errors=self.channel_errors,
         )
 
 

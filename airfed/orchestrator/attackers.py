@@ -11,6 +11,9 @@ from airfed.nodes.transport.wire import Call
 from airfed.orchestrator.link.air import Air
 from airfed.phy.arrays import is_finite
 from airfed.phy.attacks.base import Attack, AttackView
+from airfed.results.records import Event
+
+ALONE = Event("server", "heard only attackers", "there is no true aggregate, and so no mse")
 
 
 def conspire(attack: Attack, air: Air, vectors: dict[int, Tensor], model: Tensor | None) -> None:

@@ -76,15 +76,18 @@ class Expectation(Options):
         if self.min is not None or self.max is not None:
             yield self._within_bounds(metric, chosen, f"rounds {first} to {last}")
         if self.theory:
-            # The error may fall by decades in a run, so each round counts by its ratio to the theory.
-            law = np.where(chosen["theory_mse"] > 0, chosen["theory_mse"], np.nan)
-            errors = chosen["theory_gap_sem"] / law if "theory_gap_sem" in chosen else None
-            yield self._compared(f"{metric} over its theory", chosen[metric] / law, np.ones_like(law), errors)
+            yield self._against_theory(chosen)
         if self.baseline:
             recorded = {name: column[span] for name, column in read_columns(self.baseline_file).items()}
-            sem = metric + summary.STANDARD_ERROR
-            errors = np.hypot(chosen[sem], recorded[sem]) if sem in chosen and sem in recorded else None
-            yield self._compared(f"{metric} against the baseline", chosen[metric], recorded[metric], errors)
+            error = math.hypot(summary.standard_error(metric, chosen), summary.standard_error(metric, recorded))
+            yield self._compared(f"{metric} against the baseline", chosen[metric], recorded[metric], error)
+
+    def _against_theory(self, chosen: Mapping[str, np.ndarray]) -> Verdict:
+        law = np.where(chosen["theory_mse"] > 0, chosen["theory_mse"], np.nan)
+        error = summary.standard_error("theory_gap", chosen)
+        # The error may fall by decades in one trial, so each round counts by its ratio to the theory.
+        unit = law if math.isnan(error) else summary.mean("theory_mse", [chosen])
+        return self._compared("mse over its theory", chosen["mse"] / unit, law / unit, error / np.max(unit))
 
     def _within_bounds(self, metric: str, chosen: Mapping[str, np.ndarray], rounds: str) -> Verdict:
         if self.every:
@@ -111,23 +114,23 @@ class Expectation(Options):
             measured += f" to {values.max():.5g}"
         return Verdict(label, expected, measured, passed)
 
-    def _compared(self, label: str, values: np.ndarray, reference: np.ndarray, errors: np.ndarray | None) -> Verdict:
-        """A paired t-test of the rounds that have both, unless trials give the differences' standard ``errors``."""
+    def _compared(self, label: str, values: np.ndarray, reference: np.ndarray, error: float) -> Verdict:
+        """A paired t-test of the rounds that have both, unless trials give the mean difference's standard ``error``."""
         from scipy import special
 
         both = ~np.isnan(values) & ~np.isnan(reference)
         pairs = both.sum()
-        if pairs < (2 if errors is None else 1):
+        if pairs < (2 if math.isnan(error) else 1):
             measured = f"{pairs}: no reference applies, or the run is too short"
             return Verdict(label, "two rounds or more to compare", measured, False)
         differences = (values - reference)[both]
         target = reference[both].mean()
         measured = f"{values[both].mean():.5g}"
-        if errors is None:
+        if math.isnan(error):
             standard_error = differences.std(ddof=1) / math.sqrt(pairs)
             allowed = special.stdtrit(pairs - 1, special.ndtr(self.sigmas)) * standard_error
         else:
-            allowed = self.sigmas * summary.of_mean(errors[both])
+            allowed = self.sigmas * error
         if target != 0 and allowed > WIDEST * abs(target):
             measured += "; too noisy to tell, so add rounds or trials"
             return Verdict(label, f"{target:.5g} ± {allowed:.2g}", measured, False)

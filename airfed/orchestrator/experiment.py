@@ -4,10 +4,12 @@ import math
 from collections import Counter
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 
+from airfed.core.batching import map_tensors
 from airfed.core.errors import InputError, suggest
 from airfed.core.memory import free_bytes, require_memory
 from airfed.core.progress import Progress
@@ -22,6 +24,7 @@ from airfed.phy.channels.grid import GridChannel
 from airfed.phy.schemes.checks import check_declarations, trial_shape
 from airfed.phy.schemes.views import Tables
 
+T = TypeVar("T")
 MOST_OWN_PROCESSES = 100
 PROCESS_BYTES = 30e6
 ELEMENT_BYTES = 8
@@ -90,7 +93,8 @@ class Experiment:
             return GridShape(*trial_shape(scheme, scenario, values, self.tables, scenario.prior))
         except Exception as error:
             raise InputError(
-                f"scheme: {scheme.kind} fails on a trial vector: {type(error).__name__}: {error}"
+                f"scheme: {scheme.kind} fails on a trial vector: {type(error).__name__}: {error}. The trial finds "
+                "its grid's shape from values and channels that are all ones; to skip it, give the scheme a shape"
             ) from error
 
     @property
@@ -105,10 +109,18 @@ class Experiment:
             return NodeConfig(keys, self.tables)
         return NodeConfig(keys, self.tables, self.scenario.model_dump(mode="json", include={"attack"}))
 
+    @cached_property
+    def runs_users_code(self) -> bool:
+        parts = (self.scenario.scheme, self.scenario.attack)
+        return not all(type(part) in part.kinds.values() for part in parts if part)
+
     def without_autograd(self) -> AbstractContextManager[Any]:
         """Without its bookkeeping small rounds are a sixth faster, but a user's scheme or attack may need it."""
-        parts = (self.scenario.scheme, self.scenario.attack)
-        return torch.inference_mode(all(type(part) in part.kinds.values() for part in parts if part))
+        return torch.inference_mode(not self.runs_users_code)
+
+    def lent(self, tensors: T) -> T:
+        """Tensors that are needed again, for a scheme. A user's may change them in place, so it gets copies."""
+        return map_tensors(torch.clone, tensors) if self.runs_users_code else tensors
 
     def honest(self, devices: list[int]) -> list[int]:
         attackers = set(self.scenario.attackers)

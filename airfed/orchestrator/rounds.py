@@ -138,6 +138,8 @@ class Rounds:
         if record.truth is not None:
             record.metrics |= errors.errors(record.estimate, record.truth, signs)
             record.metrics["nmse"] = errors.normalised(record.metrics)
+        else:
+            record.events.append(attackers.ALONE)
         if all(len(delivery.last.selected) == len(vectors) for delivery in deliveries):
             record.metrics["mse_scheduled"] = record.metrics.get("mse", math.nan)
         elif (scheduled := truth.of_scheduled(experiment, vectors)) is not None:

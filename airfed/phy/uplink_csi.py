@@ -83,18 +83,26 @@ def looks_flat(gains: Tensor, noise: float) -> bool:
     return bool((_mean_power(gains - means) <= explained + ROUNDING * _mean_power(means)).all())
 
 
-def smoothed(gains: Tensor, noise: Number, flat: bool) -> Tensor:
+class Smoothed(NamedTuple):
+    gains: Tensor
+    """``[senders, antennas, subcarriers or 1]``."""
+    errors: Tensor
+    """The variance of a gain's error for each sender, ``[senders]``."""
+
+
+def smoothed(gains: Tensor, noise: Number, flat: bool) -> Smoothed:
     """Take noise of a known variance out of ``[senders, antennas, subcarriers]``; ``flat`` ones keep one subcarrier.
 
-    With m a link's mean across the band and v the variance about it, the Wiener estimate is
-    ``m + (1 - noise/v)·(ĥ - m)``.
+    With m a link's mean across the band and v the variance about it, the Wiener estimate is ``m + s·(ĥ - m)`` with
+    ``s = 1 - noise/v``. Its error is that of m, plus ``s·noise``.
     """
+    senders, _, subcarriers = gains.shape
     means = gains.mean(-1, keepdim=True)
     if flat:
-        return means
+        return Smoothed(means, torch.ones(senders, dtype=torch.float64) * (noise / subcarriers))
     ripples = gains - means
     shares = (1 - noise / _mean_power(ripples)).nan_to_num(0).clamp(min=0)
-    return means + shares.float() * ripples
+    return Smoothed(means + shares.float() * ripples, noise * (shares.flatten() + 1 / subcarriers))
 
 
 def _mean_power(gains: Tensor) -> Tensor:

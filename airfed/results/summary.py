@@ -8,6 +8,8 @@ import numpy as np
 Columns = Mapping[str, np.ndarray]
 STANDARD_ERROR = "_sem"
 """After a metric's name, it names the column of its standard error over a run's trials."""
+RUNNING_STANDARD_ERROR = "_running_sem"
+"""The same for its mean over the rounds so far. A trial's rounds need not be independent."""
 
 
 def mean(name: str, runs: Sequence[Columns]) -> float:
@@ -20,16 +22,26 @@ def mean(name: str, runs: Sequence[Columns]) -> float:
         signal = mean("mean_square", runs)
         return mean("mse", runs) / signal if signal else math.nan
     if name.endswith(STANDARD_ERROR):
-        return of_mean(np.concatenate([columns[name] for columns in runs if name in columns] or [np.empty(0)]))
+        errors = [standard_error(name.removesuffix(STANDARD_ERROR), columns) for columns in runs]
+        return math.hypot(*errors) / len(errors)
     values = np.concatenate([_counted(name, columns) for columns in runs] or [np.empty(0)])
     values = values[np.isfinite(values)]
     return float(values.mean()) if len(values) else math.nan
 
 
-def of_mean(standard_errors: np.ndarray) -> float:
-    """The standard error of the mean of independent figures that have these."""
-    known = standard_errors[np.isfinite(standard_errors)]
-    return float(np.linalg.norm(known)) / len(known) if len(known) else math.nan
+def standard_error(name: str, columns: Columns) -> float:
+    """Of a metric's mean over consecutive rounds of a run with trials; NaN if the run gives none.
+
+    For rounds that do not begin with the first it is an upper bound, which dependent rounds would reach.
+    """
+    if name == "nmse":
+        return standard_error("mse", columns) / (mean("mean_square", [columns]) or math.nan)
+    if name + STANDARD_ERROR not in columns:
+        return math.nan
+    if columns["round"][0] == 1:
+        return float(columns[name + RUNNING_STANDARD_ERROR][-1])
+    errors = columns[name + STANDARD_ERROR]
+    return float(errors[np.isfinite(errors)].mean()) if np.isfinite(errors).any() else math.nan
 
 
 def _counted(name: str, columns: Columns) -> np.ndarray:
@@ -45,6 +57,6 @@ def summarise(columns: Columns, final: Sequence[str]) -> dict[str, float]:
     summary: dict[str, float] = {"rounds": len(columns.get("round", ()))}
     for name, values in columns.items():
         values = values[np.isfinite(values)]
-        if len(values) and name not in ("round", "time"):
+        if len(values) and name not in ("round", "time") and not name.endswith(RUNNING_STANDARD_ERROR):
             summary[name] = float(values[-1]) if name in final else mean(name, [columns])
     return summary

@@ -77,10 +77,16 @@ class _Decoder:
         for number, annotation in enumerate(annotations, start=1):
             if "airfed:roster" not in annotation:
                 continue  # It holds pilots, a payload that was discarded, or one that is not its exchange's last.
+            csi = msgspec.convert(annotation["airfed:window"], Window).csi
+            if csi != self.scenario.scheme.csi:
+                raise ValueError(f"it has the CSI {csi!r}, and this scheme needs {self.scenario.scheme.csi!r}")
             segment = _segment(annotation, player.version)
-            view = self._view(annotation, player, segment)
+            senders = convert(player.restored(annotation["airfed:roster"]), Senders)
+            view = senders.view(self.scenario, segment, self.tables)
             if view.exchange and not self.unfinished:
                 continue  # With other keys, the scheme has finished earlier than it did in the run.
+            self._carry_over(view)
+            self._plan(view, annotation, player)
             windows = annotations[number - annotation.get("airfed:windows", 1) : number]
             decoded = self._decode(self._receive(player, windows, view), view)
             if decoded is None:
@@ -89,23 +95,30 @@ class _Decoder:
             if segment.is_last:
                 yield view.round, estimate
 
-    def _view(self, annotation: dict[str, Any], player: Player, segment: Segment) -> ServerView:
-        senders = convert(player.restored(annotation["airfed:roster"]), Senders)
-        view = senders.view(self.scenario, segment, self.tables)
+    def _carry_over(self, view: ServerView) -> None:
+        if view.exchange and self.unfinished:
+            view.state = self.unfinished.state
+            view.scratch = self.unfinished.scratch
+            view.broadcast = self.unfinished.broadcast
+        else:
+            view.state = copy.deepcopy(self.state)
+
+    def _plan(self, view: ServerView, annotation: dict[str, Any], player: Player) -> None:
+        """The devices followed the recorded plan. The scheme plans again for what that leaves in its state."""
+        if player.version != FIRST_FORMAT:  # Its built-in schemes had other reports.
+            checks.planned(self.scenario.scheme, view)
+        view._selected = None
         view.plan = player.restored(annotation["airfed:plan"])
         if "airfed:selected" in annotation:
             view._selected = torch.tensor(annotation["airfed:selected"])
         if player.version == FIRST_FORMAT:
             self.scenario.scheme.migrate(view)
-        return view
 
     def _receive(self, player: Player, annotations: list[dict[str, Any]], view: ServerView) -> Tensor:
         scenario = self.scenario
         receiver = Receiver(player)
         for annotation in annotations:
             window = msgspec.convert(annotation["airfed:window"], Window)
-            if window.csi != scenario.scheme.csi:
-                raise ValueError(f"it has the CSI {window.csi!r}, and this scheme needs {scenario.scheme.csi!r}")
             frame = Frame(scenario, window)
             player.annotation = annotation
             player.listen(window, window.start, frame.length)
@@ -114,12 +127,6 @@ class _Decoder:
 
     def _decode(self, grid: Tensor, view: ServerView) -> Tensor | None:
         """The segment's estimate, unless the scheme asks for another exchange."""
-        if view.exchange and self.unfinished:
-            view.state = self.unfinished.state
-            view.scratch = self.unfinished.scratch
-            view.broadcast = self.unfinished.broadcast
-        else:
-            view.state = copy.deepcopy(self.state)
         outcome = checks.decoded(self.scenario.scheme, grid, view)
         if isinstance(outcome, NextExchange):
             view.broadcast = outcome.broadcast

@@ -82,12 +82,12 @@ class Exchanger:
         uplink_gains = None
         if self.scheme.csi == "transmit" and has_oracle:
             csi = self.air.transmit_csi(window, [self.sounder.calibrated_at(device) for device in devices])
-            oracle_channels = csi.known.unbind()
+            oracle_channels = self.experiment.lent(csi.known).unbind()
             true_channels = csi.true
         if self.scheme.csi == "sounded":
             uplink_gains, blocks = self._uplink_csi(window)
             opening = replace(opening, blocks=blocks)
-            true_channels = uplink_gains if has_oracle else None
+            true_channels = self.experiment.lent(uplink_gains) if has_oracle else None
         weights = self.experiment.shares(devices)
         links = [self.sounder.links[device] for device in devices]
         memories = [self._memory(device, opening.segment) for device in devices]
@@ -102,6 +102,7 @@ class Exchanger:
             exchange=opening.exchange,
             channel=uplink_gains,
             blocks=opening.blocks,
+            channel_errors=self.sounder.channel_errors,
         )
         planned: Planned = self.cluster.ask("server", "plan", senders, opening.segment)
         return Exchange(opening, senders, planned, self.sounder.control_bits, memories, true_channels)

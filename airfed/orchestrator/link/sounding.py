@@ -37,6 +37,7 @@ class Sounder:
         """How the beacon of that sounding arrived."""
         self.sounded: Sounded | None = None
         """The uplink channels that it measured, if the scheme plans from them."""
+        self.channel_errors: Tensor | None = None
         self.impulse_responses: dict[int, Tensor] = {}
         """Their shapes as ranging found them, for ``airfed doctor``."""
 
@@ -219,6 +220,8 @@ class Sounder:
         sounded = self.air.uplink(window, "sound", [self.links[device] for device in devices]).received.sounded
         assert sounded
         noise = self.noise / (pilots * scenario.power)
-        gains = uplink_csi.smoothed(sounded.gains, noise, uplink_csi.looks_flat(sounded.gains, noise))
+        gains, self.channel_errors = uplink_csi.smoothed(
+            sounded.gains, noise, uplink_csi.looks_flat(sounded.gains, noise)
+        )
         self.sounded = Sounded(gains, sounded.delays)
         self.control_bits += NUMBER_BITS * len(devices)

@@ -7,7 +7,7 @@ import torch
 from msgspec.structs import replace
 from torch import Tensor
 
-from airfed.core.batching import is_batched, number
+from airfed.core.batching import as_no_key, is_batched, number
 from airfed.orchestrator.symbols.air import SymbolAir
 from airfed.orchestrator.symbols.senders import Opening, Senders
 from airfed.orchestrator.symbols.sounding import SymbolSounder
@@ -65,13 +65,14 @@ class SymbolExchange:
     def new_view(self) -> ServerView:
         roster = self.senders.roster
         deployment = self.air.deployment
+        devices = as_no_key(roster.devices) if isinstance(roster.devices, Tensor) else roster.devices
         return ServerView(
             setup=deployment.station,
             round=roster.round,
             length=self.senders.segment.count,
-            devices=_listed(roster.devices),
-            weights=_listed(roster.weights),
-            link_powers=_listed(roster.link_powers),
+            devices=_listed(devices),
+            weights=_listed(deployment.experiment.lent(roster.weights)),
+            link_powers=_listed(deployment.experiment.lent(roster.link_powers)),
             noise_power=number(self.sounder.links.noise),
             tables=deployment.tables,
             reports=self.reports,
@@ -79,9 +80,11 @@ class SymbolExchange:
             segment=self.senders.segment.number,
             exchange=self.opening.exchange,
             broadcast=self.opening.broadcast,
-            _channel=self.uplink_gains,
+            _channel=deployment.experiment.lent(self.uplink_gains),
             _blocks=self.opening.blocks,
+            _channel_errors=self.sounder.channel_errors,
             _trials=roster.streams,
+            _in_batch=is_batched(roster.values),
         )
 
     def _give_out_csi(self) -> None:
@@ -114,7 +117,7 @@ class SymbolExchange:
             self.windows.append(window)
         grid, channel = for_all_senders(payloads, self.window.devices)
         if channel is not None:
-            self.view.channel = channel
+            self.view.channel = self.air.deployment.experiment.lent(channel)
         return grid
 
     def _places_by_elements(self) -> dict[int, Places]:

@@ -11,6 +11,7 @@ from airfed.core.batching import NotBatchedError
 from airfed.core.errors import InputError, RunError
 from airfed.nodes.remote import failure
 from airfed.orchestrator.symbols.deployment import Batching
+from airfed.orchestrator.symbols.rehearsal import DiffersInBatchError
 from airfed.results.records import Event
 
 T = TypeVar("T")
@@ -32,8 +33,10 @@ class Line(NamedTuple):
 class Fallback:
     """Tries ways of batching from the fastest on. What fails in the last way too is a real error."""
 
-    def __init__(self, ways: tuple[Batching, ...]) -> None:
+    def __init__(self, ways: tuple[Batching, ...], rehearse: Callable[[Batching], None]) -> None:
         self.ways = list(ways)
+        self.rehearse = rehearse
+        self.rehearsed: set[Batching] = set()
         self.obstacles: dict[Batching, Exception] = {}
         self.events: list[Event] = []
 
@@ -41,13 +44,16 @@ class Fallback:
         """``work`` must change nothing until it has succeeded."""
         while True:
             try:
+                if self.ways[0] not in self.rehearsed:
+                    self.rehearse(self.ways[0])
+                    self.rehearsed.add(self.ways[0])
                 result = work(self.ways[0])
             except Exception as error:
                 fails_a_check = isinstance(error, InputError | RunError) and error.__cause__ is None
                 if fails_a_check:
                     raise
                 if len(self.ways) == 1:
-                    raise failure(str(_users_line(error) or "the symbol link"), error) from error
+                    raise _failure(error, self.ways[0]) from error
                 self.obstacles[self.ways.pop(0)] = error
             else:
                 self.tell()
@@ -57,10 +63,15 @@ class Fallback:
         """Once a slower way works: say which line of a user's code has cost the speed."""
         way = self.ways[0]
         for tried, what in ((Batching(True, False), "trial"), (Batching(way.trials, True), "device")):
-            if tried in self.obstacles and (line := _users_line(self.obstacles[tried])):
-                advice = f"cannot run in a batch, so each {what} runs by itself; use tensor operations alone"
-                self.events.append(Event("scheme", "is not batched", f"{line} {advice}"))
-                warnings.warn_explicit(f"this line {advice}", RuntimeWarning, line.file, line.number)
+            obstacle = self.obstacles.get(tried)
+            if obstacle and (line := _users_line(obstacle)):
+                reason = "this line cannot run in a batch; use tensor operations alone"
+                if isinstance(obstacle, DiffersInBatchError):
+                    reason = str(obstacle)
+                self.events.append(
+                    Event("scheme", "is not batched", f"{line}: each {what} runs by itself, as {reason}")
+                )
+                warnings.warn_explicit(f"{reason}. Each {what} runs by itself", RuntimeWarning, line.file, line.number)
                 break
         self.obstacles.clear()
 
@@ -70,10 +81,20 @@ class Fallback:
         return events
 
 
+def _failure(error: Exception, way: Batching) -> InputError | RunError:
+    line = _users_line(error)
+    if way.trials and not line:
+        reason = error if isinstance(error, NotBatchedError) else "its scheme is not made for that"
+        return InputError(f"this scenario cannot run in a batch, which gradients need: {reason}")
+    return failure(str(line or "the symbol link"), error)
+
+
 def _users_line(error: Exception) -> Line | None:
     """The innermost line of a traceback that is in none of the `LIBRARIES`."""
     if isinstance(error, NotBatchedError):
         return None
+    if isinstance(error, DiffersInBatchError):
+        return Line(error.code.co_filename, error.code.co_firstlineno)
     origin = error.__cause__ if isinstance(error, RunError) and error.__cause__ else error
     for frame, number in reversed(list(traceback.walk_tb(origin.__traceback__))):
         if frame.f_globals.get("__name__", "").partition(".")[0] not in LIBRARIES:

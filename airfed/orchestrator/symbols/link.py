@@ -1,6 +1,7 @@
 """The symbol link as a function that gradients flow through."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,6 +14,7 @@ from airfed.orchestrator.experiment import Experiment
 from airfed.orchestrator.symbols.batch import Batch
 from airfed.orchestrator.symbols.deployment import Deployment
 from airfed.orchestrator.symbols.fallback import MANY_TRIALS, Fallback
+from airfed.orchestrator.symbols.rehearsal import rehearse
 from airfed.phy.schemes.views import Tables
 from airfed.tasks.base import Readings
 
@@ -34,7 +36,7 @@ class SymbolLink:
         experiment.prepare({}, quiet)
         self._deployment = Deployment(experiment)
         self._deployment.warm_up()
-        self._fallback = Fallback(MANY_TRIALS)
+        self._fallback = Fallback(MANY_TRIALS, partial(rehearse, self._deployment))
         self._trials_done = 0
         self.tables: Tables = experiment.tables
         """What `Scheme.prepare` gave. Gradients reach those for which you call ``requires_grad_()``."""
@@ -42,18 +44,19 @@ class SymbolLink:
     def aggregate(self, trials: int | Tensor) -> tuple[Tensor, Tensor]:
         """The first round of trials that are new in each call: their estimates and true aggregates.
 
-        Give their number to use the task's values, or ``[trials, devices, length]`` for the devices to send. Both
-        results are ``[trials, length]``, less any trials in which no honest device was heard. A scheme that cannot run
-        in a batch raises `RunError` with the line at fault.
+        Give their number to use the task's values and function. Or give ``[trials, devices, length]`` for the devices
+        to send as they are, and get weighted means. Both results are ``[trials, length]``, less any trials in which no
+        honest device was heard. What cannot run in a batch is refused with the line at fault or the reason.
         """
         deployment = self._deployment
         scenario = deployment.scenario
         deployment.tables = self.tables
-        count = trials if isinstance(trials, int) else len(trials)
+        given = torch.as_tensor(trials)
+        count = len(given) if given.ndim else int(given)
         if count < 1:
             raise InputError(f"aggregate got {count} trials; give at least one")
         numbers = range(self._trials_done, self._trials_done + count)
-        readings = scenario.task.trial(scenario) if isinstance(trials, int) else self._given(trials, numbers)
+        readings = self._given(given, numbers) if given.ndim else scenario.task.trial(scenario)
         played = self._fallback.attempt(lambda batching: Batch(deployment, numbers, batching, readings).play(1))
         self._trials_done += count
         nothing = torch.empty(0, deployment.experiment.length)
@@ -67,8 +70,11 @@ class SymbolLink:
                 means.append(outcome.mean[heard])
                 truths.append(outcome.truth[heard])
         rows = torch.cat(order).argsort()
-        estimates = scenario.task.result(scenario, torch.cat(means)[rows])
-        return estimates, scenario.task.result(scenario, torch.cat(truths)[rows])
+        estimates = torch.cat(means)[rows]
+        true_means = torch.cat(truths)[rows]
+        if given.ndim:
+            return estimates, true_means
+        return scenario.task.result(scenario, estimates), scenario.task.result(scenario, true_means)
 
     def _given(self, values: Tensor, numbers: range) -> Readings:
         shape = (self._deployment.scenario.devices, self._deployment.experiment.length)

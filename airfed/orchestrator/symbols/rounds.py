@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from functools import partial
 
 import msgspec
 import torch
@@ -14,6 +15,7 @@ from airfed.orchestrator.metrics import costs
 from airfed.orchestrator.symbols.deployment import Batching, Deployment, TrialState
 from airfed.orchestrator.symbols.fallback import ONE_TRIAL, Fallback
 from airfed.orchestrator.symbols.outcome import Outcome
+from airfed.orchestrator.symbols.rehearsal import rehearse
 from airfed.orchestrator.symbols.trial import TrialRound
 from airfed.phy.channels.symbol_fading import Devices
 from airfed.results.checkpoint import Checkpoint, NodeStates
@@ -34,7 +36,9 @@ class SymbolRounds:
         self.diverged: set[int] = set()
         """The devices whose updates have not been finite since the last that was."""
         were_together = checkpoint.symbols.get("together", True)
-        self.fallback = Fallback(ONE_TRIAL if were_together else ONE_TRIAL[1:])
+        self.fallback = Fallback(
+            ONE_TRIAL if were_together else ONE_TRIAL[1:], partial(rehearse, deployment, model=self.model)
+        )
         deployment.warm_up()
 
     def records(self) -> Iterator[RoundRecord]:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from airfed.core.batching import Number, is_batched, number, reciprocal
 from airfed.core.errors import RunError
+from airfed.orchestrator import attackers
 from airfed.orchestrator.metrics import costs, errors
 from airfed.orchestrator.symbols.air import SymbolAir
 from airfed.orchestrator.symbols.exchange import SymbolExchange
@@ -98,6 +99,7 @@ class Score:
         view._selected = exchange.planned.selected
         link_powers: Any = self.true_powers if is_batched(self.true_powers) else self.true_powers.tolist()
         slot_symbols = Frame(self.scenario, exchange.windows[0]).slot_symbols
+        values = self.air.deployment.experiment.lent(values)
         truth = Truth(values, link_powers, self.scenario.channel, exchange.true_channels, slot_symbols)
         if (memory := exchange.senders.committed_memory) is not None:
             truth._memory = memory * view.selected[:, None]
@@ -117,6 +119,8 @@ class Score:
             figures = self._figures() if with_figures else None
         if roster.honest:
             found |= self._errors()
+        if self.truth is not None and not is_finite(torch.where(torch.as_tensor(self.heard), self.truth, 0)):
+            silence.events.append(attackers.ALONE)
         mean = self.mean
         if isinstance(self.heard, Tensor):
             mean = torch.where(self.heard, mean, math.nan)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from airfed.core.batching import NotBatchedError, Number, for_each_row, is_batched, map_tensors, number
+from airfed.core.batching import NotBatchedError, Number, as_no_key, for_each_row, is_batched, map_tensors, number
 from airfed.orchestrator.symbols.deployment import Deployment
 from airfed.phy.channels.symbol_fading import Devices
 from airfed.phy.schemes.messages import Plan, Planned, Report, StackedReports, delivered, in_double, stacked
@@ -108,6 +108,7 @@ class Senders:
 
     def report(self, opening: Opening) -> Sequence[Report]:
         self.opening = opening
+        self.own_values, self.own_channels = self.deployment.experiment.lent((self.values, opening.channels))
         reports = [self._call(group, _report, {}, None) for group in self.groups]
         if not self.together:
             return reports
@@ -164,7 +165,7 @@ class Senders:
     ) -> Any:
         """Call a method for the group's devices, each with its own entries of the plan and its own precoder."""
         index = group.rows if self.together else group.rows.start
-        of_all = _Own(self.values, self.differing, self.opening.channels, self.committed_memory, {}, precoders)
+        of_all = _Own(self.own_values, self.differing, self.own_channels, self.committed_memory, {}, precoders)
         of_group = map_tensors(lambda rows: rows[index], of_all)
         of_group = of_group._replace(plan={name: entries[index] for name, entries in to_each.items()})
 
@@ -185,18 +186,19 @@ class Senders:
         deployment = self.deployment
         numbers: dict[str, Number] = self.alike | {name: number(value) for name, value in own.numbers.items()}
         is_known = not isinstance(numbers["device"], Tensor)
+        device: Number = numbers["device"] if is_known else as_no_key(numbers["device"])
         committed = own.committed_memory
         if committed is None and is_batched(own.values):  # So that a scheme can add to it in place.
             committed = own.values.new_zeros(1).expand(self.segment.count)
         return DeviceView(
             setup=deployment.station,
             round=self.roster.round,
-            device=numbers["device"],
+            device=device,
             senders=len(self.roster.devices),
             weight=numbers["weight"],
             link_power=numbers["link_power"],
             tables=deployment.tables,
-            state=self.states.get(numbers["device"], {}) if is_known else {},
+            state=self.states.get(device, {}) if is_known else {},
             prior=deployment.station.prior,
             segment=self.segment.number,
             length=self.segment.count,
@@ -205,7 +207,8 @@ class Senders:
             _channel=own.channel,
             _blocks=self.opening.blocks,
             _trials=self.roster.streams,
-            _stream=None if is_known else first_place,
+            _stream=first_place,
+            _in_batch=is_batched(own.values),
             _together=self.together,
             _committed_memory=committed,
         )

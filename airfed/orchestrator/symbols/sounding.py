@@ -34,6 +34,7 @@ class SymbolSounder:
         self.downlink: Tensor | None = None
         """The true one at the latest beacon, if that had pilots."""
         self.changes: list[ChannelChange] = []
+        self.channel_errors: Tensor | None = None
         self.measured: Tensor | None = None
         """The senders' channels from pilots: ``[senders, subcarriers]`` at the devices, or
         ``[senders, antennas, subcarriers or 1]`` at the server."""
@@ -164,7 +165,8 @@ class SymbolSounder:
         time = self.air.book(self.schedule.pilots("sounding", range(len(devices)), pilots))
         gains = self.air.uplink(time, devices)
         noise = self.links.noise / (pilots * self.scenario.power)
-        self.measured = uplink_csi.smoothed(gains + self.air.noise(gains.shape, pilots), noise, self.air.fading.flat)
+        received = gains + self.air.noise(gains.shape, pilots)
+        self.measured, self.channel_errors = uplink_csi.smoothed(received, noise, self.air.fading.flat)
         self.control_bits += NUMBER_BITS * len(devices)
 
     def _measure_reciprocity(self, devices: Devices, downlink: Tensor) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 from torch import Tensor
 
 from airfed.core.batching import map_tensors
+from airfed.orchestrator.metrics.columns import WITH_STANDARD_ERRORS
 from airfed.orchestrator.symbols.batch import Played
 from airfed.orchestrator.symbols.deployment import TrialState
 from airfed.orchestrator.symbols.outcome import Outcome
@@ -23,10 +24,10 @@ class Moments:
     """The sum of the squared deviations from the mean."""
 
     @classmethod
-    def of(cls, values: Tensor | float, trials: int) -> "Moments":
-        if not isinstance(values, Tensor):
+    def of(cls, values: Tensor | np.ndarray | float, trials: int) -> "Moments":
+        if not isinstance(values, Tensor | np.ndarray):
             return cls() if math.isnan(values) else cls(trials, values)
-        known = values.detach().numpy().astype(float)
+        known = _as_numpy(values)
         known = known[~np.isnan(known)]
         if not len(known):
             return cls()
@@ -52,6 +53,8 @@ class Tally:
     """Of one round."""
 
     moments: dict[str, Moments] = field(default_factory=dict)
+    running: dict[str, Moments] = field(default_factory=dict)
+    """Of `RunningMeans`."""
     events: dict[tuple[str, str], Event] = field(default_factory=dict)
     """The first of each kind."""
     first: Outcome | None = None
@@ -60,10 +63,7 @@ class Tally:
 
     def add(self, played: Played) -> None:
         trials, outcome = played
-        metrics = outcome.metrics
-        if "mse" in metrics and "theory_mse" in metrics:
-            metrics["theory_gap"] = metrics["mse"] - metrics["theory_mse"]
-        own = Tally({name: Moments.of(values, len(trials)) for name, values in metrics.items()})
+        own = Tally({name: Moments.of(values, len(trials)) for name, values in outcome.metrics.items()})
         own.events = {(event.node, event.event): event for event in reversed(outcome.events)}
         if len(row := (trials == 0).nonzero()):
             shown = Outcome(TrialState(), {}, [], outcome.mean, outcome.truth, outcome.figures)
@@ -73,6 +73,32 @@ class Tally:
     def join(self, other: "Tally") -> None:
         for name, moments in other.moments.items():
             self.moments.setdefault(name, Moments()).join(moments)
+        for name, moments in other.running.items():
+            self.running.setdefault(name, Moments()).join(moments)
         self.events = other.events | self.events
         self.first = self.first or other.first
         self.seconds += other.seconds
+
+
+class RunningMeans:
+    """Each trial's means over the rounds so far, for the metrics that get standard errors."""
+
+    def __init__(self, trials: range) -> None:
+        self.first = trials.start
+        self.sums = {name: np.zeros(len(trials)) for name in WITH_STANDARD_ERRORS}
+        self.counts = {name: np.zeros(len(trials)) for name in WITH_STANDARD_ERRORS}
+
+    def add(self, played: Played) -> None:
+        rows = played.trials.numpy() - self.first
+        for name in self.sums.keys() & played.outcome.metrics.keys():
+            values = _as_numpy(played.outcome.metrics[name])
+            self.sums[name][rows] += np.nan_to_num(values)
+            self.counts[name][rows] += ~np.isnan(values)
+
+    def moments(self) -> dict[str, Moments]:
+        means = {name: self.sums[name][counts > 0] / counts[counts > 0] for name, counts in self.counts.items()}
+        return {name: Moments.of(values, len(values)) for name, values in means.items()}
+
+
+def _as_numpy(values: Tensor | np.ndarray | float) -> np.ndarray:
+    return np.asarray(values.detach() if isinstance(values, Tensor) else values).astype(float, copy=False)

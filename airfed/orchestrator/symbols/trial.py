@@ -123,7 +123,7 @@ class TrialRound:
             if selected is not None and not of_all(selected).any():
                 return False
             outcome = checks.decoded(self.scheme, exchange.receive(), exchange.view)
-            self.events += [Event("server", event, str(detail)) for event, detail in exchange.view.events.items()]
+            self._note_events(exchange.view.events)
             score.add_exchange(exchange)
             if not isinstance(outcome, NextExchange):
                 break
@@ -133,6 +133,13 @@ class TrialRound:
         if (changed := senders.memory()) is not None:
             self.memories.append((segment, changed, exchange.view.selected))
         return True
+
+    def _note_events(self, events: dict[str, str]) -> None:
+        for event, detail in events.items():
+            text = str(detail)
+            self.events.append(
+                Event("server", event, "it differs among the trials" if "BatchedTensor" in text else text)
+            )
 
     def _commit_memories(self, devices: Devices, heard: Tensor | bool) -> None:
         if not self.memories:

@@ -1,5 +1,6 @@
 """A run of many trials: batches on all cores, each through all rounds, and the means of their metrics."""
 
+import math
 import time
 from collections.abc import Iterator
 from functools import partial
@@ -11,9 +12,11 @@ from airfed.orchestrator.symbols import limits
 from airfed.orchestrator.symbols.batch import Batch
 from airfed.orchestrator.symbols.deployment import Batching, Deployment
 from airfed.orchestrator.symbols.fallback import MANY_TRIALS, ONE_TRIAL, Fallback
-from airfed.orchestrator.symbols.tally import Tally
+from airfed.orchestrator.symbols.rehearsal import rehearse
+from airfed.orchestrator.symbols.tally import RunningMeans, Tally
 from airfed.results.checkpoint import Checkpoint
 from airfed.results.records import RoundRecord
+from airfed.results.summary import RUNNING_STANDARD_ERROR, STANDARD_ERROR
 
 ONE_BY_ONE = 64
 """Trials in a batch if they are not run together."""
@@ -29,7 +32,7 @@ class Trials:
         self.scenario = deployment.scenario
         self.progress = progress
         self.readings = self.scenario.task.trial(self.scenario)
-        self.fallback = Fallback((*MANY_TRIALS, *ONE_TRIAL))
+        self.fallback = Fallback((*MANY_TRIALS, *ONE_TRIAL), partial(rehearse, deployment))
 
     def records(self) -> Iterator[RoundRecord]:
         """Of all rounds from the first, which are the same whenever they are played."""
@@ -44,7 +47,9 @@ class Trials:
             metrics.pop("theory_gap", None)
             for name in WITH_STANDARD_ERRORS:
                 if name in tally.moments:
-                    metrics[f"{name}_sem"] = tally.moments[name].standard_error
+                    metrics[name + STANDARD_ERROR] = tally.moments[name].standard_error
+                if tally.running[name].count:
+                    metrics[name + RUNNING_STANDARD_ERROR] = tally.running[name].standard_error
             metrics["seconds"] = tally.seconds * wall_time_per_second
             tally.first.metrics = metrics
             tally.first.events = [*self.fallback.take_events(), *tally.events.values()]
@@ -67,13 +72,18 @@ class Trials:
 
     def _play(self, trials: range, batching: Batching) -> list[Tally]:
         batch = Batch(self.deployment, trials, batching, self.readings)
+        running = RunningMeans(trials)
         tallies = []
         with self.deployment.experiment.without_autograd():
             for round_ in range(1, self.scenario.rounds + 1):
                 started = time.perf_counter()
                 tally = Tally()
                 for played in batch.play(round_):
+                    metrics = played.outcome.metrics
+                    metrics["theory_gap"] = metrics.get("mse", math.nan) - metrics.get("theory_mse", math.nan)
                     tally.add(played)
+                    running.add(played)
+                tally.running = running.moments()
                 tally.seconds = time.perf_counter() - started
                 tallies.append(tally)
         return tallies

@@ -17,6 +17,8 @@ PROBES = 64
 """How many times a link is looked at, to tell whether it fades."""
 PROBE_PERIODS = 0.37
 """Doppler periods between two probes: about a coherence time."""
+FAR_PROBES = 4373
+"""Probes that are so many times further apart show whether a link's power has a trend."""
 PROBES_AT_ONCE = 8
 
 
@@ -68,7 +70,11 @@ class LinkPowers:
         """Whether any stretch of time is as good a sample of the channel as any other."""
         if not self.responses.doppler or callable(self.stated):
             return False
-        return self.stationary or self.stated is not None or bool(self._unknown.any())
+        if self.stationary or self.stated is not None:
+            return True
+        soon = self._path_powers(self._probe_seconds).mean(0)
+        much_later = self._path_powers(self._probe_seconds * FAR_PROBES).mean(0)
+        return bool((self._unknown | ((10 * (much_later / soon).log10()).abs() < FADING_DB)).all())
 
     @cached_property
     def _long_run(self) -> Tensor:

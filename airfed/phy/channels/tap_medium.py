@@ -86,7 +86,7 @@ class TapMedium(Medium):
 
     def check_symbols(self, trials: int) -> None:
         check_prefix(self.responses, self.setup.ofdm)
-        if trials > 1 and self.responses.doppler and callable(self.powers.stated):
+        if trials > 1 and self.responses.doppler and not self.powers.fade_about_constants:
             raise InputError(
                 "trials: this channel's mean powers change with time, so its fading cannot be cut into a stretch for "
                 "each trial; use seeds in a sweep"

@@ -71,8 +71,11 @@ class Beamforming(Scheme):
     def prepare(self, setup: Setup, channel: Channel | None, progress: Progress) -> Tables:
         """Compile the solver into Numba's cache, so that the first round need not wait for that."""
         if setup.antennas > 1:
-            importlib.import_module("airfed.phy.schemes.beamforming_solver")
+            self.preload()
         return {}
+
+    def preload(self) -> None:
+        importlib.import_module("airfed.phy.schemes.beamforming_solver")
 
     def shape(self, setup: Setup, length: int) -> tuple[int, int]:
         return 1, math.ceil(length / 2)
@@ -201,11 +204,14 @@ def _select_cheapest(costs: Tensor, combiners: Tensor, view: ServerView, target_
     """The best set for given combiners, under which the senders have these `_costs`.
 
     The costliest sender of a set decides η, so a cheaper one can always join it. That leaves one set of each size. Its
-    error is σ²/(2η·W²), since the sum is divided by the set's weight W.
+    error is σ²/(2η·W²), since the sum is divided by the set's weight W. An error e_k in a sender's CSI misaligns it,
+    which adds e_k times its cost to σ²/η.
     """
     sorted_costs, order = costs.sort()
     weights = torch.as_tensor(view.weights, dtype=torch.float64)[order].cumsum(0)
-    mses = view.noise_power / 2 * sorted_costs / view.setup.power / weights.square()
+    errors = view.channel_errors[order]
+    misalignment = torch.where(errors > 0, errors * sorted_costs, 0).cumsum(0)
+    mses = (view.noise_power * sorted_costs / view.setup.power + misalignment) / (2 * weights.square())
     # Senders with nothing to send would meet any target by themselves, and hide that no other does.
     leaves_only_zeros = (sorted_costs == 0) & (sorted_costs[-1] > 0)
     mses = torch.where(leaves_only_zeros | (weights == 0), torch.inf, mses)

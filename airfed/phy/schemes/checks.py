@@ -32,20 +32,22 @@ def check_declarations(scheme: Scheme) -> None:
 
 
 def trial_shape(scheme: Scheme, setup: Setup, length: int, tables: Tables, prior: Prior | None) -> tuple[int, int]:
-    """The slots and elements that one device on a unit link makes of a vector of ones."""
-    values = torch.ones(length)
+    """The slots and elements that a device makes of its vector, if all have ones and unit links."""
+    senders = setup.devices
+    values = torch.full((length,), 1 / senders)
     shared: dict[str, Any] = {"setup": setup, "round": 1, "length": length, "tables": tables, "prior": prior}
-    device = DeviceView(device=0, senders=1, weight=1.0, link_power=1.0, **shared)
-    server = ServerView(devices=[0], weights=[1.0], link_powers=[1.0], noise_power=1.0, **shared)
+    device = DeviceView(device=0, senders=senders, weight=1 / senders, link_power=1.0, **shared)
+    links: dict[str, Any] = {"weights": [1 / senders] * senders, "link_powers": [1.0] * senders, "noise_power": 1.0}
+    server = ServerView(devices=list(range(senders)), **links, **shared)
     if scheme.csi == "transmit":
         device.channel = torch.ones(1, 1, dtype=torch.complex64)
     if scheme.csi == "sounded":
-        server.channel = torch.ones(1, setup.antennas, 1, dtype=torch.complex64)
+        server.channel = torch.ones(senders, setup.antennas, 1, dtype=torch.complex64)
         server._blocks = torch.zeros(1, 1, dtype=torch.int64)
         device._blocks = server._blocks
-    server.reports = [sendable(scheme.report(values, device), "report")]
+    server.reports = [sendable(scheme.report(values, device), "report")] * senders
     scheme.select_senders(server)  # The plan may need what it leaves in the scratch.
-    (plan,) = AddressedPlan.of(scheme.plan(server), senders=1).parts(1)
+    plan = AddressedPlan.of(scheme.plan(server), senders).parts(senders)[0]
     device.plan = delivered(plan)
     slots, elements = torch.atleast_2d(torch.as_tensor(scheme.encode(values, device))).shape
     return slots, elements

@@ -18,12 +18,18 @@ Tables = dict[str, Tensor]
 """What a scheme works out once, before the first round, such as a codebook."""
 
 
+class _BatchGenerator(torch.Generator):
+    def initial_seed(self) -> int:
+        raise TypeError("a batch has one seed, so another library would give all its members the same draws")
+
+
 def _generator(view: "DeviceView | ServerView", purpose: str, *device: int) -> torch.Generator:
     if view.segment:
         purpose += f", segment {view.segment}"
     if view.exchange:
         purpose += f", exchange {view.exchange}"
-    return rng.generator(view.setup.seed, purpose, view.round, *view._trials, *device)
+    seed = rng.key(view.setup.seed, purpose, view.round, *view._trials, *device)
+    return (_BatchGenerator() if view._in_batch else torch.Generator()).manual_seed(seed)
 
 
 def _known_blocks(blocks: Tensor | None) -> Tensor:
@@ -76,7 +82,8 @@ class DeviceView:
     _trials: tuple[int, ...] = ()
     """Tells its trials' random streams from those of others."""
     _stream: int | None = None
-    """Does so for its devices, if there are several or they differ from trial to trial."""
+    """Does so for its devices on symbols, where there may be several, or others in each trial."""
+    _in_batch: bool = False
     _together: bool = False
     """Whether it stands for several devices."""
     _committed_memory: Tensor | None = None
@@ -183,12 +190,13 @@ class ServerView:
     broadcast: dict[str, Any] = field(default_factory=dict)
     """What the server broadcast after the exchange before. It is empty in the first."""
     scratch: dict[str, Any] = field(default_factory=dict)
-    """Where the scheme keeps anything from one call to the next, until the segment's last exchange. It starts empty.
-    `airfed.replay` runs only `Scheme.decode`, so give that what `Scheme.plan` finds as `Private` entries."""
+    """Where the scheme keeps anything from one call to the next, until the segment's last exchange. It starts empty."""
     _channel: Tensor | None = None
     """Behind `channel`, which makes it an error to read what is not known."""
     _blocks: Tensor | None = None
+    _channel_errors: Tensor | None = None
     _selected: Tensor | None = None
+    _in_batch: bool = False
     _trials: tuple[int, ...] = ()
 
     @property
@@ -225,11 +233,29 @@ class ServerView:
         """
         return _known_blocks(self._blocks)
 
+    @property
+    def channel_errors(self) -> Tensor:
+        """With ``csi = "sounded"``: the variance that the pilots' noise leaves in each sender's gains, ``[senders]``.
+
+        It is zero for the oracle's. How far a channel moves between pilots and payload is not in it.
+        """
+        if self._channel_errors is None:
+            return torch.zeros(len(self.devices), dtype=torch.float64)
+        return self._channel_errors
+
     def reported(self, name: str) -> Tensor:
         """What all senders reported under one name, ``[senders, ...]``. Numbers come in double precision."""
+        if name not in self.reports[0]:
+            raise RunError(
+                f"the senders have not reported {name!r}; the default plan needs the rms of the default report, "
+                "so a scheme that has its own report needs its own plan"
+            )
         if isinstance(self.reports, StackedReports):
             return self.reports.columns[name]
-        return stacked([report[name] for report in self.reports])
+        entries = [report[name] for report in self.reports]
+        if len({getattr(entry, "shape", ()) for entry in entries}) > 1:
+            raise RunError(f"the senders' {name!r} differ in shape; read them one by one from view.reports")
+        return stacked(entries)
 
     def generator(self, purpose: str) -> torch.Generator:
         """Randomness that only the server has, new in each round and exchange. One ``purpose`` gives one stream."""

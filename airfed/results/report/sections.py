@@ -61,7 +61,13 @@ def _headline(result: Result) -> str:
     radio = scenario["radio"]["kind"]
     air = scenario["channel"]["kind"] if radio == "emulator" else f"{radio} radios"
     rounds = len(result.metrics.get("round", ()))
-    facts = f"{scenario['scheme']['kind']} over {air}, {scenario['devices']} devices, {rounds} rounds: {result.status}"
+    devices = f"{scenario['devices']} devices"
+    if attack := scenario.get("attack"):
+        devices += f" of which {len(attack['devices'])} attack by {attack['kind']}"
+    length = f"{rounds} rounds"
+    if scenario.get("fidelity") == "symbol":
+        length += " on symbols" if scenario["trials"] == 1 else f" of {scenario['trials']:,} trials on symbols"
+    facts = f"{scenario['scheme']['kind']} over {air}, {devices}, {length}: {result.status}"
     if scenario["description"]:
         return f"{scenario['description']} ({facts})"
     return facts

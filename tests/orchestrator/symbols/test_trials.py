@@ -18,7 +18,7 @@ pytestmark = pytest.mark.filterwarnings("error:There is a performance drop")
 SMALL = {"fidelity": "symbol", "devices": 3, "rounds": 2, "trials": 40, "task": {"kind": "vectors", "length": 6}}
 CLEAN = {"kind": "awgn", "noise_power": 0}
 PLUG_IN = """
-import math, torch, airfed
+import math, random, numpy, torch, airfed
 
 class Own(airfed.Scheme):
     def report(self, values, view):
@@ -26,11 +26,16 @@ class Own(airfed.Scheme):
     def plan(self, view):
         return {"scale": PLAN}
     def encode(self, values, view):
-        return values / view.plan["scale"]
+        return ENCODE / view.plan["scale"]
     def decode(self, grid, view):
         return DECODE * view.plan["scale"]
 """
-TENSORS = {"REPORT": "values.abs().max()", "PLAN": "view.reported('peak').max()", "DECODE": "grid[0, 0].real"}
+TENSORS = {
+    "REPORT": "values.abs().max()",
+    "PLAN": "view.reported('peak').max()",
+    "ENCODE": "values",
+    "DECODE": "grid[0, 0].real",
+}
 
 
 @pytest.fixture
@@ -91,6 +96,29 @@ def test_one_that_cannot_be_batched_is_right_and_its_author_is_told_the_line(run
     assert next(iter(change.values())) in event["detail"] and f"line {line}" in event["detail"]
     fast = run(keys | {"scheme": plug_in(), "trials": 4000}).summary
     assert abs(slow.summary["mse"] - fast["mse"]) < 4 * slow.summary["mse_sem"]
+
+
+@pytest.mark.parametrize(
+    ("encode", "mse"),
+    [
+        ("values * (view.device in {0, 1})", 1 / 9),
+        ("(values + numpy.random.default_rng().normal())", 3),
+        ("(values + random.gauss(0, 1))", 3),
+        ("(values + numpy.random.default_rng(view.generator('own').initial_seed()).normal())", 3),
+    ],
+)
+def test_plain_python_that_would_run_once_for_a_batch_is_found_out(run, plug_in, encode, mse):
+    with pytest.warns(RuntimeWarning, match="runs by itself"):
+        summary = run(SMALL | {"scheme": plug_in(ENCODE=encode), "channel": CLEAN, "trials": 100, "rounds": 1}).summary
+    assert summary["mse"] == pytest.approx(mse, abs=5 * summary["mse_sem"])
+    assert 0.02 < summary["mse_sem"] / mse < 0.3
+
+
+@pytest.mark.filterwarnings("ignore:There is a performance drop")
+@pytest.mark.parametrize("trials", [1, 200])
+def test_changing_values_in_place_leaves_the_truth_alone(run, plug_in, trials):
+    keys = SMALL | {"scheme": plug_in(REPORT="values.mul_(2).abs().max()"), "channel": CLEAN, "trials": trials}
+    assert run(keys).summary["nmse"] == pytest.approx(1, rel=1e-4)
 
 
 def test_the_tutorials_scheme_runs_unchanged(run):
@@ -159,6 +187,37 @@ def test_each_trial_fades_by_itself_and_keeps_its_fade(run, channel):
     assert metrics["mse"][1] == pytest.approx(metrics["mse"][0], abs=0.002)
 
 
+def test_the_standard_error_of_a_run_allows_for_rounds_that_are_alike(run):
+    channel = FLAT | {"time_correlation": 1, "noise_power": 0}
+    task = {"kind": "vectors", "length": 2, "mean": 1, "std": 0}
+    result = run(
+        SMALL | {"scheme": "inversion", "channel": channel, "task": task, "devices": 1, "rounds": 9, "trials": 200}
+    )
+    assert result.summary["mse_sem"] == pytest.approx(result.metrics["mse_sem"][0], rel=1e-3)
+
+
+def test_an_own_channel_that_moves_is_another_in_each_trial_or_is_refused(run, tmp_path):
+    (tmp_path / "echo.py").write_text(
+        """
+import torch, airfed
+
+class Echo(airfed.TapChannel):
+    leaving: float = 0
+    def paths(self, setup):
+        def gains(seconds):
+            echo = torch.exp(2j * torch.pi * 47 * seconds)
+            paths = torch.stack([echo * 0 + 1, echo], 1) / (1 + self.leaving * seconds.abs()[:, None])
+            return paths[:, None, None].expand(-1, setup.devices, 1, -1)
+        return airfed.Paths(gains, torch.zeros(setup.devices, 2), doppler=47)
+"""
+    )
+    keys = SMALL | {"scheme": "inversion", "channel": f"{tmp_path}/echo.py:Echo", "trials": 300}
+    metrics = run(keys).metrics
+    assert abs(metrics["mse"][0] - metrics["mse"][1]) < 5 * metrics["mse_sem"].max() < metrics["mse"][0] * 2
+    with pytest.raises(airfed.InputError, match="mean powers change with time"):
+        run(keys, {"channel.leaving": 0.1})
+
+
 def test_results_do_not_depend_on_the_cores_or_on_resuming(run, monkeypatch):
     monkeypatch.setattr(limits, "MOST_TRIALS", 16)
     keys = SMALL | {
@@ -202,7 +261,7 @@ def test_a_device_whose_pilots_are_lost_sits_out(run):
 def test_one_round_of_trials_can_be_checked_and_can_fail(run, tmp_path):
     keys = SMALL | {"scheme": "reed", "trials": 5000, "rounds": 1}
     assert run(keys | {"expect": {"mse": {"theory": True}}}).passed
-    baseline = {"expect": {"mse": {"baseline": str(run(keys).folder)}}}
+    baseline = {"expect": {name: {"baseline": str(run(keys).folder)} for name in ("mse", "nmse")}}
     assert run(keys | baseline, {"seed": 1}).passed
     assert not run(keys | baseline, {"seed": 1, "channel.snr_db": 0}).passed
     (tmp_path / "wrong.py").write_text(
@@ -218,7 +277,9 @@ def test_a_charts_band_comes_from_the_trials(run):
     result = run(SMALL)
     sems = result.metrics["mse_sem"]
     np.testing.assert_allclose(against_rounds("", "", {"": [result]}, "mse").lines[0].band, 1.96 * sems)
-    np.testing.assert_allclose(summary_line("", [0], [[result]], "mse").band, 1.96 * np.hypot(*sems) / 2)
+    np.testing.assert_allclose(
+        summary_line("", [0], [[result]], "mse").band, 1.96 * result.metrics["mse_running_sem"][-1]
+    )
 
 
 @pytest.mark.parametrize(

@@ -89,8 +89,11 @@ def test_noise_is_fresh_and_as_strong_as_stated(run, keys, values):
     assert_mean(noise[1:] * noise[:-1], 0)
 
 
-def test_an_attack_without_attackers_is_a_clean_run(run, keys):
-    assert_same(run(keys | {"attack": {"devices": []}}, {"channel": "rayleigh"}), run(keys, {"channel": "rayleigh"}))
+@pytest.mark.parametrize(
+    "clean", [{"attack.devices": []}, {"attack": "none"}, {"attack.kind": "None"}, {"attack": None}]
+)
+def test_an_attack_without_attackers_is_a_clean_run(run, keys, clean):
+    assert_same(run(keys | {"attack": {"devices": [1]}}, clean), run(keys))
 
 
 @pytest.mark.parametrize("power_db", [0, 10])
@@ -132,6 +135,7 @@ def test_a_round_of_attackers_alone_has_no_error(run):
     assert 0 < attacked.sum() < len(attacked)
     np.testing.assert_array_equal(np.isnan(result.metrics["mse"]), attacked)
     assert np.isfinite(result.estimates).all()
+    assert [event["event"] for event in result.events] == attacked.sum() * ["heard only attackers"]
 
 
 def test_a_scheme_cannot_see_who_attacks(run, keys, own):

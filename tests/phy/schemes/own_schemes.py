@@ -54,6 +54,9 @@ class ShowingTheChannel(Plain):
 class Talkative(Plain):
     """Sends every kind of entry, and checks what arrives."""
 
+    def shape(self, setup, length):
+        return 1, length
+
     def bits(self, name):
         return 3 if name == "cells" else 32
 
@@ -84,7 +87,7 @@ class Talkative(Plain):
         return values * plan["turn"]
 
     def decode(self, grid, view):
-        return (grid[0, 0] / view.plan["turn"] * view.plan["secret"][1, 1]).real
+        return (grid[0, 0] / view.state["turn"] * view.plan["secret"][1, 1]).real
 
 
 class Choosy(Plain):

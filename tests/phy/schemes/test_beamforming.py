@@ -343,3 +343,13 @@ np.save("combiners.npy", max_min_combiners(channels, {DEFAULT.starts}, {DEFAULT.
 def test_the_solvers_keys_are_refused_for_one_antenna(run):
     with pytest.raises(airfed.InputError, match=r"scheme\.iterations: 5 has no effect.*raise antennas"):
         run({"scheme": {"kind": "beamforming", "iterations": 5}, "task": {"kind": "vectors"}})
+
+
+def test_the_target_allows_for_the_noise_of_the_pilots(run):
+    """On a selective channel, ten devices' misalignment is several times the noise."""
+    keys = {"scheme": {"kind": "beamforming", "target_mse": 1e-3, "starts": 4, "iterations": 20}, "antennas": 4}
+    keys |= {"channel": {"coherence": "round", "snr_db": 25}, "csi": "estimated", "calibration": {"fades": 4}}
+    keys |= {"task": {"kind": "vectors", "length": 384}, "rounds": 2}
+    met = run(keys).summary
+    assert met["missed_target"] == 0 and met["mse"] < 1e-3
+    assert run(keys, {"scheme.target_mse": met["mse"] / 3}).summary["missed_target"] == 1

@@ -209,6 +209,7 @@ def test_processes_resuming_and_replay_change_nothing(run, keys, name):
         ("def plan(self, view): return {'z': torch.ones(9)}", "9 numbers as 'z'.*airfed.ToAll"),
         ("def plan(self, view): return {'z': 'high'}", "'z' is a str"),
         ("def report(self, values, view): return 1.0", "report must give a dictionary"),
+        ("def report(self, values, view): return {}", "not reported 'rms'.*its own plan"),
         ("def signs(self, view): pass", "has a method signs"),
         ("def decode(self, grid, view): pass", "decode gave None"),
         ("def decode(self, grid, view): return airfed.NextExchange(shape=(0, 3))", "each at least 1"),
