@@ -1,6 +1,7 @@
 from .core.errors import InputError as InputError
 from .core.errors import RunError as RunError
 from .core.paths import File as File
+from .core.progress import Progress as Progress
 from .nodes.radios.base import FrontEnd as FrontEnd
 from .nodes.radios.base import Radio as Radio
 from .nodes.radios.base import Status as Status

@@ -22,7 +22,7 @@ TOPICS = {
         *("ToAll", "Private", "NextExchange", "pack", "unpack"),
     ],
     "Writing an attack": ["Attack", "AttackView"],
-    "Types for annotations": ["Csi", "Report", "Plan", "Tables", "State"],
+    "Types for annotations": ["Csi", "Report", "Plan", "Tables", "State", "Progress"],
     "Writing a channel": ["Channel", "TapChannel", "Paths", "GridChannel"],
     "Writing a radio": [
         *("LiveFrontEnd", "LiveRadio", "Emulated", "EmulatedRadio"),

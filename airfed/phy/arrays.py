@@ -10,6 +10,9 @@ from airfed.core.batching import Number, is_batched, of_all
 LEAST_ENERGY = 1e-20
 MOST_ENERGY = 1e30
 """Between these, single precision loses nothing that matters."""
+LEAST_OF_BATCH = 1e-12
+FEW_TERMS = 8
+"""A batch of sums that are so short is much faster as a matrix product."""
 
 
 def power_of(signal: Tensor) -> Tensor:
@@ -26,9 +29,12 @@ def energy_of(values: Tensor) -> Number:
     if not is_batched(parts):
         total = (parts * parts).sum().item()
         return total if LEAST_ENERGY < total < MOST_ENERGY else parts.double().square().sum().item()
-    totals = torch.linalg.vector_norm(parts).square()
-    least, most = of_all(totals).aminmax()
-    return totals.double() if least > LEAST_ENERGY and most < MOST_ENERGY else parts.double().square().sum()
+    if parts.numel() <= FEW_TERMS:
+        totals = (parts * parts).flatten() @ torch.ones(parts.numel(), dtype=parts.dtype)
+    else:
+        totals = torch.linalg.vector_norm(parts).square()
+    # What underflows in one member of a batch is then 1e-26 of the largest.
+    return totals.double() if LEAST_OF_BATCH < of_all(totals).max() < MOST_ENERGY else parts.double().square().sum()
 
 
 def added(total: Tensor | None, term: Tensor) -> Tensor:

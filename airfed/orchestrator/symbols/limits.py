@@ -11,9 +11,9 @@ from airfed.phy.window import COHERENT
 
 GROUP_GAINS = 2**18
 """Senders go in groups of about so many elements, counted at all antennas."""
-BATCH_GAINS = 2**19
+BATCH_GAINS = 2**20
 """And trials in batches of so many."""
-MOST_TRIALS = 2**13
+MOST_TRIALS = 2**14
 """In a batch."""
 
 

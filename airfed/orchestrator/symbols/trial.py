@@ -151,7 +151,9 @@ class TrialRound:
         for segment, changed, selected in self.memories:
             used = selected & heard
             own = segment.into_rows(torch.where(used[:, None], changed, segment.of_rows(own)), own)
-        self.state.memory = memory.scatter(0, torch.as_tensor(devices)[:, None].expand_as(own), own)
+        if not isinstance(devices, range):
+            own = memory.scatter(0, torch.as_tensor(devices)[:, None].expand_as(own), own)
+        self.state.memory = own
 
     def _unheard(self) -> Outcome:
         self.events.append(Event("server", "heard no device"))

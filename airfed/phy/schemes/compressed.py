@@ -106,7 +106,10 @@ class Compressed(Inversion):
 
     def _sparsified(self, values: Tensor, senders: int) -> Tensor:
         """``[..., length]`` values with all but the k largest set to zero."""
-        places = values.abs().topk(self.kept(values.shape[-1], senders), sorted=False).indices
+        kept = self.kept(values.shape[-1], senders)
+        if kept == values.shape[-1]:
+            return values
+        places = values.abs().topk(kept, sorted=False).indices
         return torch.zeros_like(values).scatter(-1, places, values.gather(-1, places))
 
 

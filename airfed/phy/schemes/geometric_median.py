@@ -53,7 +53,7 @@ class GeometricMedian(Inversion):
         inverse = view.scratch["inverse"] = self.inverse(view)
         report = {
             "gain": math.sqrt(2) * _rms(torch.view_as_real(inverse)),
-            "share": self.usable(view.channel, view.link_power).float().mean(),
+            "share": (inverse != 0).float().mean(),
         }
         if view.exchange == 0:  # Distances from several points would tell the server where a short vector lies.
             report["distance"] = _rms(_offset(values, view))
@@ -84,12 +84,13 @@ class GeometricMedian(Inversion):
         nu = view.plan["nu"]
         offset = _offset(values, view)
         beta = view.weight / _rms(offset).clamp(min=nu).clamp(min=TINY)
-        copies = (nu * beta).expand(_copies(view.length))
-        return torch.cat([beta * offset, copies])
+        copies = (nu * beta).float().expand(_copies(view.length))
+        return torch.cat([(beta * offset).float(), copies])
 
     def encode(self, values: Tensor, view: DeviceView) -> Tensor:
         scale = torch.as_tensor(view.plan["scale"])  # It is zero if nobody has an element to send on.
-        return pack(self.symbols(values, view)) * view.scratch.pop("inverse") / torch.where(scale > 0, scale, 1)
+        gain = torch.where(scale > 0, scale, 1).reciprocal().float()
+        return pack(self.symbols(values, view) * gain) * view.scratch.pop("inverse")
 
     def decode(self, grid: Tensor, view: ServerView) -> Tensor | NextExchange:
         # Unlike `summed`, this does not take the reported shares on trust.
@@ -157,4 +158,4 @@ def _copies(length: int) -> int:
 
 
 def _rms(values: Tensor) -> Tensor:
-    return values.square().mean().sqrt()
+    return torch.linalg.vector_norm(values) / math.sqrt(values.numel())

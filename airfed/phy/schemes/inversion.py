@@ -8,12 +8,15 @@ from pydantic import Field
 from torch import Tensor
 
 from airfed.core.batching import number, reciprocal
-from airfed.phy.arrays import energy_of, pack, packed_elements, power_of, unpack
+from airfed.phy.arrays import energy_of, pack, packed_elements, paired, power_of, unpack
 from airfed.phy.schemes.base import Scheme
 from airfed.phy.schemes.messages import NextExchange, Plan, Report
 from airfed.phy.schemes.views import DeviceView, ServerView, Truth
 from airfed.phy.setup import Setup
 from airfed.phy.window import Csi
+
+LEAST_POWER = 1e-37
+"""Keeps a channel that is exactly zero from being divided by."""
 
 
 class Inversion(Scheme):
@@ -64,7 +67,10 @@ class Inversion(Scheme):
 
     def inverse(self, view: DeviceView) -> Tensor:
         """What a device multiplies its elements by, shaped like its channel: 1/h where that is `usable`, else 0."""
-        return torch.where(self.usable(view.channel, view.link_power), view.channel.reciprocal(), 0)
+        powers = power_of(view.channel)
+        # As h*/|h|², since dividing complex numbers is several times slower.
+        factors = (powers > self.threshold * view.link_power) / powers.clamp(min=LEAST_POWER)
+        return view.channel.conj() * factors
 
     def share_sent(self, view: ServerView) -> float | Tensor:
         """The expected part of an element's weight that is sent. On a flat channel it is that of the active devices."""
@@ -82,8 +88,9 @@ class Inversion(Scheme):
             return None
         share = self.share_sent(view)
         link_powers = torch.as_tensor(view.link_powers, dtype=torch.float32)[:, None]
-        gain_errors = self.usable(truth.channels[:, 0], link_powers) / share - 1
-        truncation_errors = (pack(symbols) * gain_errors).sum(0)
+        sent = paired(symbols.float().contiguous())
+        arrived = (sent * self.usable(truth.channels[:, 0], link_powers)).sum(0)
+        truncation_errors = arrived * (1 / share) - sent.sum(0)
         noise = truth.model.noise / 2 * (view.plan["scale"] / share) ** 2
         return energy_of(truncation_errors) / symbols.shape[1] + noise
 

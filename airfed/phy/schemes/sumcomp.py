@@ -56,12 +56,13 @@ class SumComp(Inversion):
         """Without the key `peak` a device does not know its points yet, and reports what bounds their power."""
         if self.peak is not None:
             return super().report(values, view)
-        gains = self.inverse(view).abs().double()
+        inverse = view.scratch["inverse"] = self.inverse(view)
+        gains = (inverse.real.square() + inverse.imag.square()).sqrt()
         return {
             "peak": values.abs().max(),
-            "inverse_rms": gains.square().mean().sqrt(),
-            "inverted_rms": (gains * values).square().mean().sqrt(),
-            "share": (gains > 0).double().mean(),
+            "inverse_rms": _rms(gains),
+            "inverted_rms": _rms(gains * values),
+            "share": (gains > 0).float().mean(),
         }
 
     def plan(self, view: ServerView) -> Plan:
@@ -75,7 +76,7 @@ class SumComp(Inversion):
     def encode(self, values: Tensor, view: DeviceView) -> Tensor:
         if self.peak is not None:
             return super().encode(values, view)
-        return pack(self.symbols(values, view)) * self.inverse(view) / _divisor(view.plan["scale"])
+        return pack(self.symbols(values, view) / _divisor(view.plan["scale"])) * view.scratch.pop("inverse")
 
     def decode(self, grid: Tensor, view: ServerView) -> Tensor:
         # Not `summed`: making up for silence before the rounding would stretch the lattice.
@@ -120,7 +121,7 @@ class SumComp(Inversion):
         codes = steps + self.zero_code
         high = (codes / self.levels).floor()
         low = codes - self.levels * high
-        return torch.stack((low, high), dim=-1)
+        return torch.view_as_real(torch.complex(low, high))
 
     def _rms_bounds(self, view: ServerView, step: Tensor) -> Tensor:
         """The most that the RMS of each sender's inverted points can be, ``[senders]``.
@@ -133,6 +134,10 @@ class SumComp(Inversion):
         rounding = (self.levels + 1) / (2 * self.levels) * inverse_rms
         high = torch.minimum(unrounded + rounding, outermost)
         return torch.hypot(outermost, high)
+
+
+def _rms(values: Tensor) -> Tensor:
+    return torch.linalg.vector_norm(values, dtype=torch.float64) / math.sqrt(values.numel())
 
 
 def _divisor(number: float | Tensor) -> Tensor:
