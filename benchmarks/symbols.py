@@ -207,10 +207,7 @@ def simulate(play, generators, torch_threads, seconds):
 
 def sweep_row():
     snrs = ",".join(map(str, SWEEP_SNRS_DB))
-    arguments = ["sweep", "sensors"]
-    for setting in ("fidelity=symbol", "trials=10000", "rounds=1", "task.length=1"):
-        arguments += ["--set", setting]
-    arguments += ["--vary", f"scheme={SWEEP_SCHEMES}", "--vary", f"channel.snr_db={snrs}"]
+    arguments = ["sweep", "monte-carlo", "--vary", f"scheme={SWEEP_SCHEMES}", "--vary", f"channel.snr_db={snrs}"]
     sweep = command_seconds(*arguments)
     quickstart = command_seconds("run", "quickstart")
     job = "`airfed sweep`: 4 schemes at 10 SNRs, 10,000 trials each, with its report"

@@ -4,6 +4,7 @@ It rests on `torch.func.vmap`, which hides the batch's axis from the code, so th
 What is a Python number for one is then a tensor without axes, so such code keeps to arithmetic and to these helpers.
 """
 
+import copy
 import dataclasses
 import math
 from collections.abc import Callable
@@ -74,7 +75,10 @@ def map_tensors(function: Callable[[Tensor], Any], nested: T) -> T:
         if isinstance(item, Tensor):
             return function(item)
         if isinstance(item, dict):
-            return {key: visit(inner) for key, inner in item.items()}
+            changed = copy.copy(item)  # It may be a counter, or have a default.
+            for key, inner in item.items():
+                changed[key] = visit(inner)
+            return changed
         if isinstance(item, list) or type(item) is tuple:
             return type(item)(map(visit, item))
         if isinstance(item, tuple) and hasattr(item, "_make"):

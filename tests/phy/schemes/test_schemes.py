@@ -159,6 +159,8 @@ SCHEMES = {kind: {"scheme": kind} for kind in Scheme.kinds} | {
     "inversion": {"scheme": {"kind": "inversion", "threshold": 1e-4}},
     "obda": {"scheme": {"kind": "obda", "threshold": 1e-4}},
     "digital": {"scheme": {"kind": "digital", "modulation": "qpsk"}},
+    # Only on a flat channel does each of its bursts keep to the power, and not just their mean.
+    "beamforming": {"scheme": "beamforming", "antennas": 2, "channel": FLAT},
     "power-control": {"scheme": "power-control", "channel": FLAT},
     "exact": {"scheme": {"kind": "power-control", "policy": "exact", "csi_bits": 6}, "channel": "awgn"},
     "plug-in": {"scheme": {"kind": "power-control", "policy": "plug-in"}, "channel": "awgn"},
