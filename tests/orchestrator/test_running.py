@@ -45,7 +45,10 @@ VARIED = {
 }
 
 
-@pytest.mark.parametrize("name", VARIED)
+@pytest.mark.parametrize(
+    "name",
+    [name if name in ("learning", "no oracle") else pytest.param(name, marks=pytest.mark.slow) for name in VARIED],
+)
 def test_processes_placement_and_resuming_change_nothing(run, name):
     keys = {"rounds": 5, "devices": 4, "task": "vectors"} | VARIED[name]
     reference, part = run(keys), run(keys | {"processes": 3}, {"rounds": 2})
@@ -107,6 +110,7 @@ def test_ctrl_c_leaves_no_process_and_keeps_the_finished_rounds(tmp_path):
     assert len(result.estimates) == len(result.metrics["mse"]) > 5
 
 
+@pytest.mark.slow
 def test_two_runs_at_once_from_an_unguarded_script(tmp_path):
     (tmp_path / "phy.py").write_text(
         "import airfed\nprint(airfed.run('rayleigh', {'devices': 2}, report=False).folder)"

@@ -64,6 +64,7 @@ def test_synchronisation_is_what_saves_reed(run, tmp_path):
     assert run(keys).summary["nmse"] > 0.3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("scheme", "antennas"), [("blind", 16), ("inversion", 1)])
 def test_pilots_are_within_3_db_of_oracle_csi(run, scheme, antennas):
     keys = {"rounds": 40, "scheme": scheme, "antennas": antennas, "task": {"kind": "vectors", "length": 8000}}
@@ -78,6 +79,7 @@ def test_pilots_give_each_devices_channel(run):
     assert run(keys | {"scheme": {"kind": "blind", "combiner": "lmmse"}, "channel": TDL}).summary["nmse"] < 0.01
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "changes",
     [

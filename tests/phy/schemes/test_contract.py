@@ -28,7 +28,7 @@ STATED_BIAS = {"digital": 0.01, "plug-in": 0.2, "exact": 0.2, "dqn": 0.2}
 def every_case(test):
     names = [pytest.param(name, marks=pytest.mark.slow) if name == "dqn" else name for name in CASES]
     test = pytest.mark.parametrize("length", [1, 2, 301])(test)
-    test = pytest.mark.parametrize("links", LINKS)(test)
+    test = pytest.mark.parametrize("links", [pytest.param("equal", marks=pytest.mark.slow), "unequal"])(test)
     return pytest.mark.parametrize("name", names)(test)
 
 

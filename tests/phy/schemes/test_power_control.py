@@ -68,6 +68,7 @@ def test_error_through_waveforms_matches_the_formula(run):
     assert abs(gap) < 0.3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("gains", [0, [-12, -8, -4, 0, 4] * 4])
 def test_exact_beats_plug_in_with_the_same_feedback(run, gains):
     keys = {"rounds": 300, "channel.gains_db": gains}

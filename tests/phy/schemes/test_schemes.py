@@ -45,6 +45,7 @@ def test_reed_follows_its_law_through_real_processes(run, tmp_path, length, chip
     assert result.summary["theory_mse"] == pytest.approx(law, rel=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dither", [True, False])
 @pytest.mark.parametrize("correlation", [0.7, 1])
 def test_reed_follows_the_correlated_chip_law(run, tmp_path, dither, correlation):
@@ -68,6 +69,7 @@ def test_correlation_within_a_pair_leaves_variance_unchanged(run, tmp_path):
     assert_mean(result.metrics["mse"], law)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("combiner", "error"), [("paper", 0), ("paper", 3), ("normalized", 0), ("lmmse", 0)])
 def test_blind_follows_its_laws_through_real_processes(run, tmp_path, combiner, error):
     values = RANDOM(3).normal(1, 1, (4, 1001))
@@ -249,6 +251,7 @@ def test_blind_follows_its_law_on_very_unequal_links_within_its_power(run, tmp_p
     np.testing.assert_allclose(result.devices[0, :, 0], energies, rtol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("csi", ["oracle", "estimated"])
 def test_blind_is_as_good_on_an_urban_drop_as_on_equal_links(run, csi):
     keys = {"rounds": 5, "devices": 6, "antennas": 16, "task": "vectors", "scheme": "blind", "csi": csi}
