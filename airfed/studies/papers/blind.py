@@ -9,7 +9,7 @@ from airfed.results.report.page import Section, Table
 from airfed.results.result import Result
 from airfed.results.sweep import Sweep
 from airfed.studies.papers.measures import accuracies, error_db, mean_and_spread, worst_gap_to_law_db
-from airfed.studies.papers.study import Finding, Overrides, Study, above, near
+from airfed.studies.papers.study import ON_SYMBOLS, Finding, Overrides, Study, above, near
 from airfed.studies.sweeping import RunSpec
 
 SCENARIO = "papers/blind"
@@ -19,7 +19,7 @@ LAW_TOLERANCE_DB = 0.13
 
 
 def specs(quick: bool) -> Iterator[RunSpec]:
-    task: Overrides = SMALL_TASK if quick else {}
+    task: Overrides = SMALL_TASK | ON_SYMBOLS if quick else {}
     yield from _paper_specs(task)
     yield from _imperfect_csi_specs(task)
     yield from _combiner_specs(quick)
@@ -169,6 +169,8 @@ def _combiner_specs(quick: bool) -> Iterator[RunSpec]:
             "task.mean": READING_MEANS[readings],
             "scheme.combiner": combiner,
         }
+        if quick:
+            overrides |= ON_SYMBOLS
         yield RunSpec(_combiner_labels(combiner, antennas, snr_db, readings), scenario, overrides)
 
 

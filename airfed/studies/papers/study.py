@@ -12,6 +12,9 @@ from airfed.studies.sweeping import RunSpec
 Overrides = dict[str, Any]
 """Values by key path. Their digest names a run's folder, so specs with equal overrides share one run."""
 
+ON_SYMBOLS: Overrides = {"fidelity": "symbol"}
+"""For runs whose claims need no waveform."""
+
 Finding = Section | Verdict
 """A part of the report, or the outcome of checking a claim."""
 

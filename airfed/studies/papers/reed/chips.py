@@ -48,10 +48,10 @@ DIVERSE_VARIANTS = [Variant(channel, chips=1) for channel in DIVERSE_CHANNELS]
 
 def specs(quick: bool) -> Iterator[RunSpec]:
     task = SMALL_TASK if quick else {}
-    for seed in SEEDS:
+    for seed in SEEDS[:1] if quick else SEEDS:
         yield RunSpec(CLEAN_LABELS, SCENARIO, task | SCHEMES["clean"] | {"seed": seed})
         variants = list(CHIP_VARIANTS)
-        if quick or seed == 1:
+        if seed == 1:
             variants += DIVERSE_VARIANTS
         for variant in variants:
             yield RunSpec(variant.labels(), SCENARIO, task | variant.overrides() | {"seed": seed})

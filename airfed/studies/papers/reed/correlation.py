@@ -22,7 +22,7 @@ def _correlated_learning_labels(correlation: float) -> dict[str, str | float]:
     return {"study": "correlated learning", "correlation": correlation}
 
 
-def specs() -> Iterator[RunSpec]:
+def specs(quick: bool) -> Iterator[RunSpec]:
     vectors = {"task": VECTORS_TASK, "rounds": 100, "channel.snr_db": 20, "channel.frequency_correlation": 0}
     for correlation in CORRELATIONS:
         chips: Overrides = {"scheme.chips": 4}
@@ -33,7 +33,7 @@ def specs() -> Iterator[RunSpec]:
         for dither in (True, False):
             overrides = chips | vectors | {"scheme.dither": dither}
             yield RunSpec(_correlated_error_labels(correlation, dither), SCENARIO, overrides)
-        for seed in MORE_SEEDS:
+        for seed in MORE_SEEDS[:1] if quick else MORE_SEEDS:
             yield RunSpec(_correlated_learning_labels(correlation), SCENARIO, SMALL_TASK | chips | {"seed": seed})
 
 
@@ -63,7 +63,7 @@ def findings(sweep: Sweep) -> Iterator[Finding]:
         ],
     )
     header = ["Correlation", "Error with dither (dB)", "Without (dB)", "Accuracy on digits, flat fading (%)"]
-    text = "Accuracy is the mean of the last ten rounds, over five seeds."
+    text = "Accuracy is the mean of the last ten rounds, with any seeds' standard deviation."
     yield Section("Chip correlation", text, [chart], [Table(header, rows)])
 
     gap_db = worst_gap_to_law_db([*dithered.values(), *undithered.values()])

@@ -29,8 +29,9 @@ def _drift_labels(drift_db: int, interval: int) -> dict[str, str | int]:
     return {"study": "drift", "drift": drift_db, "interval": interval}
 
 
-def specs() -> Iterator[RunSpec]:
-    for drift_db, interval, seed in itertools.product(DRIFTS_DB, CALIBRATION_INTERVALS, MORE_SEEDS):
+def specs(quick: bool) -> Iterator[RunSpec]:
+    drifts_db = (max(DRIFTS_DB),) if quick else DRIFTS_DB
+    for drift_db, interval, seed in itertools.product(drifts_db, CALIBRATION_INTERVALS, MORE_SEEDS):
         overrides = {
             **SMALL_TASK,
             "drift": {"power_db": drift_db, "time": 1.5},
@@ -70,6 +71,8 @@ def _drift_table(sweep: Sweep) -> Table:
     rows = []
     for drift_db, interval in itertools.product(DRIFTS_DB, CALIBRATION_INTERVALS):
         results = sweep.results(_drift_labels(drift_db, interval))
+        if not results:  # The quick edition has only the largest drift.
+            continue
         calibration_error_db = np.mean([result.summary["calibration_error_db"] for result in results])
         row = [
             str(drift_db),
