@@ -148,8 +148,8 @@ def sweep(
 @app.command()
 def reproduce(
     paper: Annotated[
-        Literal["blind", "quantized-csi", "reed", "comparison"],
-        Argument(help="comparison sets all schemes side by side."),
+        Literal["blind", "quantized-csi", "reed", "comparison", "methods"],
+        Argument(help="comparison sets all schemes side by side; methods tests compression and the geometric median."),
     ],
     quick: Annotated[bool, Option("--quick", help="A small edition on built-in data, in under two minutes.")] = False,
     out: Out = None,

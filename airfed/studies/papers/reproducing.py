@@ -9,13 +9,14 @@ from airfed.results.records import Verdict
 from airfed.results.report.page import Section, write_page
 from airfed.results.report.tables import verdict_table
 from airfed.studies import sweeping
-from airfed.studies.papers import blind, comparison, quantized_csi, reed
+from airfed.studies.papers import blind, comparison, methods, quantized_csi, reed
 
 STUDIES = {
     "blind": blind.STUDY,
     "quantized-csi": quantized_csi.STUDY,
     "reed": reed.STUDY,
     "comparison": comparison.STUDY,
+    "methods": methods.STUDY,
 }
 
 

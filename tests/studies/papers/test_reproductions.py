@@ -8,7 +8,7 @@ from airfed.studies.papers.reproducing import STUDIES
 
 @pytest.mark.slow
 @pytest.mark.timeout(620)
-@pytest.mark.parametrize("paper", ["blind", "quantized-csi", "reed", "comparison"])
+@pytest.mark.parametrize("paper", STUDIES)
 def test_quick_reproduction_holds(paper, tmp_path):
     done = command("reproduce", paper, "--quick", "--out", tmp_path, timeout=600)
     assert done.returncode == 0, done.stdout + done.stderr
@@ -38,3 +38,8 @@ def test_the_table_of_a_reproduction_keeps_every_label(paper, tmp_path):
     for point, row in zip(points, read_rows(tmp_path / "sweep.csv"), strict=True):
         for key, value in point.labels.items():
             assert row[key] == str(cell(value)), key
+
+
+@pytest.mark.parametrize("paper", ["blind", "reed", "comparison", "methods"])
+def test_a_full_reproduction_runs_on_waveforms(paper):
+    assert not any("fidelity" in spec.overrides for spec in STUDIES[paper].specs(False))
