@@ -13,7 +13,7 @@ from airfed.results.report.page import Section, Table
 from airfed.results.result import Result
 from airfed.results.sweep import Sweep
 from airfed.studies.papers.measures import error_db, mean_and_spread
-from airfed.studies.papers.study import Finding, Overrides, Study, above, near
+from airfed.studies.papers.study import ON_SYMBOLS, Finding, Overrides, Study, above, near
 from airfed.studies.sweeping import RunSpec
 
 SCENARIO = "papers/comparison"
@@ -22,7 +22,7 @@ SCENARIO = "papers/comparison"
 class Contender(NamedTuple):
     """A scheme as it is compared.
 
-    The two figures only size its runs: what is compared is what fits the budget by the runs' own accounts.
+    The figures only size its runs: what is compared is what fits the budget by the runs' own accounts.
     """
 
     overrides: Overrides
@@ -30,6 +30,13 @@ class Contender(NamedTuple):
     """Its airtime per round."""
     power: float
     """At which it spends about the same energy in a millisecond as the others."""
+    poor_round_ms: float | None = None
+    """Its airtime per round with poor oscillators, if they change it."""
+
+    def round_ms_on(self, bench: str) -> float:
+        if bench == "poor oscillators" and self.poor_round_ms:
+            return self.poor_round_ms
+        return self.round_ms
 
 
 SCHEMES = {
@@ -40,8 +47,12 @@ SCHEMES = {
     "inversion": Contender({"scheme": "inversion"}, round_ms=1.95, power=1.1),
     "obda": Contender({"scheme": "obda"}, round_ms=1.95, power=0.9),
     "power-control": Contender({"scheme": "power-control"}, round_ms=1.95, power=0.95),
+    "beamforming, 4 antennas": Contender({"scheme": "beamforming", "antennas": 4}, round_ms=1.95, power=0.57),
+    "compressed": Contender({"scheme": "compressed"}, round_ms=1.4, power=4.4),
+    "sumcomp": Contender({"scheme": "sumcomp"}, round_ms=3.9, power=1.8),
+    "geometric-median": Contender({"scheme": "geometric-median"}, round_ms=12, power=0.97),
     "digital": Contender(
-        {"scheme": {"kind": "digital", "quantizer_bits": 4, "modulation": "16qam"}}, round_ms=36, power=1.5
+        {"scheme": {"kind": "digital", "quantizer_bits": 4}}, round_ms=18, power=1.7, poor_round_ms=80
     ),
 }
 OSCILLATORS: dict[str, Overrides] = {
@@ -62,7 +73,7 @@ def specs(quick: bool) -> Iterator[RunSpec]:
 def findings(sweep: Sweep, quick: bool) -> Iterator[Finding]:
     yield from _learning_findings(sweep, quick)
     yield from _oscillator_findings(sweep, quick)
-    yield from _beacon_findings(sweep)
+    yield from _beacon_findings(sweep, quick)
 
 
 STUDY = Study("Which scheme when", specs, findings)
@@ -104,7 +115,7 @@ class Budget(NamedTuple):
 
 
 def _airtime_ms(quick: bool) -> int:
-    return 200 if quick else 400
+    return 120 if quick else 400
 
 
 def _whole_budget(quick: bool) -> Budget:
@@ -118,17 +129,24 @@ def _tenth_of_budget(quick: bool) -> Budget:
     return Budget(airtime_ms / 1e3, _whole_budget(quick).energy / 10)
 
 
+def _schemes(bench: str, quick: bool) -> list[str]:
+    if quick and bench == "poor oscillators":
+        return ["reed", "inversion"]
+    return list(SCHEMES)
+
+
 def _learning_labels(bench: str, scheme: str) -> dict[str, str]:
     return {"study": "learning", "bench": bench, "scheme": scheme}
 
 
 def _learning_specs(quick: bool) -> Iterator[RunSpec]:
-    for bench, scheme, seed in itertools.product(BENCHES, SCHEMES, _seeds(quick)):
-        contender = SCHEMES[scheme]
-        rounds = math.ceil((_airtime_ms(quick) - CALIBRATION_MS) / contender.round_ms)
-        overrides = contender.overrides | OSCILLATORS[BENCHES[bench]]
-        overrides |= {"seed": seed, "rounds": rounds, "power": contender.power}
-        yield RunSpec(_learning_labels(bench, scheme), SCENARIO, overrides)
+    for bench, oscillators in BENCHES.items():
+        for scheme, seed in itertools.product(_schemes(bench, quick), _seeds(quick)):
+            contender = SCHEMES[scheme]
+            rounds = math.ceil((_airtime_ms(quick) - CALIBRATION_MS) / contender.round_ms_on(bench))
+            overrides = contender.overrides | OSCILLATORS[oscillators]
+            overrides |= {"seed": seed, "rounds": rounds, "power": contender.power}
+            yield RunSpec(_learning_labels(bench, scheme), SCENARIO, overrides)
 
 
 def _learning_findings(sweep: Sweep, quick: bool) -> Iterator[Finding]:
@@ -146,7 +164,7 @@ def _learning_findings(sweep: Sweep, quick: bool) -> Iterator[Finding]:
 
 
 def _bench_section(sweep: Sweep, bench: str, quick: bool) -> Section:
-    runs = {scheme: sweep.results(_learning_labels(bench, scheme)) for scheme in SCHEMES}
+    runs = {scheme: sweep.results(_learning_labels(bench, scheme)) for scheme in _schemes(bench, quick)}
     charts = [
         against_rounds(f"comparison-{bench}-{axis}", bench.capitalize(), runs, "accuracy", axis)
         for axis in ("airtime", "energy")
@@ -193,6 +211,15 @@ def _budget_table(runs: dict[str, list[Result]], whole: Budget, tenth: Budget) -
 COHERENT_SCHEMES = ("blind, 16 antennas", "inversion")
 OSCILLATOR_SCHEMES = ("reed", *COHERENT_SCHEMES)
 RADIOS: dict[str, Overrides] = {"oracle": {"csi": "oracle", "impairments": None}, **OSCILLATORS}
+QUICK_RADIOS = {
+    "oracle": RADIOS["oracle"] | ON_SYMBOLS,
+    "shared reference": RADIOS["shared reference"],
+    "20 ppm": RADIOS["20 ppm"],
+}
+
+
+def _radios(quick: bool) -> dict[str, Overrides]:
+    return QUICK_RADIOS if quick else RADIOS
 
 
 def _oscillator_labels(scheme: str, radios: str) -> dict[str, str]:
@@ -200,14 +227,14 @@ def _oscillator_labels(scheme: str, radios: str) -> dict[str, str]:
 
 
 def _oscillator_specs(quick: bool) -> Iterator[RunSpec]:
-    for scheme, seed, radios in itertools.product(OSCILLATOR_SCHEMES, _seeds(quick), RADIOS):
+    for scheme, seed, radios in itertools.product(OSCILLATOR_SCHEMES, _seeds(quick), _radios(quick)):
         vectors = {
             "task": {"kind": "vectors", "length": 8000},
-            "rounds": 60 if quick else 80,
+            "rounds": 30 if quick else 80,
             "round_interval": 1,  # Each round then has a fade of its own.
             "seed": seed,
         }
-        overrides = SCHEMES[scheme].overrides | vectors | RADIOS[radios]
+        overrides = SCHEMES[scheme].overrides | vectors | _radios(quick)[radios]
         yield RunSpec(_oscillator_labels(scheme, radios), SCENARIO, overrides)
 
 
@@ -216,10 +243,10 @@ def _oscillator_findings(sweep: Sweep, quick: bool) -> Iterator[Finding]:
     rows = []
     losses_db = {}
     for scheme in OSCILLATOR_SCHEMES:
-        runs = {radios: sweep.results(_oscillator_labels(scheme, radios)) for radios in RADIOS}
+        runs = {radios: sweep.results(_oscillator_labels(scheme, radios)) for radios in _radios(quick)}
         lines.append(summary_line(scheme, list(runs), list(runs.values()), "mse"))
         oracle_db = error_db(runs["oracle"])
-        losses_db[scheme] = {oscillators: error_db(runs[oscillators]) - oracle_db for oscillators in OSCILLATORS}
+        losses_db[scheme] = {radios: error_db(runs[radios]) - oracle_db for radios in runs if radios in OSCILLATORS}
         rows.append([scheme, f"{oracle_db:.1f}", *(f"{loss_db:+.2f}" for loss_db in losses_db[scheme].values())])
     chart = Chart(
         name="oscillators",
@@ -230,7 +257,7 @@ def _oscillator_findings(sweep: Sweep, quick: bool) -> Iterator[Finding]:
         log_y=True,
     )
     text = "Error with oracle CSI and perfect radios in dB, and what each step adds. 8,000 values."
-    yield Section("Oscillators", text, [chart], [Table(["Scheme", *RADIOS], rows)])
+    yield Section("Oscillators", text, [chart], [Table(["Scheme", *_radios(quick)], rows)])
 
     reed_db = losses_db["reed"]
     added_db = reed_db["20 ppm"] - reed_db["shared reference"]
@@ -244,7 +271,6 @@ def _oscillator_findings(sweep: Sweep, quick: bool) -> Iterator[Finding]:
 
 # How often devices hear the beacon
 
-BEACON_SNRS_DB = (-18, -15, -12, -9, -6, -3, 0)
 SHORT_BEACON_SYMBOLS = 4
 LONG_BEACON_SYMBOLS = 16
 BEACON_SYMBOLS = (SHORT_BEACON_SYMBOLS, LONG_BEACON_SYMBOLS)
@@ -252,12 +278,16 @@ WEAK_DEVICES = 10
 """They follow one strong device, which keeps the run going and is not counted."""
 
 
+def _beacon_snrs_db(quick: bool) -> tuple[int, ...]:
+    return (-15, -12, -9, -6) if quick else (-18, -15, -12, -9, -6, -3, 0)
+
+
 def _beacon_labels(symbols: int, snr_db: int) -> dict[str, str | int]:
     return {"study": "beacon", "symbols": symbols, "snr": snr_db}
 
 
 def _beacon_specs(quick: bool) -> Iterator[RunSpec]:
-    for symbols, snr_db in itertools.product(BEACON_SYMBOLS, BEACON_SNRS_DB):
+    for symbols, snr_db in itertools.product(BEACON_SYMBOLS, _beacon_snrs_db(quick)):
         overrides = {
             "task": {"kind": "vectors", "length": 8},
             "devices": 1 + WEAK_DEVICES,
@@ -270,16 +300,17 @@ def _beacon_specs(quick: bool) -> Iterator[RunSpec]:
         yield RunSpec(_beacon_labels(symbols, snr_db), SCENARIO, overrides)
 
 
-def _beacon_findings(sweep: Sweep) -> Iterator[Finding]:
+def _beacon_findings(sweep: Sweep, quick: bool) -> Iterator[Finding]:
+    snrs_db = _beacon_snrs_db(quick)
     shares = {}
     lines = []
     rows = []
     for symbols in BEACON_SYMBOLS:
-        shares[symbols] = np.array([_share_joined(sweep, symbols, snr_db) for snr_db in BEACON_SNRS_DB])
-        lines.append(Line(f"{symbols} symbols", BEACON_SNRS_DB, shares[symbols]))
+        shares[symbols] = np.array([_share_joined(sweep, symbols, snr_db) for snr_db in snrs_db])
+        lines.append(Line(f"{symbols} symbols", snrs_db, shares[symbols]))
         rows.append([f"{symbols} symbols", *(f"{share:.2f}" for share in shares[symbols])])
     chart = Chart("beacon", "Beacon detection", "Mean SNR (dB)", "Share of rounds joined", lines)
-    table = Table(["Beacon", *(f"{snr_db} dB" for snr_db in BEACON_SNRS_DB)], rows)
+    table = Table(["Beacon", *(f"{snr_db} dB" for snr_db in snrs_db)], rows)
     yield Section("Beacon detection", "On TDL-A at 3 m/s, so fades are included.", [chart], [table])
 
     gained = shares[LONG_BEACON_SYMBOLS] - shares[SHORT_BEACON_SYMBOLS]
