@@ -51,6 +51,8 @@ class Deployment:
 
     def with_tables(self, tables: Tables) -> "Deployment":
         """With these in place of the scheme's tables of the same names."""
+        if not tables:  # A scheme may know its tables by their identity, and keep what it has built from them.
+            return self
         changed = copy.copy(self)
         changed.tables = self.tables | tables
         return changed

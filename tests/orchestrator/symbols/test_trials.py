@@ -72,6 +72,13 @@ def test_every_analog_scheme_is_batched(run, ways, kind):
     assert all(way.trials for way in ways)
 
 
+@pytest.mark.parametrize("policy", ["plug-in", "exact", "dqn"])
+def test_every_power_policy_is_batched(run, ways, policy):
+    scheme = {"kind": "power-control", "policy": policy} | ({"dqn": {"steps": 5}} if policy == "dqn" else {})
+    run(SMALL | {"scheme": scheme, "channel": FLAT})
+    assert ways == [(True, True)]
+
+
 def test_a_plug_in_of_tensor_operations_is_batched_with_no_extra_code(run, plug_in, ways):
     result = run(SMALL | {"scheme": plug_in(), "channel": CLEAN})
     assert ways == [(True, True)] and not result.events
