@@ -8,6 +8,7 @@ import copy
 import dataclasses
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import msgspec
@@ -68,30 +69,27 @@ def entry(table: Tensor, index: Number) -> Number:
     return number(table[int(index)])
 
 
-def map_tensors(function: Callable[[Tensor], Any], nested: T) -> T:
+def map_tensors(function: Callable[[Tensor], Any], nested: Any) -> Any:
     """A copy of nested dictionaries, lists and records with a function applied to each tensor in them."""
-
-    def visit(item: Any) -> Any:
-        if isinstance(item, Tensor):
-            return function(item)
-        if isinstance(item, dict):
-            changed = copy.copy(item)  # It may be a counter, or have a default.
-            for key, inner in item.items():
-                changed[key] = visit(inner)
-            return changed
-        if isinstance(item, list) or type(item) is tuple:
-            return type(item)(map(visit, item))
-        if isinstance(item, tuple) and hasattr(item, "_make"):
-            return item._make(map(visit, item))
-        if isinstance(item, msgspec.Struct):
-            return type(item)(*map(visit, msgspec.structs.astuple(item)))
-        if dataclasses.is_dataclass(item) and not isinstance(item, type):
-            return dataclasses.replace(
-                item, **{field.name: visit(getattr(item, field.name)) for field in dataclasses.fields(item)}
-            )
-        return item
-
-    return visit(nested)
+    if isinstance(nested, Tensor):
+        return function(nested)
+    # No closure calls itself here, since that cycle would keep large tensors alive until the next collection.
+    visit = partial(map_tensors, function)
+    if isinstance(nested, dict):
+        changed = copy.copy(nested)  # It may be a counter, or have a default.
+        for key, inner in nested.items():
+            changed[key] = visit(inner)
+        return changed
+    if isinstance(nested, list) or type(nested) is tuple:
+        return type(nested)(map(visit, nested))
+    if isinstance(nested, tuple) and hasattr(nested, "_make"):
+        return nested._make(map(visit, nested))
+    if isinstance(nested, msgspec.Struct):
+        return type(nested)(*map(visit, msgspec.structs.astuple(nested)))
+    if dataclasses.is_dataclass(nested) and not isinstance(nested, type):
+        fields = {field.name: visit(getattr(nested, field.name)) for field in dataclasses.fields(nested)}
+        return dataclasses.replace(nested, **fields)
+    return nested
 
 
 def tensors_in(nested: Any) -> list[Tensor]:

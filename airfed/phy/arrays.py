@@ -2,6 +2,7 @@
 
 import cmath
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -11,6 +12,8 @@ LEAST_ENERGY = 1e-20
 MOST_ENERGY = 1e30
 """Between these, single precision loses nothing that matters."""
 LEAST_OF_BATCH = 1e-12
+FEW_VALUES = 4096
+"""Up to so many, the cost is that of the call, which is several times lower in NumPy."""
 FEW_TERMS = 8
 """A batch of sums that are so short is much faster as a matrix product."""
 
@@ -25,16 +28,28 @@ def power_of(signal: Tensor) -> Tensor:
 
 def energy_of(values: Tensor) -> Number:
     """The sum of squared magnitudes. Values like 1e20 or 1e-20 are squared in double precision."""
-    parts = torch.view_as_real(values) if values.is_complex() else values
-    if not is_batched(parts):
+    if is_batched(values):
+        return _energies_of_batch(_parts(values))
+    if values.numel() <= FEW_VALUES:
+        array = values.numpy(force=True)
+        total = float(np.vdot(array, array).real)
+    else:
+        parts = _parts(values)
         total = (parts * parts).sum().item()
-        return total if LEAST_ENERGY < total < MOST_ENERGY else parts.double().square().sum().item()
+    return total if LEAST_ENERGY < total < MOST_ENERGY else _parts(values).double().square().sum().item()
+
+
+def _energies_of_batch(parts: Tensor) -> Tensor:
     if parts.numel() <= FEW_TERMS:
         totals = (parts * parts).flatten() @ torch.ones(parts.numel(), dtype=parts.dtype)
     else:
         totals = torch.linalg.vector_norm(parts).square()
     # What underflows in one member of a batch is then 1e-26 of the largest.
     return totals.double() if LEAST_OF_BATCH < of_all(totals).max() < MOST_ENERGY else parts.double().square().sum()
+
+
+def _parts(values: Tensor) -> Tensor:
+    return torch.view_as_real(values.resolve_conj()) if values.is_complex() else values
 
 
 def added(total: Tensor | None, term: Tensor) -> Tensor:
@@ -45,7 +60,12 @@ def added(total: Tensor | None, term: Tensor) -> Tensor:
 def is_finite(values: Tensor) -> bool:
     """A sum is finite only if its terms are, and is the quickest to look at. Only one that overflows leaves doubt."""
     values = of_all(values)
-    return cmath.isfinite(values.sum().item()) or bool(values.isfinite().all())
+    if values.numel() <= FEW_VALUES:
+        array = values.numpy(force=True)
+        total = np.vdot(array, array)
+    else:
+        total = values.sum().item()
+    return cmath.isfinite(total) or bool(values.isfinite().all())
 
 
 def packed_elements(length: int) -> int:
@@ -64,7 +84,7 @@ def paired(values: Tensor) -> Tensor:
     """`pack` for float32 values that may share their memory with the result."""
     if values.shape[-1] % 2:
         values = torch.nn.functional.pad(values, (0, 1))
-    return torch.view_as_complex(values.unflatten(-1, (-1, 2)))
+    return torch.view_as_complex(values.view(*values.shape[:-1], -1, 2))
 
 
 def unpack(elements: Tensor, length: int) -> Tensor:

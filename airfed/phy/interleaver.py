@@ -30,7 +30,8 @@ class Interleaver:
         """
         self.rows = rows
         self.shifts = shifts
-        twice = (order * data_symbols).repeat(2)
+        steps = order * data_symbols
+        twice = torch.cat((steps, steps))
         self.rotations = twice.unfold(0, len(order), 1)
         """Row n is ``S · order``, rotated by n."""
 

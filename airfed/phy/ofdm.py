@@ -90,7 +90,7 @@ class Ofdm(Options):
         """Turn ``[..., samples]`` into ``[..., symbols, subcarriers]``."""
         prefix = self.cyclic_prefix
         early = prefix // 4
-        symbols = samples.unflatten(-1, (-1, self.symbol_length))
+        symbols = torch.unflatten(samples, -1, (-1, self.symbol_length))
         # Moving the early samples to the end undoes the phase ramp that an early window would cause.
         body = torch.cat((symbols[..., prefix : self.symbol_length - early], symbols[..., prefix - early : prefix]), -1)
         bins = torch.fft.fft(body, norm="ortho")

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from torch import Tensor
 
+from airfed.phy.arrays import energy_of
+
 
 class PeakMeter:
     """Measures a burst's peak-to-average power ratio as its chunks pass."""
@@ -19,7 +21,7 @@ class PeakMeter:
         for chunk in chunks:
             magnitudes = np.abs(chunk.numpy())  # NumPy's magnitude is many times faster than torch's.
             self.peak = max(self.peak, float(magnitudes[magnitudes.argmax()]) ** 2)
-            self.total += float(np.einsum("i,i", magnitudes, magnitudes))
+            self.total += energy_of(chunk)
             yield chunk
 
     @property

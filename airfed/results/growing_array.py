@@ -34,9 +34,10 @@ class GrowingArray:
         self.file.truncate(self._end_of(rows))
 
     def append(self, row: ArrayLike) -> None:
-        self.file.seek(self._end_of(self.rows))
-        self.file.write(np.ascontiguousarray(row, FLOAT32).data)
-        self.file.flush()
+        remaining = np.ascontiguousarray(row, FLOAT32).data.cast("B")
+        end = self._end_of(self.rows + 1)
+        while remaining:  # A disk that fills up takes only a part, and refuses the next call.
+            remaining = remaining[os.pwrite(self.file.fileno(), remaining, end - len(remaining)) :]
         self._count(self.rows + 1)
 
     def _end_of(self, rows: int) -> int:

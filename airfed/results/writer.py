@@ -1,6 +1,7 @@
 """Writing a result folder as the rounds end, and opening it again to resume."""
 
 import contextlib
+import itertools
 import json
 import math
 import os
@@ -91,7 +92,7 @@ class ResultWriter:
         if unnamed := record.metrics.keys() - self.run.columns:
             raise RunError(f"the metrics {sorted(unnamed)} would be lost; name them in metrics/columns.py")
         round_ = record.checkpoint.round
-        self.devices.append(record.devices)
+        self.devices.append(list(itertools.chain.from_iterable(record.devices)))
         if self.estimates and record.estimate is not None:
             self.estimates.append(record.estimate.numpy())
         elif self.estimates:

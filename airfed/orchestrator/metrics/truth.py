@@ -1,5 +1,6 @@
 """The true aggregates, which only the orchestrator knows. An attacker's values are in none of them."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -11,7 +12,7 @@ def weighted(delivery: Delivery, vectors: dict[int, Tensor]) -> Tensor:
     """A segment's values times their weights, ``[senders, values]``. Those of unselected senders are zeros."""
     senders = delivery.last.senders
     values = torch.stack([delivery.segment.of(vectors[device]) for device in senders.devices])
-    weights = torch.tensor(senders.weights)
+    weights = torch.from_numpy(np.array(senders.weights, np.float32))
     if delivery.last.planned.selected is not None:
         weights = weights * delivery.last.planned.selected
     return values.mul_(weights[:, None])

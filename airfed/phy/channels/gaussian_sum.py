@@ -43,7 +43,7 @@ def draw_received(
     if variance is None:  # A turn in which nobody sends.
         variance = torch.zeros(shape[1:], device=powers.device)
     deviation = variance.add_(noise_power).sqrt_()
-    return received.mul_(deviation.to(torch.complex64))
+    return received.mul_(deviation)
 
 
 def draw_received_and_channel(

@@ -145,12 +145,13 @@ class StackedReports(Sequence[Report]):
 
 def sendable(message: Mapping[str, Any], origin: str) -> dict[str, Any]:
     """A report or broadcast in the types that travel. ``origin`` names the method that returned it."""
-    return {name: _delivered(_plain(entry, name)) for name, entry in _named(message, origin).items()}
+    entries = _named(message, origin).items()
+    return {name: entry if type(entry) is float else _delivered(_plain(entry, name)) for name, entry in entries}
 
 
 def delivered(message: Mapping[str, Any]) -> dict[str, Any]:
     """A device's own copy of a message, so that it makes no difference which nodes share a process."""
-    return {name: _delivered(entry) for name, entry in message.items()}
+    return {name: entry if type(entry) is float else _delivered(entry) for name, entry in message.items()}
 
 
 def bits_of(message: Mapping[str, Any], bits: Callable[[str], int]) -> int:
@@ -162,7 +163,7 @@ def stacked(entries: Sequence[Any] | Tensor) -> Tensor:
     """The senders' numbers or tensors as ``[senders, ...]``. Numbers come in double precision."""
     if isinstance(entries, Tensor):
         return entries
-    if not any(isinstance(entry, Tensor) for entry in entries):
+    if not any(issubclass(kind, Tensor) for kind in set(map(type, entries))):
         return torch.from_numpy(np.array(entries))
     return torch.stack([entry if isinstance(entry, Tensor) else stacked([entry])[0] for entry in entries])
 

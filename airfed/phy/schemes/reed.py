@@ -9,13 +9,14 @@ from torch import Tensor
 from airfed.core import rng
 from airfed.core.batching import number, reciprocal
 from airfed.core.errors import BadKeyError
-from airfed.phy.arrays import energy_of, power_of
+from airfed.phy.arrays import added, energy_of, power_of
 from airfed.phy.channels.rayleigh import Rayleigh
 from airfed.phy.schemes.base import Scheme
-from airfed.phy.schemes.messages import Plan, Report
+from airfed.phy.schemes.messages import Plan, Report, stacked
 from airfed.phy.schemes.views import DeviceView, ServerView, Truth
 from airfed.phy.setup import Setup
 
+POSITIVE_AND_NEGATIVE = torch.tensor([[1.0], [-1.0]])
 VALUES_AT_ONCE = 2**18
 """The closed form takes the senders in groups, and so makes no copy of all their values."""
 
@@ -51,23 +52,23 @@ class Reed(Scheme):
 
     def report(self, values: Tensor, view: DeviceView) -> Report:
         """The mean magnitude, to which the device's energy is proportional."""
-        return {} if self.gain else {"size": values.abs().mean()}
+        return {} if self.gain else {"size": number(values.abs().sum()) / values.numel()}
 
     def plan(self, view: ServerView) -> Plan:
         if self.gain:
             return {}
-        link_powers = torch.as_tensor(view.link_powers, dtype=torch.float64)
-        energy_at_unit_gain = number((view.reported("size") / link_powers).max())
+        energy_at_unit_gain = number((view.reported("size") / stacked(view.link_powers)).max())
         energy = self.energy or 2 * self.chips * view.setup.power
         # With nothing to send the gain is zero, and so is the estimate.
         return {"gain": energy * reciprocal(energy_at_unit_gain)}
 
     def encode(self, values: Tensor, view: DeviceView) -> Tensor:
         energy_per_unit = self._gain(view) / (self.chips * view.link_power)
-        signed_amplitudes = (values.abs() * energy_per_unit).sqrt_().copysign(values)
-        amplitudes = torch.stack((signed_amplitudes, -signed_amplitudes)).relu_().to(torch.complex64)
+        # In place, since the vector may be a whole model. Roots of zeros are slow, so they come before the split.
+        signed_amplitudes = values.abs().mul_(energy_per_unit).sqrt_().copysign(values)
+        amplitudes = (POSITIVE_AND_NEGATIVE * signed_amplitudes).relu_()
         if not self.dither:
-            return amplitudes.view(1, -1).expand(self.chips, -1)
+            return amplitudes.to(torch.complex64).view(1, -1).expand(self.chips, -1)
         # A device uses one element of a pair, so the pair can share a phase.
         phases = rng.phasors(self.chips * values.numel(), view.generator("dither"))
         return (phases.view(self.chips, 1, -1) * amplitudes).view(self.chips, -1)
@@ -88,16 +89,17 @@ class Reed(Scheme):
             return None
         chips = self.chips
         antennas = view.setup.antennas
-        calibration_errors = torch.as_tensor(truth.link_powers) / torch.as_tensor(view.link_powers)
-        senders_squares = 0.0
-        signed_sums = torch.zeros(view.length)  # S₊ - S₋
-        magnitude_sums = torch.zeros(view.length)  # S₊ + S₋
+        calibration_errors = (stacked(truth.link_powers) / stacked(view.link_powers)).float()
         at_once = max(1, VALUES_AT_ONCE // view.length)
-        for values, errors in zip(truth.values.split(at_once), calibration_errors.float().split(at_once), strict=True):
-            arriving = values * errors[:, None]
-            senders_squares = senders_squares + energy_of(arriving)
-            signed_sums = signed_sums + arriving.sum(0)
-            magnitude_sums = magnitude_sums + arriving.abs_().sum(0)
+        senders_squares = 0.0
+        signed_sums = None  # S₊ - S₋
+        magnitude_sums = None  # S₊ + S₋
+        for first in range(0, len(view.devices), at_once):
+            arriving = truth.values[first : first + at_once] * calibration_errors[first : first + at_once, None]
+            senders_squares += energy_of(arriving)
+            signed_sums = added(signed_sums, arriving.sum(0))
+            magnitude_sums = added(magnitude_sums, arriving.abs_().sum(0))
+        assert signed_sums is not None and magnitude_sums is not None
         squared_sums = (energy_of(signed_sums) + energy_of(magnitude_sums)) / 2  # S₊² + S₋²
         bias = signed_sums - truth.values.sum(0)
 

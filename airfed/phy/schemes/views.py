@@ -253,7 +253,7 @@ class ServerView:
         if isinstance(self.reports, StackedReports):
             return self.reports.columns[name]
         entries = [report[name] for report in self.reports]
-        if len({getattr(entry, "shape", ()) for entry in entries}) > 1:
+        if isinstance(entries[0], Tensor) and len({getattr(entry, "shape", ()) for entry in entries}) > 1:
             raise RunError(f"the senders' {name!r} differ in shape; read them one by one from view.reports")
         return stacked(entries)
 

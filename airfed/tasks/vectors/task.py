@@ -200,7 +200,7 @@ class Vectors(Task):
     def _gaussian_worker(self, seed: int, device: int) -> Worker:
         def measure(round_: int, model: Tensor | None) -> Tensor:
             random = rng.generator(seed, "readings", round_, device)
-            readings = torch.empty(self.length).normal_(self.mean, self.std, generator=random)
+            readings = torch.normal(self.mean, self.std, (self.length,), generator=random)
             return self._preprocess(readings, device)
 
         return measure

@@ -8,7 +8,7 @@ import torch
 from pydantic import Field, model_validator
 from torch import Tensor
 
-from airfed.core.batching import entry, reciprocal
+from airfed.core.batching import entry, number, reciprocal
 from airfed.core.errors import BadKeyError, InputError
 from airfed.core.progress import Progress
 from airfed.phy.arrays import energy_of, packed_elements, paired, power_of, unpack
@@ -146,12 +146,13 @@ class PowerControl(Scheme):
 
     def report(self, values: Tensor, view: DeviceView) -> Report:
         """The channel's magnitude or its cell, and the values' RMS if that is not known beforehand."""
-        magnitude = magnitudes_of(view.channel)[0]
+        channel = _own_channel(view)
+        magnitude = magnitudes_of(channel)[0] if isinstance(channel, Tensor) else abs(channel)
         if self.policy == "optimal":
             report = {"magnitude": magnitude}
         else:
             codebook = Codebook.from_tables(view.tables)
-            report = {"cell": codebook.cells(magnitude / view.link_power**0.5)}
+            report = {"cell": codebook.cells(torch.as_tensor(magnitude / view.link_power**0.5))}
         if self._std(view.prior) is None:
             centred = values - view.weight * self._mean(view.prior)
             report["rms"] = view.senders * (energy_of(centred) / len(values)) ** 0.5
@@ -189,7 +190,9 @@ class PowerControl(Scheme):
         power = entry(view.tables["powers"], plan["level"]) if "level" in plan else plan["power"]
         gain = view.senders * power**0.5 * reciprocal(plan["scale"])
         centred = values - view.weight * plan["mean"] if self._mean(view.prior) else values
-        return paired(centred) * (view.channel.sgn().conj() * gain)
+        channel = _own_channel(view)
+        turn = channel.sgn().conj() if isinstance(channel, Tensor) else abs(channel) * reciprocal(channel)
+        return paired(centred) * (turn * gain)
 
     def decode(self, grid: Tensor, view: ServerView) -> Tensor:
         plan = view.plan
@@ -211,6 +214,11 @@ class PowerControl(Scheme):
         misalignment = (centred * gain_errors).sum(0)
         noise = truth.model.noise / (2 * plan["eta"]) * (plan["scale"] / len(view.devices)) ** 2
         return energy_of(misalignment) / view.length + noise
+
+
+def _own_channel(view: DeviceView) -> Tensor | complex:
+    """A single gain is much quicker to work with as a Python number."""
+    return number(view.channel) if view.channel.numel() == 1 else view.channel
 
 
 def _powers(plan: Plan, tables: Tables) -> Tensor:
