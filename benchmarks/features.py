@@ -83,7 +83,7 @@ def training_alone(scenario, run):
     workers = [scenario.task.worker(scenario, device) for device in range(DEVICES)]
     model = scenario.task.learner(scenario).vector()
     with threads(CORES):
-        seconds = median_seconds(lambda: [train(1, model) for train in workers], least_seconds=0.2)
+        seconds = median_seconds(lambda: [train(1, model, {}) for train in workers], least_seconds=0.2)
     return Baseline("the training alone", seconds)
 
 

@@ -37,6 +37,13 @@ class DeviceState(msgspec.Struct, frozen=True):
     tracker: TrackerState = TrackerState()
 
 
+class Computed(msgspec.Struct, array_like=True):
+    """What the orchestrator gets of a device's work: the vector for its metrics, and the task's state to hold."""
+
+    vector: Tensor
+    state: State
+
+
 class Heard(msgspec.Struct, array_like=True):
     """How a beacon arrived."""
 
@@ -127,10 +134,11 @@ class Device:
         self.downlink_level = 0.0
 
     @remote
-    def compute(self, round_: int, model: Tensor | None) -> Tensor | None:
-        """Compute the round's vector. The orchestrator gets a copy for its metrics, or None if it is not finite."""
-        self.vector = self.worker(round_, model)
-        return self.vector if is_finite(self.vector) else None
+    def compute(self, round_: int, model: Tensor | None, state: State) -> Computed | None:
+        """Compute the round's vector from the task's state as earlier rounds have left it. None if it is not finite."""
+        state = copy.deepcopy(state) if state else {}
+        self.vector = self.worker(round_, model, state)
+        return Computed(self.vector, state) if is_finite(self.vector) else None
 
     @remote
     def substitute(self, forged: Tensor) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from torch import Tensor
 
 from airfed.core.errors import RunError
+from airfed.nodes.device import Computed
 from airfed.nodes.server import Aggregated
 from airfed.nodes.transport.wire import Call
 from airfed.orchestrator import attackers
@@ -50,12 +51,14 @@ class Rounds:
         started = time.perf_counter()
         self._readmit()
         self.air.schedule.begin(round_)
-        vectors = self._compute(round_, self._choose(round_))
+        computed = self._compute(round_, self._choose(round_))
+        vectors = {device: own.vector for device, own in computed.items()}
         if self.scenario.attack:
             attackers.conspire(self.scenario.attack, self.air, vectors, self.model)
         deliveries = self.uplink.send(list(vectors))
         aggregated = self._aggregate(round_, heard=bool(deliveries))
         self.uplink.commit_memories(deliveries)
+        self.air.states.commit_workers({device: computed[device].state for device in _participants(deliveries)})
         record = self._record(round_, deliveries, aggregated)
         if deliveries:
             self._score(record, vectors, deliveries)
@@ -75,24 +78,28 @@ class Rounds:
             self.cluster.record(self.names[device], "straggled")
         return [device for device in drawn.punctual if self.cluster.present(self.names[device])]
 
-    def _compute(self, round_: int, chosen: list[int]) -> dict[int, Tensor]:
-        """Broadcast the model, and give the vectors of the devices that are in time with a finite one."""
+    def _compute(self, round_: int, chosen: list[int]) -> dict[int, Computed]:
+        """Broadcast the model, and give the work of the devices that are in time with a finite vector."""
         largest_first = sorted(chosen, key=lambda device: self.experiment.weights[device], reverse=True)
-        calls = [Call(self.names[device], "compute", (round_, self.model)) for device in largest_first]
+        states = self.air.states.workers
+        calls = [
+            Call(self.names[device], "compute", (round_, self.model, states.get(device, {})))
+            for device in largest_first
+        ]
         deadline = self.scenario.participation.deadline
         started = time.perf_counter()
         results = self.cluster.call(calls, deadline=deadline, heavy=self.computing_is_heavy and deadline is None)
         self.computing_is_heavy = time.perf_counter() - started > HEAVY_SECONDS * len(calls)
         answers = {device: results[self.names[device]] for device in chosen if self.names[device] in results}
-        vectors = {device: vector for device, vector in answers.items() if vector is not None}
-        not_finite = [self.names[device] for device in answers if device not in vectors]
-        if vectors:
+        computed = {device: own for device, own in answers.items() if own is not None}
+        not_finite = [self.names[device] for device in answers if device not in computed]
+        if computed:
             self.diverged.clear()
         elif not_finite:
             self._check_divergence(round_, not_finite)
         for name in not_finite:
             self.cluster.record(name, "left out", "its update is not finite")
-        return vectors
+        return computed
 
     def _check_divergence(self, round_: int, not_finite: list[str]) -> None:
         """With few devices in each round, it takes several rounds to know that all have diverged."""
@@ -112,7 +119,7 @@ class Rounds:
     def _record(self, round_: int, deliveries: list[Delivery], aggregated: Aggregated) -> RoundRecord:
         scenario = self.scenario
         on_air = deliveries if scenario.scheme.over_the_air else []
-        participants = {device for delivery in deliveries for device in delivery.last.selected}
+        participants = _participants(deliveries)
         events = self.cluster.take_events()
         record = RoundRecord(
             metrics=aggregated.metrics | {"round": round_, "participants": len(participants)},
@@ -145,3 +152,8 @@ class Rounds:
         elif (scheduled := truth.of_scheduled(experiment, vectors)) is not None:
             record.metrics["mse_scheduled"] = errors.errors(record.estimate, scheduled, signs)["mse"]
         record.metrics |= links.against_truth(experiment, deliveries, values)
+
+
+def _participants(deliveries: list[Delivery]) -> set[int]:
+    """The devices whose values are in the round's estimate."""
+    return {device for delivery in deliveries for device in delivery.last.selected}

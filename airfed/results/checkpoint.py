@@ -34,6 +34,16 @@ class NodeStates:
     memories: dict[int, Tensor] = field(default_factory=dict)
     """The devices' error memories, by their numbers, for those that have one."""
     attack: State = field(default_factory=dict)
+    workers: dict[int, State] = field(default_factory=dict)
+    """What the task keeps on the devices, by their numbers, for those on which it keeps anything."""
+
+    def commit_workers(self, states: dict[int, State]) -> None:
+        """Keep the task's states of devices whose vectors have been used."""
+        for device, state in states.items():
+            if state:
+                self.workers[device] = state
+            else:
+                self.workers.pop(device, None)
 
     def of(self, node: str) -> ServerState | EmulatorState | DeviceState:
         if node == "server":
@@ -46,7 +56,7 @@ class NodeStates:
         return self.devices.get(name) or DeviceState()
 
     def copy(self) -> "NodeStates":
-        return replace(self, devices=dict(self.devices), memories=dict(self.memories))
+        return replace(self, devices=dict(self.devices), memories=dict(self.memories), workers=dict(self.workers))
 
 
 @dataclass
@@ -64,6 +74,7 @@ class Checkpoint:
         nodes = {"server": self.nodes.server, "emulator": self.nodes.emulator, **self.nodes.devices}
         stored = {"round": self.round, "clock": self.clock, "sounder": self.calibration, "nodes": nodes}
         stored |= {"memories": self.nodes.memories, "attack": self.nodes.attack, "symbols": self.symbols}
+        stored["workers"] = self.nodes.workers
         storage.save_state(path, stored)
 
     @classmethod
@@ -75,10 +86,11 @@ class Checkpoint:
         server = convert(nodes.pop("server"), ServerState)
         emulator = convert(nodes.pop("emulator", {}), EmulatorState)
         devices = convert(nodes, dict[str, DeviceState])
+        later = {name: stored.get(name, {}) for name in ("memories", "attack", "workers")}  # Format 1 has none.
         return cls(
             round=stored["round"],
             clock=convert(stored["clock"], Clock),
             calibration=convert(stored["sounder"], CalibrationState | None),
-            nodes=NodeStates(server, emulator, devices, stored.get("memories", {}), stored.get("attack", {})),
+            nodes=NodeStates(server, emulator, devices, **later),
             symbols=stored.get("symbols", {}),
         )

@@ -10,11 +10,14 @@ from torch import Tensor
 from airfed.core.components import Component
 from airfed.phy.setup import Prior, Setup, State
 
-Worker = Callable[[int, Tensor | None], Tensor]
-"""A device's side: takes the round and the broadcast model, and gives the vector to aggregate."""
+Worker = Callable[[int, Tensor | None, State], Tensor]
+"""A device's side: takes the round, the broadcast and the device's state, and gives the vector to aggregate.
 
-Cohort = Callable[[int, list[int], Tensor | None], Tensor]
-"""All devices' sides at once: takes the round, some devices and the model, and gives new ``[devices, length]``."""
+The state starts empty, and is changed in place. A change is kept, and checkpointed, only if the vector was used.
+"""
+
+Cohort = Callable[[int, list[int], Tensor | None, list[State]], Tensor]
+"""All devices' sides at once: as a `Worker`, for some devices and their states. It gives new ``[devices, length]``."""
 
 Readings = Callable[[int, Tensor, torch.Generator], Tensor]
 """Takes the round, a trial's number and its randomness, and gives new ``[devices, length]`` for all its devices."""
@@ -78,7 +81,12 @@ class Task(Component):
     def cohort(self, setup: Setup) -> Cohort:
         """Set up all devices' sides in one process."""
         workers = [self.worker(setup, device) for device in range(setup.devices)]
-        return lambda round_, devices, model: torch.stack([workers[device](round_, model) for device in devices])
+
+        def one_by_one(round_: int, devices: list[int], model: Tensor | None, states: list[State]) -> Tensor:
+            pairs = zip(devices, states, strict=True)
+            return torch.stack([workers[device](round_, model, state) for device, state in pairs])
+
+        return one_by_one
 
     def trial(self, setup: Setup) -> Readings:
         """Set up the devices' side of independent copies of the run. It is run in a batch."""

@@ -1,5 +1,6 @@
 """The rounds of a run with one trial, which may be of any task."""
 
+import copy
 import gc
 import time
 from collections.abc import Iterator
@@ -32,6 +33,7 @@ class SymbolRounds:
         self.scenario = scenario
         self.first_round = checkpoint.round + 1
         self.state = convert(checkpoint.symbols, TrialState) if checkpoint.symbols else TrialState()
+        self.nodes = NodeStates(workers=dict(checkpoint.nodes.workers))
         self.cohort = scenario.task.cohort(scenario)
         self.aggregator = scenario.task.aggregator(scenario, scenario.scheme.signs)
         self.aggregator.restore(checkpoint.nodes.server.task)
@@ -62,8 +64,8 @@ class SymbolRounds:
         outcome.metrics |= self.aggregator.apply(round_, estimate, last=round_ == scenario.rounds)
         self.model = self.aggregator.broadcast()
         symbols = msgspec.structs.asdict(self.state) | {"together": self.fallback.ways[0].devices}
-        nodes = NodeStates(ServerState(task=self.aggregator.state()))
-        record = outcome.record(scenario, Checkpoint(round_, nodes=nodes, symbols=symbols))
+        self.nodes.server = ServerState(task=self.aggregator.state())
+        record = outcome.record(scenario, Checkpoint(round_, nodes=self.nodes.copy(), symbols=symbols))
         record.metrics["seconds"] = time.perf_counter() - started
         return record
 
@@ -72,7 +74,8 @@ class SymbolRounds:
         deployment = self.deployment
         taking_part = set(chosen)
         devices = [device for device in deployment.candidates if device in taking_part]
-        vectors = self.cohort(round_, devices, self.model) if devices else torch.empty(0, 0)
+        states = {device: copy.deepcopy(self.nodes.workers.get(device, {})) for device in devices}
+        vectors = self.cohort(round_, devices, self.model, list(states.values())) if devices else torch.empty(0, 0)
         finite = _are_finite(vectors)
         left_out = [device for device, flag in zip(devices, finite, strict=True) if not flag]
         self._check_divergence(round_, left_out, any(finite))
@@ -84,6 +87,7 @@ class SymbolRounds:
             playing = TrialRound(deployment, self.state, round_, torch.tensor(0), (), batching.devices)
             outcome = playing.play(senders, len(deployment.experiment.honest(devices)), vectors, self.model)
         outcome.events += [Event(f"device-{device}", "left out", "its update is not finite") for device in left_out]
+        self.nodes.commit_workers({device: states[device] for device in playing.participants()})
         return outcome
 
     def _check_divergence(self, round_: int, not_finite: list[int], any_finite: bool) -> None:

@@ -56,6 +56,7 @@ class TrialRound:
         self.events: list[Event] = []
         self.memories: list[tuple[Segment, Tensor, Tensor]] = []
         """Each segment's error memories, with the senders that were selected for it."""
+        self.delivered: Score | None = None
 
     def generator(self, purpose: str) -> torch.Generator:
         return rng.generator(self.scenario.seed, f"symbols' {purpose}", self.round, *self.streams)
@@ -83,8 +84,17 @@ class TrialRound:
                 return self._unheard()
             segmenter.done(segment)
         self._commit_memories(ready, score.heard)
+        self.delivered = score
         is_first_trial = self.streams in ((), (0,))
         return score.complete(self._outcome(), self.sounder.control_bits, with_figures=is_first_trial)
+
+    def participants(self) -> list[int]:
+        """After `play`, and not in a batch of trials: the devices whose values are in the estimate."""
+        if self.delivered is None:
+            return []
+        devices = torch.as_tensor(self.delivered.roster.devices)
+        selected = self.delivered.selected
+        return (devices if selected is None else devices[selected]).tolist()
 
     def _shares(self, devices: Devices) -> Tensor:
         weights = rows_of(self.deployment.weights, devices)

@@ -67,7 +67,7 @@ def passes_rehearsal(algorithm: Algorithm, learner: TorchLearner, inputs: Tensor
         for device, samples in enumerate(chosen):
             with global_rng.preserved():  # A device's round seeds them, which would look like a draw.
                 training = LocalTraining(own_algorithm, learner, inputs[samples], labels[samples], seed, device)
-                alone = training.update(round_, model)
+                alone = training.update(round_, model, {})
             agree = (together[device] - alone).norm() <= ROUNDING * alone.norm()
             if not agree:
                 raise CannotBatchError("a group's updates differ from the devices' own")

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from airfed.core import threads
+from airfed.phy.setup import State
 from airfed.tasks.learning import batching
 from airfed.tasks.learning.algorithms import Algorithm
 from airfed.tasks.learning.group_training import GroupTraining
@@ -42,7 +43,7 @@ class Cohort:
             and batching.passes_rehearsal(algorithm, learner, shares.inputs, shares.labels, seed)
         )
 
-    def updates(self, round_: int, devices: list[int], model: Tensor | None) -> Tensor:
+    def updates(self, round_: int, devices: list[int], model: Tensor | None, states: list[State]) -> Tensor:
         """Train from the broadcast model, and give the vectors to aggregate in a new ``[devices, length]``."""
         assert model is not None
         # NumPy asks for huge pages, which are several times quicker to fill than PyTorch's.
@@ -53,7 +54,7 @@ class Cohort:
             done.update(*groups)
         for row, device in enumerate(devices):
             if row not in done:
-                rows[row] = self._train_alone(round_, device, model).numpy(force=True)
+                rows[row] = self._train_alone(round_, device, model, states[row]).numpy(force=True)
         return torch.from_numpy(rows)
 
     def _groups(self, devices: list[int]) -> list[Group]:
@@ -82,6 +83,7 @@ class Cohort:
         jobs = (partial(train, group) for group in groups)
         list(threads.in_order(jobs, parallel=len(groups) > 1))
 
-    def _train_alone(self, round_: int, device: int, model: Tensor) -> Tensor:
+    def _train_alone(self, round_: int, device: int, model: Tensor, state: State) -> Tensor:
         inputs, labels = self.shares.of(device)
-        return LocalTraining(self.algorithm, self.learner, inputs, labels, self.seed, device).update(round_, model)
+        training = LocalTraining(self.algorithm, self.learner, inputs, labels, self.seed, device)
+        return training.update(round_, model, state)

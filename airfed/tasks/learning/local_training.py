@@ -8,6 +8,7 @@ from torch import Tensor
 from airfed.core import global_rng, rng
 from airfed.core.errors import RunError
 from airfed.phy.arrays import is_finite
+from airfed.phy.setup import State
 from airfed.tasks.learning.algorithms import Algorithm
 from airfed.tasks.learning.learner import Learner, not_finite_at_start
 
@@ -23,7 +24,7 @@ class LocalTraining:
     seed: int
     device: int
 
-    def update(self, round_: int, model: Tensor | None) -> Tensor:
+    def update(self, round_: int, model: Tensor | None, state: State) -> Tensor:
         """Train from the broadcast model, and give the vector to aggregate."""
         assert model is not None
         self.learner.load(model)

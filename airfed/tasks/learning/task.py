@@ -16,6 +16,7 @@ from airfed.core.access import Access
 from airfed.core.components import AnyKind, by_kind
 from airfed.core.errors import InputError
 from airfed.phy.setup import Setup
+from airfed.tasks import base
 from airfed.tasks.base import Aggregator, Task, Worker, Workload
 from airfed.tasks.learning import comparison, datasets, models, trial
 from airfed.tasks.learning.algorithms import Algorithm
@@ -188,11 +189,7 @@ class Learning(Task):
         inputs, labels = self._training_samples(setup, self._shares(setup)[device])
         return LocalTraining(self.algorithm, learner, inputs, labels, setup.seed, device).update
 
-    def cohort(self, setup: Setup) -> Callable[[int, list[int], Tensor | None], Tensor]:
-        """Set up all devices' sides at once.
-
-        It takes the round, some devices and the model, and gives ``[devices, length]``.
-        """
+    def cohort(self, setup: Setup) -> base.Cohort:
         shares = Shares(self._shares(setup), len(self._data().y_train), partial(self._training_samples, setup))
         return Cohort(self.algorithm, self.learner(setup), shares, setup.seed).updates
 

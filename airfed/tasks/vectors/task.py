@@ -16,7 +16,7 @@ from airfed.core.errors import BadKeyError, InputError
 from airfed.core.memory import require_memory
 from airfed.core.options import per_device
 from airfed.core.paths import File
-from airfed.phy.setup import Prior, Setup
+from airfed.phy.setup import Prior, Setup, State
 from airfed.tasks.base import Readings, Task, Worker, Workload
 from airfed.tasks.vectors.csv_file import NO_KEYS, CsvKeys, read_table
 
@@ -198,7 +198,7 @@ class Vectors(Task):
         return readings
 
     def _gaussian_worker(self, seed: int, device: int) -> Worker:
-        def measure(round_: int, model: Tensor | None) -> Tensor:
+        def measure(round_: int, model: Tensor | None, state: State) -> Tensor:
             random = rng.generator(seed, "readings", round_, device)
             readings = torch.normal(self.mean, self.std, (self.length,), generator=random)
             return self._preprocess(readings, device)
@@ -213,7 +213,7 @@ class Vectors(Task):
             values = torch.from_numpy(stored[index].astype(np.float64))
             return self._preprocess(values, device).float()
 
-        def look_up(round_: int, model: Tensor | None) -> Tensor:
+        def look_up(round_: int, model: Tensor | None, state: State) -> Tensor:
             if stored.ndim == 2:
                 return sent(device)
             return sent(round_ - 1, device)

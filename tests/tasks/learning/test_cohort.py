@@ -29,9 +29,9 @@ def alone(monkeypatch):
     devices = []
     train_alone = Cohort._train_alone
 
-    def record(self, round_, device, model):
+    def record(self, round_, device, *given):
         devices.append(device)
-        return train_alone(self, round_, device, model)
+        return train_alone(self, round_, device, *given)
 
     monkeypatch.setattr(Cohort, "_train_alone", record)
     return devices
@@ -44,13 +44,18 @@ def prepare(devices=DEVICES, **task):
     return scenario, model + 0.02 * torch.randn(len(model), generator=torch.Generator().manual_seed(0))
 
 
+def cohort_of(scenario):
+    cohort = scenario.task.cohort(scenario)
+    return lambda round_, devices, model: cohort(round_, devices, model, [{} for _ in devices])
+
+
 def workers_rows(scenario, round_, devices, model):
-    return torch.stack([scenario.task.worker(scenario, device)(round_, model) for device in devices])
+    return torch.stack([scenario.task.worker(scenario, device)(round_, model, {}) for device in devices])
 
 
 def assert_equals_workers(devices=SOME, **task):
     scenario, model = prepare(**task)
-    train = scenario.task.cohort(scenario)
+    train = cohort_of(scenario)
     train(1, devices[::-1], model / 2)  # It must leave nothing behind.
     rows = train(2, devices, model)
     torch.testing.assert_close(rows, workers_rows(scenario, 2, devices, model), equal_nan=True)
@@ -113,7 +118,7 @@ def test_a_round_that_cannot_be_batched_trains_alone(alone, algorithm):
 
 def test_an_algorithm_with_state_is_called_once_for_each_device():
     scenario, model = prepare(algorithm=f"{OWN}:Counting")
-    rows = scenario.task.cohort(scenario)(1, SOME, model)
+    rows = cohort_of(scenario)(1, SOME, model)
     scenario, model = prepare(algorithm=f"{OWN}:Counting")
     torch.testing.assert_close(rows, workers_rows(scenario, 1, SOME, model))
 
@@ -127,13 +132,13 @@ def test_a_device_that_diverges_spoils_only_its_own_row(alone):
 def test_a_change_that_does_not_travel_is_refused():
     scenario, model = prepare(devices=200, model=f"{OWN}:Tally", algorithm="fedsgd")  # Shares of 8 and of 7.
     with pytest.raises(RunError, match="round 1 trains seen"):
-        scenario.task.cohort(scenario)(1, SOME, model)
+        cohort_of(scenario)(1, SOME, model)
 
 
 def test_a_device_cannot_reach_its_neighbours_samples():
     scenario, model = prepare(algorithm=f"{OWN}:PastTheEnd")
     with pytest.raises(IndexError):
-        scenario.task.cohort(scenario)(2, list(range(DEVICES)), model)
+        cohort_of(scenario)(2, list(range(DEVICES)), model)
 
 
 def test_rows_do_not_depend_on_the_number_of_cores(alone, monkeypatch):
@@ -142,14 +147,14 @@ def test_rows_do_not_depend_on_the_number_of_cores(alone, monkeypatch):
     results = []
     for cores in (1, 4):
         monkeypatch.setattr(threads, "cores", lambda cores=cores: cores)
-        results.append(scenario.task.cohort(scenario)(1, list(range(DEVICES)), model))
+        results.append(cohort_of(scenario)(1, list(range(DEVICES)), model))
     assert torch.equal(*results)
     assert not alone
 
 
 def test_no_devices_give_no_rows():
     scenario, model = prepare()
-    assert scenario.task.cohort(scenario)(1, [], model).shape == (0, len(model))
+    assert cohort_of(scenario)(1, [], model).shape == (0, len(model))
 
 
 def test_shares_never_hold_more_than_the_training_set():
