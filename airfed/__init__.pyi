@@ -13,6 +13,8 @@ from .orchestrator.cluster.listen import Listen as Listen
 from .orchestrator.running import run as run
 from .orchestrator.symbols.link import SymbolLink as SymbolLink
 from .phy.arrays import pack as pack
+from .phy.arrays import power_of as power_of
+from .phy.arrays import rms_of as rms_of
 from .phy.arrays import unpack as unpack
 from .phy.attacks.base import Attack as Attack
 from .phy.attacks.base import AttackView as AttackView

@@ -11,6 +11,7 @@ import torch
 from airfed.core import global_rng
 
 M_TRIM_THRESHOLD = -1
+M_TOP_PAD = -2
 M_MMAP_THRESHOLD = -3
 
 
@@ -25,6 +26,7 @@ def take_over() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(M_TRIM_THRESHOLD, 2**28)
         libc.mallopt(M_MMAP_THRESHOLD, 2**25)
+        libc.mallopt(M_TOP_PAD, 2**26)  # Otherwise a thread gives back each of its 64 MB heaps once that is empty.
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """Sizes of signals, computed quickly and without overflow."""
 
 import cmath
+from functools import reduce
 
 import numpy as np
 import torch
@@ -14,22 +15,23 @@ MOST_ENERGY = 1e30
 LEAST_OF_BATCH = 1e-12
 FEW_VALUES = 4096
 """Up to so many, the cost is that of the call, which is several times lower in NumPy."""
-FEW_TERMS = 8
-"""A batch of sums that are so short is much faster as a matrix product."""
+FEW_TERMS = 4
+"""A batch of sums that are so short is much faster term by term."""
 
 
 def power_of(signal: Tensor) -> Tensor:
     """The squared magnitude of each complex value, several times faster than ``abs``."""
-    real, imaginary = torch.view_as_real(signal).unbind(-1)
-    if is_batched(signal):
-        return torch.addcmul(real * real, imaginary, imaginary)  # A batch has no such operation in place.
+    parts = torch.view_as_real(signal)
+    if is_batched(signal):  # A batch cannot do the last step in place.
+        return torch.add(*(parts * parts).unbind(-1))
+    real, imaginary = parts.unbind(-1)
     return (real * real).addcmul_(imaginary, imaginary)
 
 
 def energy_of(values: Tensor) -> Number:
     """The sum of squared magnitudes. Values like 1e20 or 1e-20 are squared in double precision."""
     if is_batched(values):
-        return _energies_of_batch(_parts(values))
+        return _energies_of_batch(_parts(values)).double()
     if values.numel() <= FEW_VALUES:
         array = values.numpy(force=True)
         total = float(np.vdot(array, array).real)
@@ -39,13 +41,26 @@ def energy_of(values: Tensor) -> Number:
     return total if LEAST_ENERGY < total < MOST_ENERGY else _parts(values).double().square().sum().item()
 
 
+def rms_of(values: Tensor) -> Number:
+    """The root of the mean squared magnitude of real or complex values, also of those like 1e20 or 1e-20."""
+    if is_batched(values):
+        return (_energies_of_batch(_parts(values)) / values.numel()).sqrt().double()
+    return (energy_of(values) / values.numel()) ** 0.5
+
+
 def _energies_of_batch(parts: Tensor) -> Tensor:
+    """In single precision if that is enough."""
     if parts.numel() <= FEW_TERMS:
-        totals = (parts * parts).flatten() @ torch.ones(parts.numel(), dtype=parts.dtype)
+        totals = reduce(torch.add, (parts * parts).flatten().unbind())
     else:
         totals = torch.linalg.vector_norm(parts).square()
     # What underflows in one member of a batch is then 1e-26 of the largest.
-    return totals.double() if LEAST_OF_BATCH < of_all(totals).max() < MOST_ENERGY else parts.double().square().sum()
+    return totals if LEAST_OF_BATCH < of_all(totals).amax() < MOST_ENERGY else parts.double().square().sum()
+
+
+def weighted_sum(rows: Tensor, weights: Tensor) -> Tensor:
+    """The sum over the first axis of real ``[rows, ...]``, with a weight for each row."""
+    return (weights @ rows.flatten(1)).view(rows.shape[1:])
 
 
 def _parts(values: Tensor) -> Tensor:
@@ -77,11 +92,14 @@ def pack(values: Tensor) -> Tensor:
     """Put two real values on each complex element: ``[..., n]`` of any real type to ``[..., ceil(n / 2)]``."""
     if values.is_complex():
         raise TypeError("pack takes real values, and these are complex already")
-    return paired(values.to(torch.float32, memory_format=torch.contiguous_format, copy=True))
+    needs_copy = values.shape[-1] % 2 == 0  # Padding makes one anyway.
+    return paired(values.to(torch.float32, memory_format=torch.contiguous_format, copy=needs_copy))
 
 
 def paired(values: Tensor) -> Tensor:
     """`pack` for float32 values that may share their memory with the result."""
+    if values.shape[-1] == 1:
+        return values.to(torch.complex64)
     if values.shape[-1] % 2:
         values = torch.nn.functional.pad(values, (0, 1))
     return torch.view_as_complex(values.view(*values.shape[:-1], -1, 2))

@@ -52,7 +52,7 @@ class Sender(NamedTuple):
             excess = torch.as_tensor(_energy(grid, precoder) / limit, dtype=torch.float64).clamp(min=1)
             grid = grid * excess.rsqrt().float()
         energy = _energy(grid, precoder)
-        largest = of_all(energy).max().item() if isinstance(energy, Tensor) else energy
+        largest = of_all(energy).amax().item() if isinstance(energy, Tensor) else energy
         if not largest < MOST_ENERGY:
             raise RunError(f"its signal has the energy {largest:g}, which no radio can send; check the scheme's gain")
         return Burst(grid, energy)

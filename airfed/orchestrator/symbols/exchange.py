@@ -135,15 +135,16 @@ class SymbolExchange:
         """The groups' grids, with their rows among those that encode. Once all are taken, their energies are known."""
         selected = self.planned.selected
         first = 0
-        energies = []
+        # A list of small tensors would pin the groups' freed memory, and take gigabytes for thousands of devices.
+        spent = self.senders.values.new_empty(len(places or self.devices), dtype=torch.float64)
         for rows, grids, energy in self.senders.bursts(places, self.planned, shape):
             if places is None and selected is not None:
                 grids = torch.where(selected[rows, None, None], grids, 0)
                 energy = torch.where(selected[rows], energy, 0)
-            energies.append(energy)
-            yield SenderGroup(slice(first, first + len(grids)), grids)
-            first += len(grids)
-        spent = torch.cat(energies)
+            own = slice(first, first + len(grids))
+            spent[own] = energy
+            yield SenderGroup(own, grids)
+            first = own.stop
         self.energies = spent if places is None else self.energies.scatter(0, torch.tensor(places), spent)
 
     def _send(self, window: Window, places: Places) -> Payload:

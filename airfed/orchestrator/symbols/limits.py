@@ -3,6 +3,7 @@
 import math
 
 from airfed.core.errors import InputError
+from airfed.core.threads import MOST_THREADS
 from airfed.nodes.radios.emulated import Emulated
 from airfed.orchestrator.scenario import Scenario
 from airfed.phy.channels.grid import GridChannel
@@ -13,8 +14,10 @@ GROUP_GAINS = 2**18
 """Senders go in groups of about so many elements, counted at all antennas."""
 BATCH_GAINS = 2**20
 """And trials in batches of so many."""
-MOST_TRIALS = 2**14
+MOST_TRIALS = 2**16
 """In a batch."""
+WORTH_A_BATCH = 1024
+"""So many trials are worth a batch of their own if that gives another thread some work."""
 
 
 def check(scenario: Scenario) -> None:
@@ -51,7 +54,11 @@ def senders_at_once(scenario: Scenario, length: int, shape: tuple[int, int]) -> 
 def trials_at_once(scenario: Scenario, length: int, shape: tuple[int, int]) -> int:
     """It follows from the scenario alone, so that the results do not depend on the machine."""
     gains = scenario.devices * gains_per_sender(scenario, length, shape)
-    return max(1, min(MOST_TRIALS, BATCH_GAINS // gains))
+    largest = max(1, min(MOST_TRIALS, BATCH_GAINS // gains))
+    batches = max(math.ceil(scenario.trials / largest), min(MOST_THREADS, scenario.trials // WORTH_A_BATCH))
+    if batches < 2 * MOST_THREADS:  # A few are shared out evenly only if they are a power of two.
+        batches = 2 ** math.ceil(math.log2(batches))
+    return math.ceil(scenario.trials / batches)
 
 
 def bytes_needed(scenario: Scenario, length: int, shape: tuple[int, int]) -> int:

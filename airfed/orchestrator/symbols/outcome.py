@@ -1,6 +1,7 @@
 """What a round on symbols comes to."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from torch import Tensor
 
@@ -16,6 +17,21 @@ from airfed.results.records import DeviceFigures, Event, RoundRecord
 COUNTS = ("participants", "energy", "channel_uses", "control_bits", "broadcast_bits", "segments", "exchanges")
 
 
+class SenderFigures(NamedTuple):
+    """Each is ``[senders]``."""
+
+    devices: Tensor
+    has_sent: Tensor
+    energies: Tensor
+    true_link_powers: Tensor
+    calibrated_link_powers: Tensor
+
+    def by_device(self) -> dict[int, DeviceFigures]:
+        """Of those that have sent."""
+        rows = zip(*(column.tolist() for column in self), strict=True)
+        return {device: DeviceFigures(*figures) for device, has_sent, *figures in rows if has_sent}
+
+
 @dataclass
 class Outcome:
     """In a batch, a trial in which nobody was heard has NaN for its estimate and errors."""
@@ -27,8 +43,7 @@ class Outcome:
     """The server's estimate of the weighted mean."""
     truth: Tensor | None = None
     """That of the honest participants."""
-    figures: Tensor | None = None
-    """``[devices, 3]``, as in ``devices.npy``."""
+    figures: SenderFigures | None = None
 
     @classmethod
     def of_silence(cls, state: TrialState, schedule: Schedule, events: list[Event]) -> "Outcome":
@@ -37,9 +52,8 @@ class Outcome:
     def record(self, scenario: Scenario, checkpoint: Checkpoint) -> RoundRecord:
         """As the result folder takes it."""
         metrics = {"round": checkpoint.round, **self.metrics, "nmse": errors.normalised(self.metrics)}
-        figures = [DeviceFigures()] * scenario.devices
-        if self.figures is not None:
-            figures = [DeviceFigures(*row) for row in self.figures.tolist()]
+        known = self.figures.by_device() if self.figures else {}
+        figures = [known.get(device) or DeviceFigures() for device in range(scenario.devices)]
         record = RoundRecord(metrics, self.events, figures, checkpoint, repeatable=True)
         if self.mean is not None and is_finite(self.mean):
             record.estimate = scenario.task.result(scenario, self.mean.detach())

@@ -1,7 +1,6 @@
 """The rounds of a run with one trial, which may be of any task."""
 
 import copy
-import gc
 import time
 from collections.abc import Iterator
 from functools import partial
@@ -22,8 +21,6 @@ from airfed.orchestrator.symbols.trial import TrialRound
 from airfed.phy.channels.symbol_fading import Devices
 from airfed.results.checkpoint import Checkpoint, NodeStates
 from airfed.results.records import Event, RoundRecord
-
-MANY_VALUES = 10**8
 
 
 class SymbolRounds:
@@ -55,8 +52,6 @@ class SymbolRounds:
         drawn = scenario.participation.draw(sorted(self.deployment.candidates), scenario.seed, round_)
         events = [Event(f"device-{device}", "straggled") for device in drawn.stragglers]
         outcome = self.fallback.attempt(lambda batching: self._send(round_, drawn.punctual, batching))
-        if len(drawn.punctual) * self.deployment.experiment.length > MANY_VALUES:
-            gc.collect()  # `torch.func.vmap` leaves cycles, which would keep the vectors beside the next round's.
         self.state = outcome.state
         outcome.events = [*self.fallback.take_events(), *events, *outcome.events]
         outcome.metrics["broadcast_bits"] += costs.model_bits(self.model)

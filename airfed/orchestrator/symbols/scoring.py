@@ -14,7 +14,7 @@ from airfed.orchestrator import attackers
 from airfed.orchestrator.metrics import costs, errors
 from airfed.orchestrator.symbols.air import SymbolAir
 from airfed.orchestrator.symbols.exchange import SymbolExchange
-from airfed.orchestrator.symbols.outcome import Outcome
+from airfed.orchestrator.symbols.outcome import Outcome, SenderFigures
 from airfed.orchestrator.symbols.senders import Roster
 from airfed.phy.arrays import is_finite
 from airfed.phy.frame import Frame
@@ -105,7 +105,7 @@ class Score:
             truth._memory = memory * view.selected[:, None]
         return checks.theory(self.scheme, view, truth)
 
-    def complete(self, silence: Outcome, sounding_bits: int, with_figures: bool) -> Outcome:
+    def complete(self, silence: Outcome, sounding_bits: int) -> Outcome:
         """Given the outcome that the round would have if nobody had been heard."""
         assert self.mean is not None
         roster = self.roster
@@ -116,7 +116,8 @@ class Score:
             found["energy"] = number(self.energies.sum()) * reciprocal(found["participants"])
             found["control_bits"] = found["control_bits"] + sounding_bits
             found["calibration_error_db"] = errors.calibration_error_db(self.true_powers.double(), roster.link_powers)
-            figures = self._figures() if with_figures else None
+            devices = torch.as_tensor(roster.devices)
+            figures = SenderFigures(devices, self.has_sent, self.energies, self.true_powers, roster.link_powers)
         if roster.honest:
             found |= self._errors()
         if self.truth is not None and not is_finite(torch.where(torch.as_tensor(self.heard), self.truth, 0)):
@@ -143,12 +144,6 @@ class Score:
             scheduled = self._honest_mean(self.roster.values, self.roster.weights)
         found["mse_scheduled"] = found["mse"] if scheduled is None else against(result(scheduled))["mse"]
         return found
-
-    def _figures(self) -> Tensor:
-        own = torch.stack((self.energies, self.true_powers.double(), self.roster.link_powers), 1)
-        own = torch.where(self.has_sent[:, None], own, math.nan)
-        nobody = torch.full((self.scenario.devices, own.shape[1]), math.nan, dtype=torch.float64)
-        return nobody.scatter(0, torch.as_tensor(self.roster.devices)[:, None].expand_as(own), own)
 
 
 def _either(condition: Tensor, value: Number, otherwise: Number) -> Number:

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from airfed.core.batching import NotBatchedError, Number, as_no_key, for_each_row, is_batched, map_tensors, number
+from airfed.core.threads import in_order
 from airfed.orchestrator.symbols.deployment import Deployment
 from airfed.phy.channels.symbol_fading import Devices
 from airfed.phy.schemes.messages import Plan, Planned, Report, StackedReports, delivered, in_double, stacked
@@ -15,6 +17,9 @@ from airfed.phy.schemes.views import DeviceView
 from airfed.phy.segments import Segment
 from airfed.phy.sender import Sender
 from airfed.phy.setup import State
+
+FEWEST_PARALLEL_GROUPS = 8
+"""Fewer are not worth starting threads for."""
 
 
 class Roster(NamedTuple):
@@ -64,6 +69,9 @@ class _Own(NamedTuple):
     precoder: Tensor | None
 
 
+_Method = Callable[[Sender, _Own, DeviceView], Any]
+
+
 class Senders:
     """They have no objects of their own.
 
@@ -109,7 +117,7 @@ class Senders:
     def report(self, opening: Opening) -> Sequence[Report]:
         self.opening = opening
         self.own_values, self.own_channels = self.deployment.experiment.lent((self.values, opening.channels))
-        reports = [self._call(group, _report, {}, None) for group in self.groups]
+        reports = list(self._call_each(self.groups, _report, {}, None))
         if not self.together:
             return reports
         columns = {}
@@ -132,8 +140,9 @@ class Senders:
         to_each = planned.plan.to_each
         if self.together:
             to_each = {name: stacked(entries) for name, entries in to_each.items()}
-        for group in self._groups_at(places):
-            grid, energy = self._call(group, burst, to_each, planned.precoders)
+        groups = self._groups_at(places)
+        results = self._call_each(groups, burst, to_each, planned.precoders)
+        for group, (grid, energy) in zip(groups, results, strict=True):
             if self.together:
                 yield group.rows, grid, _column(energy, group)
             else:
@@ -160,9 +169,20 @@ class Senders:
                 rows.append(torch.zeros_like(self.values[group.rows]))
         return torch.cat(rows)
 
-    def _call(
-        self, group: _Group, method: Callable[[Sender, _Own, DeviceView], Any], to_each: Plan, precoders: Tensor | None
-    ) -> Any:
+    def _call_each(
+        self, groups: list[_Group], method: _Method, to_each: Plan, precoders: Tensor | None
+    ) -> Iterator[Any]:
+        """On all cores, unless those are busy with batches of trials or the time goes into Python."""
+
+        def call(group: _Group) -> Any:
+            with self.deployment.experiment.without_autograd():  # Each thread has a mode of its own.
+                return self._call(group, method, to_each, precoders)
+
+        if self.together and len(groups) >= FEWEST_PARALLEL_GROUPS and not is_batched(self.values):
+            return in_order((partial(call, group) for group in groups), parallel=True)
+        return (self._call(group, method, to_each, precoders) for group in groups)
+
+    def _call(self, group: _Group, method: _Method, to_each: Plan, precoders: Tensor | None) -> Any:
         """Call a method for the group's devices, each with its own entries of the plan and its own precoder."""
         index = group.rows if self.together else group.rows.start
         of_all = _Own(self.own_values, self.differing, self.own_channels, self.committed_memory, {}, precoders)

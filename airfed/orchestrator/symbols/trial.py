@@ -85,8 +85,7 @@ class TrialRound:
             segmenter.done(segment)
         self._commit_memories(ready, score.heard)
         self.delivered = score
-        is_first_trial = self.streams in ((), (0,))
-        return score.complete(self._outcome(), self.sounder.control_bits, with_figures=is_first_trial)
+        return score.complete(self._outcome(), self.sounder.control_bits)
 
     def participants(self) -> list[int]:
         """After `play`, and not in a batch of trials: the devices whose values are in the estimate."""

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from airfed.core import rng
 from airfed.core.batching import is_batched, number
-from airfed.phy.arrays import added, power_of
+from airfed.phy.arrays import added, power_of, weighted_sum
 
 
 class SenderGroup(NamedTuple):
@@ -36,13 +36,14 @@ def draw_received(
         shape: That of the result, ``[antennas, symbols, subcarriers]``.
         random: The window's generator.
     """
-    variance = None
+    variances = None  # Of the real and of the imaginary parts.
     received = rng.complex_normal(shape, random)
     for rows, sent in groups:
-        variance = added(variance, (power_of(sent) * powers[rows, None, None]).sum(0))
-    if variance is None:  # A turn in which nobody sends.
-        variance = torch.zeros(shape[1:], device=powers.device)
-    deviation = variance.add_(noise_power).sqrt_()
+        parts = torch.view_as_real(sent)
+        variances = added(variances, weighted_sum(parts * parts, powers[rows]))
+    if variances is None:  # A turn in which nobody sends.
+        variances = torch.zeros(*shape[1:], 2, device=powers.device)
+    deviation = torch.add(*variances.unbind(-1)).add_(noise_power).sqrt_()
     return received.mul_(deviation)
 
 

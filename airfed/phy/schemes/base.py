@@ -10,7 +10,7 @@ from torch import Tensor
 from airfed.core.components import Component
 from airfed.core.errors import InputError
 from airfed.core.progress import Progress
-from airfed.phy.arrays import energy_of
+from airfed.phy.arrays import rms_of
 from airfed.phy.channels.base import Channel
 from airfed.phy.schemes.messages import NextExchange, Plan, Report
 from airfed.phy.schemes.views import DeviceView, ServerView, Tables, Truth
@@ -90,7 +90,7 @@ class Scheme(Component):
 
     def report(self, values: Tensor, view: DeviceView) -> Report:
         """The numbers and tensors that a device tells the server first. By default its weighted values' ``rms``."""
-        return {"rms": (energy_of(values) / len(values)) ** 0.5}
+        return {"rms": rms_of(values)}
 
     def select_senders(self, view: ServerView) -> Tensor | Sequence[bool] | None:
         """Whether each sender may send, ``[senders]``; by default all may. It costs a bit for each.
@@ -104,7 +104,7 @@ class Scheme(Component):
 
         By default it is the one ``scale`` by which all that send can divide their values to have an RMS of at most 1.
         """
-        largest_rms = (view.reported("rms") * view.selected).max()
+        largest_rms = (view.reported("rms") * view.selected).amax()
         return {"scale": torch.where(largest_rms > 0, largest_rms, 1)}
 
     def burst_elements(self, view: ServerView) -> int | Sequence[int] | None:

@@ -11,7 +11,7 @@ from torch.linalg import vector_norm
 
 from airfed.core.errors import InputError
 from airfed.core.progress import Progress
-from airfed.phy.arrays import pack, unpack
+from airfed.phy.arrays import pack, rms_of, unpack
 from airfed.phy.channels.base import Channel
 from airfed.phy.schemes.base import Scheme
 from airfed.phy.schemes.messages import Plan, Private, Report
@@ -83,7 +83,7 @@ class Beamforming(Scheme):
     def report(self, values: Tensor, view: DeviceView) -> Report:
         """The ``rms`` of its elements."""
         _, elements = self.shape(view.setup, len(values))
-        rms = vector_norm(values, dtype=torch.float64) / math.sqrt(elements)
+        rms = torch.as_tensor(rms_of(values) * math.sqrt(len(values) / elements), dtype=torch.float64)
         view.scratch["rms"] = rms
         return {"rms": rms}
 

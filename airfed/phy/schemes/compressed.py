@@ -8,7 +8,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from airfed.phy.arrays import pack
+from airfed.phy.arrays import pack, rms_of
 from airfed.phy.schemes.inversion import Inversion
 from airfed.phy.schemes.messages import Report
 from airfed.phy.schemes.views import DeviceView, ServerView, Truth
@@ -66,16 +66,18 @@ class Compressed(Inversion):
         owed = values + view.memory
         sparse = self._sparsified(owed, view.senders)
         view.memory = owed - sparse
-        view.scratch["norm"] = torch.linalg.vector_norm(sparse.double())
         measurements = self.measurements(view.length)
         if measurements == view.length:
             return sparse
+        view.scratch["norm"] = rms_of(sparse) * math.sqrt(view.length)
         return Projection(measurements, view).apply(sparse)
 
     def report(self, values: Tensor, view: DeviceView) -> Report:
-        """That of `Inversion`, and the ``norm`` of the sparse vector."""
+        """That of `Inversion`, and the ``norm`` of the sparse vector if that is projected."""
         report = super().report(values, view)
-        return report | {"norm": view.scratch["norm"]}
+        if "norm" in view.scratch:
+            report["norm"] = view.scratch["norm"]
+        return report
 
     def decode(self, grid: Tensor, view: ServerView) -> Tensor:
         measurements = self.measurements(view.length)

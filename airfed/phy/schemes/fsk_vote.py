@@ -5,7 +5,7 @@ from typing import ClassVar
 from pydantic import Field
 from torch import Tensor
 
-from airfed.phy.arrays import energy_of
+from airfed.phy.arrays import rms_of
 from airfed.phy.schemes.messages import Report
 from airfed.phy.schemes.reed import Reed
 from airfed.phy.schemes.views import DeviceView, ServerView, Truth
@@ -22,15 +22,17 @@ class FskVote(Reed):
 
     def _votes(self, values: Tensor, view: DeviceView) -> Tensor:
         """Plus or minus the device's weight for each value, or zero where it abstains."""
-        rms = (energy_of(values) / len(values)) ** 0.5
-        large_enough = values.abs() >= self.abstain * rms
-        return values.sign() * large_enough * view.weight
+        votes = values.sign() * view.weight
+        if not self.abstain:
+            return votes
+        return votes * (values.abs() >= self.abstain * rms_of(values))
 
     def report(self, values: Tensor, view: DeviceView) -> Report:
-        return super().report(self._votes(values, view), view)
+        votes = view.scratch["votes"] = self._votes(values, view)
+        return super().report(votes, view)
 
     def encode(self, values: Tensor, view: DeviceView) -> Tensor:
-        return super().encode(self._votes(values, view), view)
+        return super().encode(view.scratch.pop("votes"), view)
 
     def decode(self, grid: Tensor, view: ServerView) -> Tensor:
         return super().decode(grid, view).sign()

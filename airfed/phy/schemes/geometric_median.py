@@ -7,7 +7,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from airfed.phy.arrays import pack, unpack
+from airfed.phy.arrays import pack, rms_of, unpack
 from airfed.phy.schemes.inversion import Inversion
 from airfed.phy.schemes.messages import NextExchange, Plan, Private, Report
 from airfed.phy.schemes.views import DeviceView, ServerView
@@ -51,10 +51,7 @@ class GeometricMedian(Inversion):
     def report(self, values: Tensor, view: DeviceView) -> Report:
         """The RMS ``gain`` of the inverse channel, the ``share`` of usable elements, and at first the ``distance``."""
         inverse = view.scratch["inverse"] = self.inverse(view)
-        report = {
-            "gain": math.sqrt(2) * _rms(torch.view_as_real(inverse)),
-            "share": (inverse != 0).float().mean(),
-        }
+        report = {"gain": rms_of(inverse), "share": self.share_of(inverse)}
         if view.exchange == 0:  # Distances from several points would tell the server where a short vector lies.
             report["distance"] = _rms(_offset(values, view))
         return report
@@ -77,7 +74,7 @@ class GeometricMedian(Inversion):
         link_powers = torch.as_tensor(view.link_powers, dtype=torch.float64)
         gain_at_threshold = (self.threshold * link_powers).rsqrt()
         gains = _believed(view, "gain", gain_at_threshold)
-        return (_weights(view) * gains).max() * math.sqrt(2 / view.setup.power)
+        return (_weights(view) * gains).amax() * math.sqrt(2 / view.setup.power)
 
     def symbols(self, values: Tensor, view: DeviceView) -> Tensor:
         """The ``[length]`` pull, and then the copies of ν·β."""
@@ -146,7 +143,7 @@ def _weighted_median(values: Tensor, weights: Tensor) -> Tensor:
     """The least of the ``[senders]`` values that has half of the weight at or below it."""
     ascending, order = values.sort()
     has_half = weights[order].cumsum(0) >= 0.5
-    return torch.where(has_half, ascending, math.inf).min()
+    return torch.where(has_half, ascending, math.inf).amin()
 
 
 def _weights(view: ServerView) -> Tensor:

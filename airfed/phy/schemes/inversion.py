@@ -8,7 +8,7 @@ from pydantic import Field
 from torch import Tensor
 
 from airfed.core.batching import number, reciprocal
-from airfed.phy.arrays import energy_of, pack, packed_elements, paired, power_of, unpack
+from airfed.phy.arrays import energy_of, pack, packed_elements, paired, power_of, rms_of, unpack
 from airfed.phy.schemes.base import Scheme
 from airfed.phy.schemes.messages import NextExchange, Plan, Report
 from airfed.phy.schemes.views import DeviceView, ServerView, Truth
@@ -43,11 +43,11 @@ class Inversion(Scheme):
         """The ``rms`` of the inverted signal, and the ``share`` of the elements on which it is sent."""
         inverse = self.inverse(view)
         inverted = view.scratch["inverted"] = pack(self.symbols(values, view)) * inverse
-        return {"rms": (energy_of(inverted) / inverted.numel()) ** 0.5, "share": (inverse != 0).float().mean()}
+        return {"rms": rms_of(inverted), "share": self.share_of(inverse)}
 
     def plan(self, view: ServerView) -> Plan:
         """The ``scale`` at which the device that needs most sends at `power`."""
-        largest_rms = (view.reported("rms") * view.selected).max()
+        largest_rms = (view.reported("rms") * view.selected).amax()
         return {"scale": largest_rms / math.sqrt(view.setup.power)}
 
     def encode(self, values: Tensor, view: DeviceView) -> Tensor:
@@ -69,18 +69,22 @@ class Inversion(Scheme):
         """What a device multiplies its elements by, shaped like its channel: 1/h where that is `usable`, else 0."""
         powers = power_of(view.channel)
         # As h*/|h|², since dividing complex numbers is several times slower.
-        factors = (powers > self.threshold * view.link_power) / powers.clamp(min=LEAST_POWER)
-        return view.channel.conj() * factors
+        is_usable = (powers - self.threshold * view.link_power).sign().relu()  # Quicker than flags.
+        return view.channel.conj() * (is_usable / powers.clamp(min=LEAST_POWER))
+
+    def share_of(self, inverse: Tensor) -> Tensor:
+        """The part of its elements on which a device with this `inverse` sends."""
+        return power_of(inverse).sign().mean()
 
     def share_sent(self, view: ServerView) -> float | Tensor:
         """The expected part of an element's weight that is sent. On a flat channel it is that of the active devices."""
         weights = torch.as_tensor(view.weights, dtype=torch.float64) * view.selected
-        share = (weights * view.reported("share")).sum() / weights.sum()
+        share = view.reported("share") @ weights / weights.sum()
         return number(torch.where(share > 0, share, 1))
 
     def is_never_silent(self, view: ServerView) -> Tensor:
         """Whether every selected sender has sent on all its elements."""
-        return ((view.reported("share") == 1) | ~view.selected).all()
+        return ((1 - view.reported("share")) * view.selected).amax() == 0
 
     def summing_error(self, symbols: Tensor, view: ServerView, truth: Truth) -> float | Tensor | None:
         """The mean squared error of `summed` for ``[senders, count]`` symbols: what silence leaves out, plus noise."""

@@ -57,7 +57,7 @@ class Reed(Scheme):
     def plan(self, view: ServerView) -> Plan:
         if self.gain:
             return {}
-        energy_at_unit_gain = number((view.reported("size") / stacked(view.link_powers)).max())
+        energy_at_unit_gain = number((view.reported("size") / stacked(view.link_powers)).amax())
         energy = self.energy or 2 * self.chips * view.setup.power
         # With nothing to send the gain is zero, and so is the estimate.
         return {"gain": energy * reciprocal(energy_at_unit_gain)}
@@ -65,7 +65,7 @@ class Reed(Scheme):
     def encode(self, values: Tensor, view: DeviceView) -> Tensor:
         energy_per_unit = self._gain(view) / (self.chips * view.link_power)
         # In place, since the vector may be a whole model. Roots of zeros are slow, so they come before the split.
-        signed_amplitudes = values.abs().mul_(energy_per_unit).sqrt_().copysign(values)
+        signed_amplitudes = (values.abs() * energy_per_unit).sqrt_().copysign(values)
         amplitudes = (POSITIVE_AND_NEGATIVE * signed_amplitudes).relu_()
         if not self.dither:
             return amplitudes.to(torch.complex64).view(1, -1).expand(self.chips, -1)

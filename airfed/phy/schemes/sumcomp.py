@@ -7,11 +7,14 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from airfed.phy.arrays import pack, unpack
+from airfed.phy.arrays import pack, power_of, rms_of, unpack
 from airfed.phy.schemes.inversion import Inversion
 from airfed.phy.schemes.messages import Plan, Report
 from airfed.phy.schemes.views import DeviceView, ServerView, Truth
 from airfed.phy.setup import Setup
+
+EXACT_MOVES = 4
+"""The closed form adds up the chances of moves this short, and integrates those of longer ones."""
 
 
 class SumComp(Inversion):
@@ -49,28 +52,28 @@ class SumComp(Inversion):
         return 1, length
 
     def symbols(self, values: Tensor, view: DeviceView) -> Tensor:
-        digits = self._digits(values, self._step(view.plan, view.senders))
-        return (digits - self.centre).flatten()
+        low, high = self._digits(values, self._step(view.plan, view.senders))
+        return unpack(torch.complex(low - self.centre, high - self.centre), 2 * len(values))
 
     def report(self, values: Tensor, view: DeviceView) -> Report:
         """Without the key `peak` a device does not know its points yet, and reports what bounds their power."""
         if self.peak is not None:
             return super().report(values, view)
         inverse = view.scratch["inverse"] = self.inverse(view)
-        gains = (inverse.real.square() + inverse.imag.square()).sqrt()
+        gains = power_of(inverse).sqrt()
         return {
-            "peak": values.abs().max(),
-            "inverse_rms": _rms(gains),
-            "inverted_rms": _rms(gains * values),
-            "share": (gains > 0).float().mean(),
+            "peak": values.abs().amax(),
+            "inverse_rms": rms_of(gains),
+            "inverted_rms": rms_of(gains * values),
+            "share": gains.sign().mean(),
         }
 
     def plan(self, view: ServerView) -> Plan:
         """The ``scale`` that keeps all devices within `power`, and the quantizer's ``step`` unless `peak` gives it."""
         if self.peak is not None:
             return super().plan(view)
-        step = (view.reported("peak") * view.selected).max() / self.reach
-        largest_rms = (self._rms_bounds(view, step) * view.selected).max()
+        step = (view.reported("peak") * view.selected).amax() / self.reach
+        largest_rms = (self._rms_bounds(view, step) * view.selected).amax()
         return {"step": step, "scale": largest_rms / view.setup.power**0.5}
 
     def encode(self, values: Tensor, view: DeviceView) -> Tensor:
@@ -99,13 +102,13 @@ class SumComp(Inversion):
             return None
         senders = len(view.devices)
         step = self._step(view.plan, senders)
-        digit_sums = self._digits(truth.values, step).sum(0).long()
         deviation = view.plan["scale"] * math.sqrt(truth.model.noise / 2)
-        means, variances = _rounding_moments(senders * (self.levels - 1), deviation)
-        place_values = torch.tensor([1, self.levels], dtype=torch.float64)
-        mean_steps = means[digit_sums] @ place_values - senders * self.zero_code
+        low, high = (digits.sum(0).double() for digits in self._digits(truth.values, step))
+        low_mean, low_variance = _rounding_moments(low, senders * (self.levels - 1), deviation)
+        high_mean, high_variance = _rounding_moments(high, senders * (self.levels - 1), deviation)
+        mean_steps = low_mean + self.levels * high_mean - senders * self.zero_code
         bias = mean_steps * step - truth.values.double().sum(0)
-        variance = variances[digit_sums] @ place_values.square() * step**2
+        variance = (low_variance + self.levels**2 * high_variance) * step**2
         is_known = self.is_never_silent(view) & view.selected.all()
         return torch.where(is_known, (bias.square() + variance).mean(), math.nan)
 
@@ -115,13 +118,12 @@ class SumComp(Inversion):
             return plan["step"]
         return self.peak / senders / self.reach
 
-    def _digits(self, values: Tensor, step: float | Tensor) -> Tensor:
-        """The digits a and b of each value's code, ``[..., length, 2]``."""
+    def _digits(self, values: Tensor, step: float | Tensor) -> tuple[Tensor, Tensor]:
+        """The digits a and b of each value's code."""
         steps = (values / _divisor(step)).round().clamp(-self.reach, self.reach)
         codes = steps + self.zero_code
         high = (codes / self.levels).floor()
-        low = codes - self.levels * high
-        return torch.view_as_real(torch.complex(low, high))
+        return codes - self.levels * high, high
 
     def _rms_bounds(self, view: ServerView, step: Tensor) -> Tensor:
         """The most that the RMS of each sender's inverted points can be, ``[senders]``.
@@ -133,11 +135,7 @@ class SumComp(Inversion):
         unrounded = view.reported("inverted_rms") / (self.levels * _divisor(step))
         rounding = (self.levels + 1) / (2 * self.levels) * inverse_rms
         high = torch.minimum(unrounded + rounding, outermost)
-        return torch.hypot(outermost, high)
-
-
-def _rms(values: Tensor) -> Tensor:
-    return torch.linalg.vector_norm(values, dtype=torch.float64) / math.sqrt(values.numel())
+        return (outermost.square() + high.square()).sqrt()
 
 
 def _divisor(number: float | Tensor) -> Tensor:
@@ -146,19 +144,44 @@ def _divisor(number: float | Tensor) -> Tensor:
     return torch.where(number > 0, number, 1)
 
 
-def _rounding_moments(largest: int, deviation: float | Tensor) -> tuple[Tensor, Tensor]:
-    """The mean and variance of each whole number from 0 to ``largest``, once it is noisy, clipped and rounded.
+def _rounding_moments(numbers: Tensor, largest: int, deviation: float | Tensor) -> tuple[Tensor, Tensor]:
+    """The mean and variance of whole numbers from 0 to ``largest``, once they are noisy, clipped and rounded."""
+    if len(numbers) > largest + 1:  # It is quicker to work out each possible number once.
+        means, variances = _rounding_moments(torch.arange(largest + 1, dtype=torch.float64), largest, deviation)
+        return means.gather(0, numbers.long()), variances.gather(0, numbers.long())
+    # Beyond these limits nothing changes, since the noise then moves a number never, or always to an end.
+    deviation = torch.as_tensor(deviation, dtype=torch.float64).clamp(1e-3, 1e5 * largest)
+    fall, squared_fall = _moves(numbers, deviation)
+    rise, squared_rise = _moves(largest - numbers, deviation)
+    mean_move = rise - fall
+    return numbers + mean_move, squared_rise + squared_fall - mean_move.square()
 
-    It moves at least m places in one direction with the probability Q((m − ½)/deviation), if it has that much room.
 
-    Returns:
-        Two tensors of ``[largest + 1]``.
+def _moves(room: Tensor, deviation: Tensor) -> tuple[Tensor, Tensor]:
+    """The mean and the mean square of a move in one direction, in which there are ``room`` places.
+
+    It is m places or more with the chance Q((m − ½)/deviation). So these are the sums of that chance, and of (2m − 1)
+    times it, up to the room. They are right to about one part in 10,000.
     """
-    places = torch.arange(largest + 1, dtype=torch.float64)
-    tails = torch.where(places > 0, torch.special.ndtr((0.5 - places) / deviation), 0)
-    mean_fall = tails.cumsum(0)
-    mean_square_fall = ((2 * places - 1) * tails).cumsum(0)
-    # A number has as much room to rise as its mirror image has to fall.
-    mean_move = mean_fall.flip(0) - mean_fall
-    mean_square_move = mean_square_fall.flip(0) + mean_square_fall
-    return places + mean_move, mean_square_move - mean_move.square()
+    places = torch.arange(EXACT_MOVES + 1, dtype=torch.float64)
+    chances = _tail((places - 0.5) / deviation) * (places > 0)
+    short = room.clamp(max=EXACT_MOVES).long()
+    mean = chances.cumsum(0)[short]
+    mean_square = ((2 * places - 1) * chances).cumsum(0)[short]
+    mean_from, mean_square_from = _integrated_moves(places[-1], deviation)
+    mean_to, mean_square_to = _integrated_moves(room.clamp(min=EXACT_MOVES), deviation)
+    return mean + (mean_to - mean_from), mean_square + (mean_square_to - mean_square_from)
+
+
+def _integrated_moves(x: Tensor, s: Tensor) -> tuple[Tensor, Tensor]:
+    """Antiderivatives of Q(x/s) and of 2x·Q(x/s), less the 1/24 of their slopes by which midpoint sums differ."""
+    tail = _tail(x / s)
+    density = torch.exp(-0.5 * (x / s).clamp(max=30).square()) / math.sqrt(2 * math.pi)
+    mean = x * tail - (s - 1 / (24 * s)) * density
+    mean_square = (x.square() - s.square() - 1 / 12) * tail - (s - 1 / (12 * s)) * x * density
+    return mean, mean_square
+
+
+def _tail(deviations: Tensor) -> Tensor:
+    """Q, the Gaussian's upper tail."""
+    return 0.5 * torch.erfc(deviations / math.sqrt(2))

@@ -2,8 +2,11 @@
 
 import numpy as np
 import pytest
+import torch
 from scipy import stats
 from support import FLAT, assert_mean, vectors
+
+from airfed.phy.schemes.sumcomp import _rounding_moments
 
 RANDOM = np.random.default_rng
 DEVICES = 10
@@ -123,3 +126,17 @@ def test_no_device_exceeds_its_power(run, keys, channel, std):
     assert powers.max() <= 2 * (1 + 1e-5)
     if channel == "awgn":  # An even spread over an axis has a third of the power of its ends.
         assert powers.min() > 2 / 3
+
+
+@pytest.mark.parametrize("largest", [1, 5, 300])
+@pytest.mark.parametrize("deviation", [0.1, 0.5, 1.3, 3, 40, 1e4, 1e20])
+def test_the_closed_form_is_the_sum_over_the_whole_lattice(largest, deviation):
+    lattice = np.arange(largest + 1.0)
+    edges = np.concatenate([[-np.inf], lattice[1:] - 0.5, [np.inf]])
+    chances = np.diff(stats.norm.cdf(edges, lattice[:, None], deviation), axis=1)
+    mean = chances @ lattice
+    variance = (chances * (lattice - mean[:, None]) ** 2).sum(1)
+    for places in (lattice.astype(int), np.repeat(lattice.astype(int), 2)):
+        found_mean, found_variance = _rounding_moments(torch.from_numpy(lattice[places]), largest, deviation)
+        assert (abs(found_mean.numpy() - mean[places]) <= 2e-4 * np.sqrt(variance[places])).all()
+        assert found_variance.numpy() == pytest.approx(variance[places], rel=2e-4)
