@@ -27,3 +27,9 @@ def run(tmp_path):
         return airfed.run(scenario, overrides, **defaults | options)
 
     return run
+
+
+@pytest.fixture
+def play(run):
+    """`run`, for a scenario that is given as keywords."""
+    return lambda **keys: run(keys)

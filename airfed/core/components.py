@@ -56,6 +56,12 @@ class Component(Options):
         return found
 
     @classmethod
+    def inherited(cls, keys: dict[str, Any]) -> dict[str, Any]:
+        """Those of another kind's keys that still apply when a scenario is changed to this kind."""
+        known = {name.lower() for name in cls.model_fields}
+        return {key: value for key, value in keys.items() if key in known}
+
+    @classmethod
     def choose(cls, section: Any, access: Access = UNRESTRICTED) -> Any:
         """Build the member that a section names. A bare name stands for ``{kind: name}``."""
         if section is None:

@@ -1,24 +1,31 @@
 """The keys of a scenario that each node is given. Stations are never told the channel."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import msgspec
-from pydantic import field_validator
+from pydantic import field_validator, model_validator
 
 from airfed.core.components import AnyKind, by_kind
+from airfed.core.errors import BadKeyError, InputError
 from airfed.core.options import Options
 from airfed.nodes.radios import FrontEnd
 from airfed.nodes.radios.emulated import Emulated
 from airfed.phy.attacks import Attack
 from airfed.phy.channels import Channel
+from airfed.phy.channels.medium import Medium
 from airfed.phy.channels.rayleigh import Rayleigh
 from airfed.phy.impairments.drift import Drift
 from airfed.phy.impairments.keys import Impairments
+from airfed.phy.interferers import Interferer
+from airfed.phy.interferers.interference import Interference
 from airfed.phy.schemes import Scheme
 from airfed.phy.schemes.reed import Reed
 from airfed.phy.schemes.views import Tables
 from airfed.phy.setup import Prior, Setup
+from airfed.phy.site.link_budget import LinkBudget
+from airfed.phy.site.placement import Placement
+from airfed.phy.window import Csi
 from airfed.tasks import Task
 from airfed.tasks.learning.task import Learning
 
@@ -39,7 +46,7 @@ class StationConfig(Setup):
     if not TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Any:
-            if name in ("channel", "impairments", "drift"):
+            if name in ("channel", "impairments", "drift", "link_budget", "placement", "interferers"):
                 raise AttributeError(
                     f"a device or server does not know the key {name}; a scheme gets the channel's model in prepare"
                 )
@@ -53,8 +60,49 @@ class EmulatorConfig(Setup):
     """For the emulator."""
 
     channel: Annotated[AnyKind[Channel], by_kind(Channel)] = Rayleigh()
+    link_budget: LinkBudget | None = None
+    """Transmit power and noise in physical units."""
+    placement: Annotated[AnyKind[Placement], by_kind(Placement)] | None = None
+    """Where the devices are, and how they move."""
+    interferers: list[Annotated[AnyKind[Interferer], by_kind(Interferer)]] = []
+    """Other transmitters that the server hears."""
     impairments: Impairments = Impairments()
     drift: Drift = Drift()
+
+    @model_validator(mode="after")
+    def _site_the_channel(self) -> Self:
+        budget = self.link_budget
+        if budget and (self.power != 1 or self.channel.snr_db is not None or self.channel.noise_power is not None):
+            raise BadKeyError(
+                "link_budget", "it takes the place of power, channel.snr_db and channel.noise_power; remove those"
+            )
+        if budget or self.placement:
+            sited = self.channel.at_site(self.placement, budget.noise(self.ofdm) if budget else None)
+            object.__setattr__(self, "channel", sited)  # The keys are frozen from here on.
+        return self
+
+    @property
+    def suits_closed_forms(self) -> bool:
+        """No scheme's knows of interferers, or of outdated CSI."""
+        return not self.interferers and self.csi_age is None
+
+    def check_air(self, csi: Csi) -> None:
+        """Raise `InputError` if it cannot be emulated for a scheme that needs this CSI."""
+        if self.csi_age is not None and self.csi != "oracle":
+            raise InputError("csi_age: it is the oracle's, and estimated CSI is as old as its pilots; remove it")
+        self.channel.check(self, csi)
+        self.impairments.check(self)
+        for interferer in self.interferers:
+            interferer.check(self, self.link_budget)
+
+    def open_channel(self) -> Medium:
+        """Raises `InputError` if its links and its noise are in different units."""
+        medium = self.channel.open(self)
+        self.channel.check_units(medium.link_powers)
+        return medium
+
+    def open_interference(self) -> Interference | None:
+        return Interference(self.interferers, self.link_budget, self) if self.interferers else None
 
 
 class AttackConfig(Options):

@@ -13,7 +13,7 @@ from airfed.nodes.remote import remote
 from airfed.nodes.transport.ports import BrokenStreamError, Chunk, Port, stream
 from airfed.phy import uplink_csi
 from airfed.phy.arrays import power_of
-from airfed.phy.channels.base import oracle_csi
+from airfed.phy.channels.medium import oracle_csi
 from airfed.phy.frame import Frame
 from airfed.phy.impairments.chain import SERVER, chains_of
 from airfed.phy.impairments.drift import DriftProcess, LinkGains
@@ -68,7 +68,8 @@ class Emulator:
         self.config = config
         self.port = port
         self.mappers = mappers
-        self.medium = config.channel.open(config)
+        self.medium = config.open_channel()
+        self.interference = config.open_interference()
         self.chains = chains_of(config.impairments, config)
         self.noisy_oscillators = {
             str(radio): chain.oscillator for radio, chain in self.chains.items() if chain.faults.phase_noise_hz
@@ -140,6 +141,8 @@ class Emulator:
         samples_sent = 0
         csi_symbols_owed = 0 if oracle_csi(self.config, frame) == "none" else frame.turns * frame.burst_symbols
         received = self.medium.uplink(frame, bursts, self._drift_gains(window.start).uplink, precoders)
+        if self.interference:
+            received = self.interference.added_to(received, window)
         for number, (samples, csi) in enumerate(received):
             samples = samples.cpu()
             if samples.shape[1]:

@@ -12,6 +12,11 @@ from airfed.core.errors import InputError
 from airfed.core.yaml_text import whole_characters
 
 PATH_KEYS = ("file", "folder", "baseline")
+DISPLACED = {
+    "link_budget": ("power", "channel.snr_db", "channel.noise_power"),
+    "placement": ("channel.path_loss.distances",),
+}
+"""Top-level keys, with those that they take the place of."""
 MOST_ITEMS = 200_000
 MOST_DEPTH = 16
 
@@ -58,13 +63,35 @@ def merge(base: Any, top: Any, section: str = "", replacing: bool = True) -> Any
     if family:
         base = _as_section(base)
         top = _as_section(top)
+    if isinstance(base, list) and isinstance(top, dict) and top and all(map(str.isdecimal, top)):
+        return _with_items(base, top, section, replacing)
     if not (isinstance(base, dict) and isinstance(top, dict)):
         return top
     if section == "expect" and not top:
         return top
     if family and replacing:
         base = _still_applying(family, base, top)
+    if replacing and not section:
+        for path in (path for key in DISPLACED if top.get(key) is not None for path in DISPLACED[key]):
+            base = _without(base, path)
     return base | {key: merge(base.get(key), value, key, replacing) for key, value in top.items()}
+
+
+def _with_items(base: list[Any], top: dict[str, Any], section: str, replacing: bool) -> list[Any]:
+    """A list with changes to some of its items, as in ``interferers.0.power_db``."""
+    items = list(base)
+    for number, value in top.items():
+        if int(number) >= len(items):
+            raise InputError(f"{section}.{number}: the list has {len(items)} items, and the first is number 0")
+        items[int(number)] = merge(items[int(number)], value, section.removesuffix("s"), replacing)
+    return items
+
+
+def _without(keys: dict[str, Any], path: str) -> dict[str, Any]:
+    name, _, rest = path.partition(".")
+    if not rest:
+        return {key: value for key, value in keys.items() if key != name}
+    return keys | {name: _without(keys[name], rest)} if isinstance(keys.get(name), dict) else keys
 
 
 def _as_section(layer: Any) -> Any:
@@ -80,8 +107,7 @@ def _still_applying(family: type[Component], base: dict[str, Any], top: dict[str
     except InputError:
         return base  # Validation says what is wrong, and where.
     if new_kind.lower() != old_kind.lower():
-        known = {name.lower() for name in member.model_fields}
-        base = {key: value for key, value in base.items() if key in known}
+        base = member.inherited(base)
     if any(top.get(key) is not None for key in member.rival_keys):
         base = {key: value for key, value in base.items() if key not in member.rival_keys}
     return base

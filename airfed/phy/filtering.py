@@ -155,6 +155,18 @@ def resample(signal: Signal, delay: float, slip: float, length: int) -> Iterator
             yield chunk[0]
 
 
+def delayed(signal: Signal, delay: float) -> Signal:
+    """The signal so many samples later."""
+    reach = SINC_HALF_WIDTH + MOST_SLIP + 2
+    whole = math.floor(delay)
+
+    def read(first: int, count: int) -> Tensor:
+        piece = reader([signal(first - whole - reach, count + 2 * reach)], -reach)
+        return torch.cat(list(resample(piece, delay - whole, 0.0, count)))
+
+    return read
+
+
 def _sinc_taps(lags: range, delay: float, slip: float, times: Tensor) -> Tensor:
     """``h[l](t) = sinc(d)·window(d)`` with ``d = l - delay - slip·t``, all in samples: ``[times, 1, 1, lags]``."""
     distance = torch.arange(len(lags)) - (delay + slip * times - lags.start).float()[:, None]

@@ -61,6 +61,9 @@ class Setup(Options):
     """Seconds of channel time between the starts of rounds, unless a round is longer."""
     csi: Literal["oracle", "estimated"] = "oracle"
     """Whether channels and timing are given by the emulator, or measured from a beacon and pilots."""
+    csi_age: float | None = Field(None, ge=0, le=1e5)
+    """Seconds. The oracle then gives the channel as it was so long before a payload's start, for all of that payload.
+    By default it knows each symbol's channel beforehand. It needs a tap channel."""
     compute: Literal["cpu", "cuda"] = "cpu"
     """Where the emulator's channel and the training run."""
     ofdm: Ofdm = Ofdm()

@@ -23,6 +23,8 @@ class SymbolPayload:
     random: torch.Generator
     factors: Tensor | None
     """What multiplies each sender's link, ``[senders, subcarriers or 1]``: its precoder, and 0 if it is silent."""
+    outdated: Tensor | None
+    """The gains that the server's CSI is made from, if they are not those that the payload meets."""
 
     def through(self, gains_of: Callable[[slice], Tensor], groups: Iterable[SenderGroup]) -> Payload:
         """``gains_of`` gives those of some senders, as `SymbolFading.of_payload` does."""
@@ -30,12 +32,11 @@ class SymbolPayload:
         faded = []
         channels = []
         for rows, sent in groups:
-            gains = gains_of(rows)
-            if self.factors is not None:
-                gains = gains * self.layout.on_columns(self.factors[rows])[:, None, None, None]
+            gains = self._with_factors(gains_of(rows), rows)
             faded.append(self._faded(self.on_data(gains), sent))
             if window.csi in ("sum", "each"):
-                channels.append(self._seen(gains, rows))
+                known = gains if self.outdated is None else self._with_factors(self.outdated[rows], rows)
+                channels.append(self._seen(known, rows))
             if not window.turns:  # Only the sums are kept, however many devices send.
                 faded = [sum(faded[1:], faded[0])]
                 if window.csi == "sum":
@@ -61,6 +62,11 @@ class SymbolPayload:
         if pilots and gains.shape[3] > 1:
             gains = gains[:, :, :, pilots.is_data.nonzero()[:, 0]]
         return self.layout.on_elements(gains)
+
+    def _with_factors(self, gains: Tensor, rows: slice) -> Tensor:
+        if self.factors is None:
+            return gains
+        return gains * self.layout.on_columns(self.factors[rows])[:, None, None, None]
 
     def _faded(self, gains: Tensor, sent: Tensor) -> Tensor:
         """``[antennas, turns · slots, elements]``."""

@@ -26,8 +26,7 @@ class EmulatedAir(Air):
 
     @staticmethod
     def check(scenario: Scenario, in_process: bool) -> None:
-        scenario.channel.check(scenario, scenario.scheme.csi)
-        scenario.impairments.check(scenario)
+        scenario.check_air(scenario.scheme.csi)
 
     def survey(self, time: int) -> Survey:
         return self.cluster.ask("emulator", "survey", time)

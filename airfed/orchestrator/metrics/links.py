@@ -49,7 +49,7 @@ def against_truth(experiment: Experiment, deliveries: list[Delivery], values: li
 def _theory(experiment: Experiment, exchange: Exchange, values: Tensor) -> float:
     """No scheme's closed form knows of attackers."""
     scenario = experiment.scenario
-    if len(experiment.honest(exchange.selected)) < len(exchange.selected):
+    if len(experiment.honest(exchange.selected)) < len(exchange.selected) or not scenario.suits_closed_forms:
         return math.nan
     view = exchange.senders.view(scenario, exchange.opening.segment, experiment.tables)
     view.plan = exchange.planned.plan.whole()

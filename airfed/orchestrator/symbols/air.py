@@ -30,6 +30,9 @@ class SymbolAir:
         self.fading = deployment.medium.on_symbols(chance, state.fading)
         self.noise_power = self.scenario.channel.noise
         self.random = chance.generator("noise")
+        self.interfering = chance.generator("interferers")
+        interference = deployment.interference
+        self.interferers_links = interference.links(self.interfering) if interference else None
         self.drift_at = cache(self._drift_at)
 
     def _drift_at(self, time: int) -> LinkGains | None:
@@ -63,6 +66,20 @@ class SymbolAir:
         gains = self.fading.at(time, devices)[:, 0].expand(-1, self.scenario.ofdm.subcarriers)
         drift = self.drift_at(time)
         return gains * rows_of(drift.downlink, devices)[:, None] if drift else gains
+
+    def outdated(self, time: int, devices: Devices) -> Tensor | None:
+        """What an oracle with an age knows of a payload at that time, ``[devices, antennas, subcarriers]``."""
+        if self.scenario.csi_age is None:
+            return None
+        gains = self.fading.at(time - self.schedule.samples(self.scenario.csi_age), devices)
+        drift = self.drift_at(time)
+        return gains * rows_of(drift.uplink, devices)[:, None, None] if drift else gains
+
+    def interfered(self, grid: Tensor, layout: SymbolLayout) -> Tensor:
+        interference = self.deployment.interference
+        if interference is None or self.interferers_links is None:
+            return grid
+        return grid + interference.on_grid(self.interferers_links, layout, self.interfering)
 
     def true_powers(self, time: int, devices: Devices) -> Tensor:
         """The links' mean powers, ``[devices]``; NaN where that cannot be told from the fading."""

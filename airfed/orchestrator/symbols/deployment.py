@@ -35,8 +35,9 @@ class Deployment:
         self.tables = experiment.tables
         self.station = validate(StationConfig, scenario.keys_of("server"))
         """All that a scheme may know of the scenario."""
-        self.medium = scenario.channel.open(scenario)
+        self.medium = scenario.open_channel()
         self.medium.check_symbols(scenario.trials)
+        self.interference = scenario.open_interference()
         self.drift = DriftProcess(scenario.drift, scenario) if scenario.drift.active else None
         self.weights = stacked(experiment.weights).double()
         self.senders_at_once = limits.senders_at_once(scenario, experiment.length, experiment.shape)

@@ -17,6 +17,7 @@ from airfed.phy.payloads import Payload, for_all_senders
 from airfed.phy.schemes import checks
 from airfed.phy.schemes.views import ServerView
 from airfed.phy.setup import State
+from airfed.phy.symbol_layout import SymbolLayout
 from airfed.phy.symbol_payload import SymbolPayload
 from airfed.phy.uplink_csi import UplinkCsi
 from airfed.phy.window import COHERENT, Window
@@ -91,17 +92,27 @@ class SymbolExchange:
         layout = self.air.layout(self.window)
         self.gains = self.air.of_payload(layout)(self.devices)
         measured = self.sounder.measured
+        known = self._outdated(layout, self.devices)
         if self.scheme.csi == "sounded":
-            known = self.gains if measured is None else layout.on_columns(measured)[:, :, None, None]
-            self.uplink_gains, self.opening.blocks = UplinkCsi.on_symbols(known, layout)
-            self.true_channels = self.uplink_gains if measured is None else None
+            if measured is not None:
+                known = layout.on_columns(measured)[:, :, None, None]
+            self.uplink_gains, self.opening.blocks = UplinkCsi.on_symbols(
+                self.gains if known is None else known, layout
+            )
+            self.true_channels = self.uplink_gains if known is None else None
         elif measured is not None:
             on_elements = layout.on_elements(layout.on_columns(measured)[:, None, None])
             self.opening.channels = on_elements.expand(-1, self.window.slots, self.window.elements)
         else:
-            true = self.true_channels = layout.on_elements(self.gains[:, 0])
+            self.true_channels = layout.on_elements(self.gains[:, 0])
+            channels = self.true_channels if known is None else layout.on_elements(known[:, 0])
             staleness = self.sounder.staleness(self.devices, self.window.start)
-            self.opening.channels = true if staleness is None else true * staleness[:, None, None]
+            self.opening.channels = channels if staleness is None else channels * staleness[:, None, None]
+
+    def _outdated(self, layout: SymbolLayout, devices: Devices) -> Tensor | None:
+        """The gains that an oracle with an age knows, shaped as those of a payload."""
+        gains = self.air.outdated(layout.frame.window.start, devices)
+        return None if gains is None else layout.on_columns(gains)[:, :, None, None]
 
     def receive(self) -> Tensor:
         """The server's grid. Any CSI that comes with it goes into the view."""
@@ -112,7 +123,9 @@ class SymbolExchange:
             window = replace(self.window, devices=tuple(places or self.window.devices), elements=elements)
             if self.windows:
                 window = self.air.schedule.window("payload", window.devices, window.slots, elements, True, window.csi)
-            payloads.append(self._send(window, places))
+            layout = self.air.layout(window)
+            payload = self._send(layout, places)
+            payloads.append(payload._replace(grid=self.air.interfered(payload.grid, layout)))
             self.air.book(window)
             self.windows.append(window)
         grid, channel = for_all_senders(payloads, self.window.devices)
@@ -147,11 +160,12 @@ class SymbolExchange:
             first = own.stop
         self.energies = spent if places is None else self.energies.scatter(0, torch.tensor(places), spent)
 
-    def _send(self, window: Window, places: Places) -> Payload:
+    def _send(self, layout: SymbolLayout, places: Places) -> Payload:
         air = self.air
+        window = layout.frame.window
         devices = _at(self.devices, places)
-        layout = air.layout(window)
-        payload = SymbolPayload(layout, air.noise_power, air.random, self._factors(places))
+        outdated = self._outdated(layout, devices) if window.csi in ("sum", "each") else None
+        payload = SymbolPayload(layout, air.noise_power, air.random, self._factors(places), outdated)
         groups = self._grids(places, (window.slots, window.elements))
         if self.gains is not None:
             gains = self.gains if places is None else self.gains[places]

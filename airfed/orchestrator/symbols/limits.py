@@ -26,6 +26,14 @@ def check(scenario: Scenario) -> None:
     for name, value in scenario.impairments:
         if value != getattr(Impairments(), name):
             raise InputError(f"impairments.{name}: it acts on samples, and fidelity: symbol has none; {remedy}")
+    for interferer in scenario.interferers:
+        if not interferer.is_even:
+            raise InputError(f"interferers: a {interferer.kind} is samples, and fidelity: symbol has none; {remedy}")
+        if scenario.measures_link_powers:
+            raise InputError(
+                "interferers: only a waveform shows what they do to the pilots of csi: estimated or of drift; "
+                "use fidelity: waveform"
+            )
     if scenario.record:
         raise InputError(f"record: fidelity: symbol has no samples to record; {remedy}")
     if type(scenario.radio) is not Emulated:

@@ -92,7 +92,7 @@ class Score:
 
     def _theory(self, exchange: SymbolExchange, values: Tensor) -> Number:
         """No scheme's closed form knows of attackers."""
-        if self.roster.honest < len(values):
+        if self.roster.honest < len(values) or not self.scenario.suits_closed_forms:
             return math.nan
         view = exchange.new_view()
         view.plan = exchange.view.plan

@@ -1,100 +1,32 @@
-"""What all channels share: noise, link powers, and the calls that the emulator makes."""
+"""What all channels share: noise, and the links' large-scale gains and distances."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
-from typing import ClassVar, NamedTuple, Self
+import math
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import ClassVar, Self
 
 import torch
-from pydantic import Field, model_validator
+from pydantic import Field, PrivateAttr, model_validator
 from torch import Tensor
 
 from airfed.core.components import Component
 from airfed.core.errors import BadKeyError, InputError
 from airfed.core.options import per_device
+from airfed.phy.channels.medium import Medium
 from airfed.phy.channels.path_loss import PathLoss
-from airfed.phy.channels.symbol_fading import Chance, SymbolFading
-from airfed.phy.frame import Block, Frame
-from airfed.phy.setup import Setup, State
-from airfed.phy.stream import Signal
-from airfed.phy.window import COHERENT, Csi
+from airfed.phy.channels.travel import TravelMedium
+from airfed.phy.setup import Setup
+from airfed.phy.site.placement import SPEED_OF_LIGHT, Placement
+from airfed.phy.window import Csi
 
 DEFAULT_SNR_DB = 20
-MAX_GAIN_DB = 150
+MAX_GAIN_DB = 180
 """How far a link may be from 0 dB, either way."""
-
-
-class UplinkChunk(NamedTuple):
-    """The next piece of what reaches the server."""
-
-    samples: Tensor
-    """``[antennas, samples]``. There may be none."""
-    csi: Tensor | None
-    """If the frame asks for oracle CSI, that of the next symbols of one turn:
-    ``[1 or senders, antennas, symbols, subcarriers]``."""
-
-
-class DownlinkBurst(NamedTuple):
-    """The server's burst as it reaches the devices."""
-
-    start: int
-    """In samples from the window's start."""
-    samples: Tensor
-    """``[devices, samples]``."""
-
-
-class Medium(ABC):
-    """A channel while it runs."""
-
-    link_powers: Tensor
-    """Mean power per resource element at the start, ``[devices]``."""
-
-    def state(self) -> State:
-        """What later windows depend on."""
-        return {}
-
-    def restore(self, state: State) -> None:
-        """Go back to a `state`; an empty one is the start."""
-
-    def mean_powers(self, time: int) -> Tensor:
-        """What the oracle gives at a time in samples: `true_powers`, or where that is unknown the long-run mean."""
-        return self.link_powers
-
-    def true_powers(self, time: int) -> Tensor:
-        """Each link's mean power at a time in samples, ``[devices]``; NaN if it cannot be told from its fading."""
-        return self.link_powers
-
-    @abstractmethod
-    def uplink(
-        self, frame: Frame, bursts: Mapping[int, Signal], gains: Tensor, precoders: Tensor | None = None
-    ) -> Iterator[UplinkChunk]:
-        """Fade and sum the devices' bursts and add noise.
-
-        Args:
-            frame: The window's layout.
-            bursts: Each sender's samples, by its device number.
-            gains: Each device's extra complex gain from drift, ``[devices]``.
-            precoders: Those that the bursts hold already, ``[senders, subcarriers or 1]``. The oracle's CSI includes
-                them, as CSI from pilots would.
-        """
-
-    @abstractmethod
-    def downlink(self, frame: Frame, burst: Signal) -> DownlinkBurst:
-        """The first antenna's burst at the frame's devices, without noise."""
-
-    @abstractmethod
-    def preview(self, frame: Frame) -> Iterator[tuple[Block, Tensor]]:
-        """The gains that `uplink` will apply: ``[senders, antennas, symbols or 1, subcarriers or 1]``."""
-
-    def check_symbols(self, trials: int) -> None:
-        """Raise `InputError` if the channel is no gain on each element, or cannot give so many independent copies."""
-
-    @abstractmethod
-    def on_symbols(self, chance: Chance, held: Tensor | None) -> SymbolFading:
-        """The channel for one round of one trial, going on from what the round before has `SymbolFading.held`."""
-
-    @abstractmethod
-    def sample(self, count: int) -> Tensor:
-        """Typical gains at the first antenna, about ``count`` rows of ``[subcarriers or 1]`` at unit mean power."""
+ABSOLUTE_DB = -60
+"""If no link is stronger, the gains are absolute ones."""
+HOPELESS_SNR_DB = -30
+RELATIVE_DB = -15
+"""If no link is weaker, they are not: even a metre of free space takes more at any usual carrier."""
 
 
 class Channel(Component):
@@ -117,7 +49,10 @@ class Channel(Component):
     gains_db: float | list[float] = 0.0
     """Mean link power: one number, or one per device."""
     path_loss: PathLoss | None = None
-    """Added to `gains_db`."""
+    """Added to `gains_db`. With a `placement`, that with the default keys applies unless the channel has its own."""
+    _placement: Placement | None = PrivateAttr(None)
+    _budget_noise: float | None = PrivateAttr(None)
+    """That of a link budget. With it, gains are absolute."""
 
     @model_validator(mode="after")
     def _one_noise(self) -> Self:
@@ -128,16 +63,27 @@ class Channel(Component):
     @property
     def noise(self) -> float:
         """The complex noise variance per resource element and antenna, whichever key gave it."""
+        if self._budget_noise is not None:
+            return self._budget_noise
         if self.noise_power is not None:
             return self.noise_power
         snr_db = DEFAULT_SNR_DB if self.snr_db is None else self.snr_db
         return 10 ** (-snr_db / 10)
 
+    def at_site(self, placement: Placement | None, budget_noise: float | None) -> Self:
+        """A copy that follows the scenario's `placement` and `link_budget`. airfed calls it."""
+        sited = self.model_copy()
+        sited._placement = placement
+        sited._budget_noise = budget_noise
+        return sited
+
     def amplitudes(self, setup: Setup) -> Tensor:
         """Each link's large-scale amplitude gain from `gains_db` and `path_loss`, ``[devices]``."""
         gains_db = torch.tensor(per_device(self.gains_db, setup.devices, "channel.gains_db"))
-        if self.path_loss:
-            gains_db = gains_db + torch.tensor(self.path_loss.gains_db(setup))
+        if path_loss := self._path_loss():
+            placement = self._placement
+            distances = placement.tracks(setup).distances(0) if placement else path_loss.own_distances(setup)
+            gains_db = gains_db + path_loss.gains_db(distances, setup, absolute=self._budget_noise is not None).float()
         farthest_db = gains_db.abs().max()
         if farthest_db > MAX_GAIN_DB:
             raise InputError(
@@ -148,6 +94,28 @@ class Channel(Component):
     def check(self, setup: Setup, csi: Csi) -> None:
         """Raise `InputError` if the scenario, or the CSI that its scheme needs, does not suit this channel."""
         self.amplitudes(setup)
+        if self._placement and self.path_loss and self.path_loss.distances != PathLoss().distances:
+            raise InputError("channel.path_loss.distances: the placement gives the distances; remove one of the two")
+
+    def check_units(self, link_powers: Tensor) -> None:
+        """Refuse absolute gains beside a relative noise, and the reverse. airfed calls it with the links' powers."""
+        gains_db = 10 * link_powers[link_powers > 0].log10()
+        if not len(gains_db):
+            return
+        if self._budget_noise is not None:
+            if gains_db.min() > RELATIVE_DB:
+                raise InputError(
+                    f"link_budget: it needs the links' absolute gains, and the weakest is {gains_db.min():.0f} dB; "
+                    "give a placement, channel.path_loss.distances or channel.gains_db such as -110"
+                )
+        elif self.noise_power is None and gains_db.max() < ABSOLUTE_DB:
+            snr_db = gains_db.max() - 10 * math.log10(self.noise)
+            if snr_db < HOPELESS_SNR_DB:
+                raise InputError(
+                    f"channel: the links have absolute gains of {gains_db.max():.0f} dB and less, and the noise is "
+                    f"that for links of 0 dB, which leaves an SNR of {snr_db:.0f} dB; give link_budget: "
+                    "{tx_power_dbm: 23, noise_figure_db: 7} or channel.noise_power, or for a file normalize: true"
+                )
 
     def coherence_time(self, setup: Setup) -> float:
         """Seconds to wait for an independent fade; 0 if waiting brings none."""
@@ -167,9 +135,32 @@ class Channel(Component):
     def open(self, setup: Setup) -> Medium:
         """Start the channel for a run. The emulator passes every burst through what this returns."""
 
+    def _path_loss(self) -> PathLoss | None:
+        return self.path_loss or (PathLoss() if self._placement else None)
 
-def oracle_csi(setup: Setup, frame: Frame) -> Csi:
-    """The CSI that the emulator owes the server along with a frame's samples."""
-    if setup.csi != "oracle" or frame.window.csi in COHERENT:
-        return "none"
-    return frame.window.csi
+    def _loss_by_distance(self, setup: Setup) -> Callable[[Tensor], Tensor]:
+        """From the placed devices' distances to their losses in dB, up to a constant for each."""
+        path_loss = self._path_loss()
+        assert path_loss
+        return path_loss.beyond_reference_db
+
+    def _with_travel(self, medium: Medium, setup: Setup, own_delays: Tensor | None = None) -> Medium:
+        """Add the placement's movement and travel times, and ``[devices]`` samples that the paths have left out."""
+        placement = self._placement
+        if placement is None:
+            return medium if own_delays is None else TravelMedium(medium, setup, lambda seconds: own_delays)
+        tracks = placement.tracks(setup)
+
+        def delays(seconds: float) -> Tensor:
+            travel = tracks.distances(seconds) * (setup.ofdm.sample_rate / SPEED_OF_LIGHT)
+            return travel if own_delays is None else travel + own_delays
+
+        if not placement.moves:
+            return TravelMedium(medium, setup, delays)
+        loss_db = self._loss_by_distance(setup)
+        first_loss_db = loss_db(tracks.distances(0))
+
+        def amplitudes(seconds: float) -> Tensor:
+            return 10 ** ((first_loss_db - loss_db(tracks.distances(seconds))).float() / 20)
+
+        return TravelMedium(medium, setup, delays, amplitudes)

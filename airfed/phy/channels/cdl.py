@@ -1,13 +1,11 @@
 """The clustered delay lines of 3GPP TR 38.901."""
 
-import math
 from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
-from airfed.core import rng
-from airfed.phy.channels.moving import DOUBLE_ON_CPU, SpreadChannel, line_array, path_gains_of
+from airfed.phy.channels.moving import DOUBLE_ON_CPU, SpreadChannel, as_vector, line_array, path_gains_of, random_angles
 from airfed.phy.channels.taps import Paths
 from airfed.phy.setup import Setup
 from airfed.phy.sionna_import import sionna
@@ -22,8 +20,8 @@ class Cdl(SpreadChannel):
 
     def paths(self, setup: Setup) -> Paths:
         # The profile's angles and direct phase are fixed, so devices would fade alike without their own of each.
-        models = self._models(setup, _angles(setup, "bearing"), _angles(setup, "heading"))
-        rotations = torch.exp(1j * torch.tensor(_angles(setup, "direct phase")))[:, None, None]
+        models = self._models(setup)
+        rotations = torch.exp(1j * random_angles(setup, "direct phase").float())[:, None, None]
         unrotated = path_gains_of(models, setup.seed)
 
         def gains(seconds: Tensor) -> Tensor:
@@ -32,8 +30,13 @@ class Cdl(SpreadChannel):
         _, delays = models[0](batch_size=1, num_time_steps=1, sampling_frequency=1.0)
         return Paths(gains, delays.view(1, -1).expand(setup.devices, -1), self.doppler(setup))
 
-    def _models(self, setup: Setup, bearings: list[float], headings: list[float]) -> list[Any]:
-        """Sionna's model for each device: the server's array is turned by its bearing, and it moves on its heading."""
+    def _models(self, setup: Setup) -> list[Any]:
+        """Sionna's model for each device. The device lies on its x axis, so the server's array is turned instead."""
+        turns = random_angles(setup, "bearing")
+        velocities = self.velocities(setup)
+        if self._placement:
+            turns = -self._placement.bearings(setup.seed, range(setup.devices))
+            velocities = velocities * torch.exp(1j * turns)
         carrier = setup.ofdm.carrier
         device_array = line_array(1, carrier)
         server_array = line_array(setup.antennas, carrier)
@@ -45,14 +48,9 @@ class Cdl(SpreadChannel):
                 ut_array=device_array,
                 bs_array=server_array,
                 direction="uplink",
-                bs_orientation=torch.tensor([bearing, 0.0, 0.0]),
-                ut_velocity=self.speed * torch.tensor([math.cos(heading), math.sin(heading), 0.0]),
+                bs_orientation=torch.tensor([turn, 0.0, 0.0]),
+                ut_velocity=as_vector(velocity).float(),
                 **DOUBLE_ON_CPU,
             )
-            for bearing, heading in zip(bearings, headings, strict=True)
+            for turn, velocity in zip(turns.tolist(), velocities, strict=True)
         ]
-
-
-def _angles(setup: Setup, purpose: str) -> list[float]:
-    """One for each device, uniform in [-π, π)."""
-    return [math.pi * rng.uniform(setup.seed, purpose, device) for device in range(setup.devices)]

@@ -15,7 +15,7 @@ def correlate(draws: Tensor, axis: int, correlation: float, previous: Tensor | N
     sums = fresh * math.sqrt(1 - correlation**2)
     sums[0] = fresh[0] if previous is None else sums[0] + correlation * previous
     lag = 1
-    while lag < len(sums) and correlation**lag > 1e-8:
+    while lag < len(sums) and abs(correlation) ** lag > 1e-8:
         sums[lag:] += sums[:-lag] * correlation**lag
         lag *= 2
     return sums.movedim(0, axis)

@@ -8,9 +8,10 @@ from torch import Tensor
 
 from airfed.core import rng
 from airfed.core.errors import InputError
-from airfed.phy.channels.base import Channel, Medium
+from airfed.phy.channels.base import Channel
 from airfed.phy.channels.fading import Coherence, Correlation, FadingModel
 from airfed.phy.channels.grid_medium import GridMedium
+from airfed.phy.channels.medium import Medium
 from airfed.phy.setup import Setup
 from airfed.phy.window import COHERENT, Csi
 
@@ -70,6 +71,11 @@ class GridChannel(Channel):
     def check(self, setup: Setup, csi: Csi) -> None:
         """Also refuse fading that changes too fast for pilots to measure the CSI that the scheme needs."""
         super().check(setup, csi)
+        if setup.csi_age is not None:
+            raise InputError(
+                f"csi_age: {self.kind} is a row of draws, with no channel between them; "
+                "use kind: tdl, which is flat Rayleigh fading with a tiny delay_spread"
+            )
         if setup.csi != "estimated" or csi == "none":
             return
         measurable = ("round",) if csi in COHERENT else ("slot", "round")
@@ -90,14 +96,18 @@ class GridChannel(Channel):
     def open(self, setup: Setup) -> Medium:
         """Start the channel for a run, as a gain on each resource element."""
         amplitudes = self.amplitudes(setup)
+        correlation = Correlation(self._time_correlation(setup), self.frequency_correlation, self.antenna_correlation)
         model = FadingModel(
             coherence=self.coherence,
-            correlation=Correlation(self.time_correlation, self.frequency_correlation, self.antenna_correlation),
+            correlation=correlation,
             shape=self.shape,
             mean_powers=self.mean_powers(setup),
             independent=self.independent,
         )
-        return GridMedium(model, amplitudes, self.noise, setup)
+        return self._with_travel(GridMedium(model, amplitudes, self.noise, setup), setup)
+
+    def _time_correlation(self, setup: Setup) -> float:
+        return self.time_correlation
 
 
 def _evenly_spread_rayleigh(count: int) -> Tensor:

@@ -9,10 +9,10 @@ from torch import Tensor
 
 from airfed.core import rng
 from airfed.phy.arrays import power_of
-from airfed.phy.channels.base import DownlinkBurst, Medium, UplinkChunk, oracle_csi
 from airfed.phy.channels.fading import FadingModel, FadingProcess, FadingState, RayleighDraws
 from airfed.phy.channels.gaussian_sum import SenderGroup, draw_received, draw_received_and_channel
 from airfed.phy.channels.grid_symbols import GridSymbols
+from airfed.phy.channels.medium import DownlinkBurst, Medium, UplinkChunk, oracle_csi
 from airfed.phy.channels.symbol_fading import Chance, SymbolFading
 from airfed.phy.frame import Block, Frame
 from airfed.phy.setup import Setup, State

@@ -14,9 +14,10 @@ from airfed.phy.channels.impulse_responses import KNOT_RADIANS, MAX_TAPS
 from airfed.phy.channels.taps import TapChannel
 from airfed.phy.setup import Setup
 from airfed.phy.sionna_import import frequencies_for, seeded, sionna
+from airfed.phy.site.placement import SPEED_OF_LIGHT
 from airfed.phy.window import Csi
 
-SPEED_OF_LIGHT = 299_792_458.0
+DEFAULT_SPEED = 3.0
 DOUBLE_ON_CPU = {"precision": "double", "device": "cpu"}
 """Sionna's models run in double precision, since a Doppler phase grows without bound."""
 COHERENCE_PERIODS = 0.383
@@ -32,22 +33,38 @@ class MovingChannel(TapChannel):
 
     stationary: ClassVar[bool] = True
 
-    speed: float = Field(3.0, ge=0)
-    """Metres per second; 0 gives a channel that never changes."""
+    speed: float = Field(DEFAULT_SPEED, ge=0)
+    """Metres per second; 0 gives a channel that never changes. A `placement` that moves gives the speeds instead."""
+
+    def velocities(self, setup: Setup) -> Tensor:
+        """Each device's as x + jy, ``[devices]``. Without a placement that moves, their headings are random."""
+        if self._placement and self._placement.moves:
+            return self._placement.tracks(setup).velocities
+        return self.speed * torch.exp(1j * random_angles(setup, "heading"))
+
+    def speeds(self, setup: Setup) -> list[float]:
+        if self._placement and self._placement.moves:
+            return [round(speed, 9) for speed in self.velocities(setup).abs().tolist()]
+        return [self.speed] * setup.devices
 
     def doppler(self, setup: Setup) -> float:
         """The largest Doppler shift in hertz."""
-        return self.speed * setup.ofdm.carrier / SPEED_OF_LIGHT
+        return max(self.speeds(setup)) * setup.ofdm.carrier / SPEED_OF_LIGHT
 
     def coherence_time(self, setup: Setup) -> float:
-        return COHERENCE_PERIODS / self.doppler(setup) if self.speed else 0.0
+        doppler = self.doppler(setup)
+        return COHERENCE_PERIODS / doppler if doppler else 0.0
 
     def check(self, setup: Setup, csi: Csi) -> None:
         super().check(setup, csi)
+        is_carried = self._placement is not None and self._placement.moves
+        if is_carried and self.speed not in (DEFAULT_SPEED, max(self.speeds(setup))):
+            raise InputError("channel.speed: the placement's devices move, and so give the speeds; remove it")
         max_doppler = KNOT_RADIANS * setup.ofdm.sample_rate / (2 * math.pi * MIN_KNOT_SPACING)
         if self.doppler(setup) > max_doppler:
             raise InputError(
-                f"channel.speed: {self.speed:g} m/s is a Doppler shift of {self.doppler(setup):.0f} Hz, and this "
+                f"{'placement' if is_carried else 'channel.speed'}: {max(self.speeds(setup)):g} m/s "
+                f"is a Doppler shift of {self.doppler(setup):.0f} Hz, and this "
                 f"sample rate supports {max_doppler:.0f} Hz; lower it or raise ofdm.sample_rate"
             )
 
@@ -69,6 +86,17 @@ class SpreadChannel(MovingChannel):
                 f"channel.delay_spread: {self.delay_spread:g} s needs more than {MAX_TAPS} taps; "
                 "it is in seconds, so 300 ns is 300e-9"
             )
+
+
+def random_angles(setup: Setup, purpose: str) -> Tensor:
+    """One for each device, uniform in [-π, π)."""
+    angles = [math.pi * rng.uniform(setup.seed, purpose, device) for device in range(setup.devices)]
+    return torch.tensor(angles, dtype=torch.float64)
+
+
+def as_vector(velocity: Tensor) -> Tensor:
+    """From x + jy to Sionna's ``[3]``."""
+    return torch.stack((velocity.real, velocity.imag, torch.zeros_like(velocity.real)))
 
 
 def path_gains_of(models: list[Any], seed: int) -> Callable[[Tensor], Tensor]:

@@ -4,10 +4,11 @@ import torch
 from torch import Tensor
 
 from airfed.phy.channels.grid import GridChannel
+from airfed.phy.channels.scatter import Scatter
 from airfed.phy.setup import Setup
 
 
-class Rayleigh(GridChannel):
+class Rayleigh(Scatter):
     """Rayleigh fading on each resource element, with any correlation in time, frequency and space."""
 
     kind: str = "rayleigh"

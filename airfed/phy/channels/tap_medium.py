@@ -9,9 +9,9 @@ from torch import Tensor
 
 from airfed.core import rng
 from airfed.core.errors import InputError
-from airfed.phy.channels.base import DownlinkBurst, Medium, UplinkChunk, oracle_csi
 from airfed.phy.channels.impulse_responses import ImpulseResponses
 from airfed.phy.channels.link_powers import LinkPowers
+from airfed.phy.channels.medium import DownlinkBurst, Medium, UplinkChunk, oracle_csi
 from airfed.phy.channels.symbol_fading import Chance, SymbolFading
 from airfed.phy.channels.tap_symbols import TapSymbols, check_prefix
 from airfed.phy.filtering import convolve
@@ -127,10 +127,16 @@ class TapMedium(Medium):
         return torch.einsum("kasl,klf->kasf", taps, precoded)
 
     def _taps_of_symbols(self, frame: Frame, block: Block) -> Tensor:
-        """The senders' taps in the middle of each symbol's FFT window, ``[senders, antennas, symbols, lags]``."""
+        """The senders' taps as the oracle knows them, ``[senders, antennas, symbols, lags]``.
+
+        They are those in the middle of each symbol's FFT window, unless its knowledge has an age.
+        """
         ofdm = frame.ofdm
+        senders = list(frame.senders(block.turn))
+        if self.setup.csi_age is not None:
+            then = torch.tensor([frame.window.start - self.setup.csi_age * ofdm.sample_rate], dtype=torch.float64)
+            return self.responses.at(then)[:, :, senders].permute(2, 1, 0, 3).expand(-1, -1, block.symbols, -1)
         block_start = frame.window.start + frame.offset(block)
         first_middle = block_start + ofdm.symbol_middle
         middles = first_middle + torch.arange(block.symbols, dtype=torch.float64) * ofdm.symbol_length
-        senders = list(frame.senders(block.turn))
         return self.responses.at(middles)[:, :, senders].permute(2, 1, 0, 3)

@@ -1,5 +1,6 @@
 """Channels that convolve the samples, and know nothing of the frame."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,14 +11,17 @@ from torch import Tensor
 
 from airfed.core.errors import InputError
 from airfed.phy.channels.base import Channel
-from airfed.phy.channels.impulse_responses import ImpulseResponses
+from airfed.phy.channels.impulse_responses import DELAY_TOLERANCE, ImpulseResponses
 from airfed.phy.channels.link_powers import LinkPowers
+from airfed.phy.channels.medium import Medium
 from airfed.phy.channels.tap_medium import TapMedium
 from airfed.phy.setup import Setup
 from airfed.phy.window import Csi
 
 STILLNESS_CHECK_SECONDS = (0, 0.0137, 1.37, 137)
 """When paths without a Doppler shift must have equal gains. No round number, which a period might divide."""
+SIGNIFICANT = 0.01
+"""A path with less than this share of the strongest's power, such as a measurement's noise, sets no timing advance."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,8 @@ class Paths:
     """Takes float64 ``[times]`` in seconds and gives complex ``[times, devices, antennas, paths]``. It is asked for
     any times in any order, also negative ones, and must always give the same gains for the same time."""
     delays: Tensor
-    """Seconds, ``[devices, paths]``. They are the same at all antennas, and never change."""
+    """Seconds, ``[devices, paths]``. They are the same at all antennas, and never change. A device's timing
+    advance takes up the time until its first path."""
     doppler: float = 0.0
     """The largest Doppler shift in hertz, which sets how often the gains are sampled; 0 for paths that never change."""
     powers: Tensor | Callable[[float], Tensor] | None = None
@@ -72,9 +77,23 @@ class TapChannel(Channel):
         bytes_per_link = 2**16
         return bytes_per_link * setup.devices * setup.antennas
 
-    def open(self, setup: Setup) -> TapMedium:
+    def open(self, setup: Setup) -> Medium:
         """Start the channel for a run, as a time-varying filter on the samples."""
         paths = self.paths(setup)
-        responses = ImpulseResponses(paths.gains, paths.delays, paths.doppler, self.amplitudes(setup), setup)
+        travel = None if self.stationary else _travel_samples(paths, setup.ofdm.sample_rate)
+        delays = paths.delays
+        if travel is not None:
+            delays = delays - travel.view(-1, *[1] * (delays.ndim - 1)) / setup.ofdm.sample_rate
+        responses = ImpulseResponses(paths.gains, delays, paths.doppler, self.amplitudes(setup), setup)
         powers = LinkPowers(responses, paths.powers, self.stationary, setup)
-        return TapMedium(responses, powers, self.noise, setup)
+        return self._with_travel(TapMedium(responses, powers, self.noise, setup), setup, travel)
+
+
+def _travel_samples(paths: Paths, sample_rate: float) -> Tensor | None:
+    """The whole samples before each device's first significant path, ``[devices]``; none if there are none."""
+    powers = paths.gains(torch.zeros(1, dtype=torch.float64))[0].abs().square()
+    delays = paths.delays.double().reshape(len(powers), -1, powers.shape[2]).expand_as(powers)
+    is_significant = powers >= SIGNIFICANT * powers.amax((1, 2), keepdim=True)
+    first = delays.where(is_significant, math.inf).amin((1, 2))
+    samples = (first * sample_rate + DELAY_TOLERANCE).floor().clamp(min=0)
+    return samples if samples.any() else None

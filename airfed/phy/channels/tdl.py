@@ -1,6 +1,6 @@
 """The tapped delay lines of 3GPP TR 38.901."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from pydantic import Field
@@ -25,22 +25,26 @@ class Tdl(SpreadChannel):
     """Of neighbouring antennas; for profiles A to C."""
 
     def paths(self, setup: Setup) -> Paths:
-        model = sionna().channel.tr38901.TDL(
-            self.profile,
-            self.delay_spread,
-            setup.ofdm.carrier,
-            min_speed=self.speed,
-            num_rx_ant=setup.antennas,
-            **DOUBLE_ON_CPU,
-        )
-        independent = path_gains_of([model] * setup.devices, setup.seed)
+        speeds = self.speeds(setup)
+        models = {speed: self._model(setup, speed) for speed in set(speeds)}
+        independent = path_gains_of([models[speed] for speed in speeds], setup.seed)
 
         def correlated(seconds: Tensor) -> Tensor:
             return correlate(independent(seconds), axis=2, correlation=self.antenna_correlation)
 
-        delays = model.delays.expand(setup.devices, -1)
+        delays = models[speeds[0]].delays.expand(setup.devices, -1)
         gains = correlated if self.antenna_correlation else independent
         return Paths(gains, delays, self.doppler(setup), powers=torch.ones(setup.devices))
+
+    def _model(self, setup: Setup, speed: float) -> Any:
+        return sionna().channel.tr38901.TDL(
+            self.profile,
+            self.delay_spread,
+            setup.ofdm.carrier,
+            min_speed=speed,
+            num_rx_ant=setup.antennas,
+            **DOUBLE_ON_CPU,
+        )
 
     def check(self, setup: Setup, csi: Csi) -> None:
         super().check(setup, csi)

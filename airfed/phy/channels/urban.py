@@ -1,8 +1,9 @@
 """The urban system-level models of 3GPP TR 38.901."""
 
-import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor
@@ -10,11 +11,26 @@ from torch import Tensor
 from airfed.core import rng
 from airfed.core.errors import InputError
 from airfed.phy.channels.impulse_responses import INDEPENDENT_PERIODS
-from airfed.phy.channels.moving import DOUBLE_ON_CPU, MovingChannel, line_array, only_link
+from airfed.phy.channels.moving import DOUBLE_ON_CPU, MovingChannel, as_vector, line_array, only_link
+from airfed.phy.channels.path_loss import PathLoss
 from airfed.phy.channels.taps import Paths
 from airfed.phy.setup import Setup
 from airfed.phy.sionna_import import frequencies_for, seeded, sionna
 from airfed.phy.window import Csi
+
+TABULATED_METRES = torch.logspace(0, 5, 101, dtype=torch.float64)
+"""Where a moving device's path loss is looked up."""
+
+
+class _Topology(NamedTuple):
+    """The arguments of Sionna's ``set_topology``. All but the last are ``[1, devices or 1, 3]``."""
+
+    device_places: Tensor
+    server_place: Tensor
+    device_facings: Tensor
+    server_facing: Tensor
+    velocities: Tensor
+    indoors: Tensor
 
 
 class _Link(NamedTuple):
@@ -36,12 +52,13 @@ class _Link(NamedTuple):
 
 
 class Urban(MovingChannel):
-    """One drop of devices in a sector. Each keeps its place, and `speed` only sets its Doppler."""
+    """One drop of devices in a sector. Unless a `placement` moves them, `speed` only sets their Doppler."""
 
     indoor_probability: float = Field(0.0, ge=0, le=1)
     """The share of devices that are indoors."""
     equal_links: bool = False
-    """Leave out the drop's path loss and shadowing. Otherwise they are kept, relative to the median link."""
+    """Leave out the drop's path loss and shadowing. Otherwise they are kept: relative to the median link, or as
+    they are with a `link_budget`."""
 
     def check(self, setup: Setup, csi: Csi) -> None:
         super().check(setup, csi)
@@ -49,9 +66,16 @@ class Urban(MovingChannel):
             raise InputError(
                 f"ofdm.carrier: {self.kind} is defined from 0.5e9 to 100e9 Hz, not at {setup.ofdm.carrier:g}"
             )
+        if self._placement and self._placement.height:
+            raise InputError(f"placement.height: {self.kind} has the heights of TR 38.901; remove it")
+        if self._placement and self.path_loss and not self.equal_links:
+            raise InputError(
+                f"channel.path_loss: {self.kind} has its own for the placement; remove it, or add equal_links: true"
+            )
 
     def paths(self, setup: Setup) -> Paths:
-        models = [self._drop(setup, device) for device in range(setup.devices)]
+        models = self._drops(setup)
+        is_relative = not self.equal_links and self._budget_noise is None
         fades = max(2, 64 // setup.antennas)  # Each antenna adds to a link's mean power too.
         far_apart = torch.arange(fades, dtype=torch.float64) * INDEPENDENT_PERIODS / (self.doppler(setup) or 1)
         survey = _links_at(far_apart, models, setup.seed)
@@ -61,41 +85,77 @@ class Urban(MovingChannel):
         def gains(seconds: Tensor) -> Tensor:
             links = _links_at(seconds, models, setup.seed)
             stacked = torch.stack([_padded(link.gains, most_paths) for link in links], 1)
-            return stacked if self.equal_links else stacked / median_amplitude
+            return stacked / median_amplitude if is_relative else stacked
 
         delays = torch.stack([_padded(link.delays_in_use(), most_paths) for link in survey])
         return Paths(gains, delays, self.doppler(setup))
 
-    def _drop(self, setup: Setup, device: int) -> Any:
-        """Sionna's model of one link, with the device at a random place in the sector."""
-        sionna_channel = sionna().channel
-        model_class = sionna_channel.tr38901.UMi if self.kind == "umi" else sionna_channel.tr38901.UMa
-        carrier = setup.ofdm.carrier
-        device_array = line_array(1, carrier)
-        server_array = line_array(setup.antennas, carrier)
-        heading = math.pi * rng.uniform(setup.seed, "heading", device)
-        velocity = self.speed * torch.tensor([[[math.cos(heading), math.sin(heading), 0.0]]], dtype=torch.float64)
+    def _path_loss(self) -> PathLoss | None:
+        return super()._path_loss() if self.equal_links else self.path_loss
+
+    def _loss_by_distance(self, setup: Setup) -> Callable[[Tensor], Tensor]:
+        """A device keeps its line of sight, or its lack of one, and its shadowing."""
+        if self.equal_links:
+            return super()._loss_by_distance(setup)
+        in_sight = torch.cat([model._scenario.outdoor_los.flatten() for model in self._drops(setup)])
+        with_sight = self._basic_losses_db(setup, in_sight=True)
+        without_sight = self._basic_losses_db(setup, in_sight=False)
+
+        def loss_db(distances: Tensor) -> Tensor:
+            levels = np.log(distances.numpy())
+            known = np.log(TABULATED_METRES.numpy())
+            losses = np.where(in_sight, np.interp(levels, known, with_sight), np.interp(levels, known, without_sight))
+            return torch.from_numpy(losses)
+
+        return loss_db
+
+    def _basic_losses_db(self, setup: Setup, in_sight: bool) -> Tensor:
+        """Sionna's for an outdoor device at each of `TABULATED_METRES`."""
+        with seeded(rng.key(setup.seed, "path loss")):
+            model = self._model(setup)
+            drop = self._topology(len(TABULATED_METRES), indoor_probability=0)
+            drop.device_places[0, :, :2] = torch.stack((TABULATED_METRES, torch.zeros_like(TABULATED_METRES)), 1)
+            model.set_topology(*drop, los=in_sight)
+        return model._scenario.basic_pathloss.flatten()
+
+    def _drops(self, setup: Setup) -> list[Any]:
+        return [self._drop(setup, device, velocity) for device, velocity in enumerate(self.velocities(setup))]
+
+    def _drop(self, setup: Setup, device: int, velocity: Tensor) -> Any:
+        """Sionna's model of one link. Without a placement, the device is at a random place in the sector."""
         # Of an orientation only the bearing is kept: upright antennas at both ends lose nothing to polarisation.
         upright = torch.tensor([1.0, 0.0, 0.0])
         with seeded(rng.key(setup.seed, "drop", device)):
-            model = model_class(
-                carrier,
-                o2i_model="low",
-                ut_array=device_array,
-                bs_array=server_array,
-                direction="uplink",
-                enable_pathloss=not self.equal_links,
-                enable_shadow_fading=not self.equal_links,
-                **DOUBLE_ON_CPU,
-            )
-            topology = sionna_channel.gen_single_sector_topology(
-                batch_size=1, num_ut=1, scenario=self.kind, indoor_probability=self.indoor_probability, **DOUBLE_ON_CPU
-            )
-            device_place, server_place, device_facing, server_facing, _, indoors = topology
-            model.set_topology(
-                device_place, server_place, device_facing * upright, server_facing * upright, velocity, indoors
-            )
+            model = self._model(setup)
+            drop = self._topology(1, self.indoor_probability)
+            drop.velocities[0, 0] = as_vector(velocity)
+            drop.device_facings.mul_(upright)
+            drop.server_facing.mul_(0 if self._placement else upright)
+            if self._placement:
+                drop.device_places[0, :, :2] = torch.view_as_real(self._placement.starts(setup.seed, [device]))
+            model.set_topology(*drop)
         return model
+
+    def _model(self, setup: Setup) -> Any:
+        models = sionna().channel.tr38901
+        model_class = models.UMi if self.kind == "umi" else models.UMa
+        carrier = setup.ofdm.carrier
+        return model_class(
+            carrier,
+            o2i_model="low",
+            ut_array=line_array(1, carrier),
+            bs_array=line_array(setup.antennas, carrier),
+            direction="uplink",
+            enable_pathloss=not self.equal_links,
+            enable_shadow_fading=not self.equal_links,
+            **DOUBLE_ON_CPU,
+        )
+
+    def _topology(self, devices: int, indoor_probability: float) -> _Topology:
+        topology = sionna().channel.gen_single_sector_topology(
+            batch_size=1, num_ut=devices, scenario=self.kind, indoor_probability=indoor_probability, **DOUBLE_ON_CPU
+        )
+        return _Topology(*(part.clone() for part in topology))
 
 
 class Umi(Urban):
