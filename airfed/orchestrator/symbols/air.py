@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -16,6 +17,13 @@ from airfed.phy.impairments.drift import LinkGains
 from airfed.phy.symbol_layout import SymbolLayout
 from airfed.phy.window import Window
 from airfed.results.checkpoint import Clock
+
+
+class Moment(NamedTuple):
+    """When pilots meet the channel, in samples. As on waveforms, drift holds from their window's start."""
+
+    window_start: int
+    middle: int
 
 
 class SymbolAir:
@@ -42,10 +50,10 @@ class SymbolAir:
     def layout(self, window: Window) -> SymbolLayout:
         return SymbolLayout(Frame(self.scenario, window), lambda: self.chance.generator("subcarriers"))
 
-    def book(self, window: Window) -> int:
-        """Count a window's air, and give the time of its middle."""
+    def book(self, window: Window) -> Moment:
+        """Count a window's air."""
         self.schedule.book(window)
-        return (window.start + self.schedule.now) // 2
+        return Moment(window.start, (window.start + self.schedule.now) // 2)
 
     def of_payload(self, layout: SymbolLayout) -> Callable[[Devices], Tensor]:
         """As `SymbolFading.of_payload`, with any drift."""
@@ -55,16 +63,16 @@ class SymbolAir:
             return faded
         return lambda devices: faded(devices) * rows_of(drift.uplink, devices).view(-1, 1, 1, 1, 1)
 
-    def uplink(self, time: int, devices: Devices) -> Tensor:
+    def uplink(self, moment: Moment, devices: Devices) -> Tensor:
         """``[devices, antennas, subcarriers]``."""
-        gains = self.fading.at(time, devices).expand(-1, -1, self.scenario.ofdm.subcarriers)
-        drift = self.drift_at(time)
+        gains = self.fading.at(moment.middle, devices).expand(-1, -1, self.scenario.ofdm.subcarriers)
+        drift = self.drift_at(moment.window_start)
         return gains * rows_of(drift.uplink, devices)[:, None, None] if drift else gains
 
-    def downlink(self, time: int, devices: Devices) -> Tensor:
+    def downlink(self, moment: Moment, devices: Devices) -> Tensor:
         """From the first antenna, ``[devices, subcarriers]``."""
-        gains = self.fading.at(time, devices)[:, 0].expand(-1, self.scenario.ofdm.subcarriers)
-        drift = self.drift_at(time)
+        gains = self.fading.at(moment.middle, devices)[:, 0].expand(-1, self.scenario.ofdm.subcarriers)
+        drift = self.drift_at(moment.window_start)
         return gains * rows_of(drift.downlink, devices)[:, None] if drift else gains
 
     def outdated(self, time: int, devices: Devices) -> Tensor | None:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from airfed.core.batching import NotBatchedError, is_batched, of_all
 from airfed.orchestrator.link.sounding import NUMBER_BITS
-from airfed.orchestrator.symbols.air import SymbolAir
+from airfed.orchestrator.symbols.air import Moment, SymbolAir
 from airfed.orchestrator.symbols.deployment import Links
 from airfed.phy import calibration, uplink_csi
 from airfed.phy.arrays import power_of
@@ -84,9 +84,9 @@ class SymbolSounder:
         """
         scenario = self.scenario
         air = self.air
-        times = self._energy_windows(devices)
-        fades = air.fading.fade_powers(times, scenario.calibration.fades, devices).expand(len(times), -1)
-        drifted = [air.drifted(powers, time, devices) for powers, time in zip(fades, times, strict=True)]
+        starts, middles = zip(*self._energy_windows(devices), strict=True)
+        fades = air.fading.fade_powers(list(middles), scenario.calibration.fades, devices).expand(len(starts), -1)
+        drifted = [air.drifted(powers, start, devices) for powers, start in zip(fades, starts, strict=True)]
         signal = torch.stack(drifted).double().mean(0) * scenario.power
         elements = scenario.calibration.fades * scenario.ofdm.subcarriers * scenario.antennas
         noise = air.noise_power
@@ -98,7 +98,7 @@ class SymbolSounder:
         measured = received - self.links.noise
         return measured / scenario.power, calibration.is_detected(measured, self.links.noise, elements)
 
-    def _energy_windows(self, devices: list[int]) -> list[int]:
+    def _energy_windows(self, devices: list[int]) -> list[Moment]:
         """Book a calibration's air, and give the times of its energy pilots."""
         schedule = self.schedule
         if self.estimated and (unranged := [device for device in devices if not self.links.calibrated[device]]):
@@ -136,7 +136,7 @@ class SymbolSounder:
         if scenario.scheme.csi not in COHERENT:
             return
         pilots_middle = (self.beacon_time + 3 * self.schedule.now) // 4
-        downlink = self.air.downlink(pilots_middle, devices)
+        downlink = self.air.downlink(Moment(self.beacon_time, pilots_middle), devices)
         if self.downlink is not None:
             self.changes = [self._change(self.downlink, downlink, self.beacon_time - before)]
         self.downlink = downlink
@@ -162,8 +162,8 @@ class SymbolSounder:
 
     def _measure_uplinks(self, devices: Devices) -> None:
         pilots = self.scenario.pilots.sounding
-        time = self.air.book(self.schedule.pilots("sounding", range(len(devices)), pilots))
-        gains = self.air.uplink(time, devices)
+        moment = self.air.book(self.schedule.pilots("sounding", range(len(devices)), pilots))
+        gains = self.air.uplink(moment, devices)
         noise = self.links.noise / (pilots * self.scenario.power)
         received = gains + self.air.noise(gains.shape, pilots)
         self.measured, self.channel_errors = uplink_csi.smoothed(received, noise, self.air.fading.flat)
@@ -179,9 +179,9 @@ class SymbolSounder:
         tracking = self.scenario.pilots.phase_tracking
         if places := [place for place, device in enumerate(devices) if tracking or device in fresh]:
             sounding = [int(devices[place]) for place in places]
-            time = self.air.book(self.schedule.pilots("reciprocity", sounding, 1))
+            moment = self.air.book(self.schedule.pilots("reciprocity", sounding, 1))
             level = power_of(downlink[places]).mean(1).sqrt()
-            arriving = (self.air.uplink(time, sounding)[:, 0] * downlink[places].conj()).mean(1) / level
+            arriving = (self.air.uplink(moment, sounding)[:, 0] * downlink[places].conj()).mean(1) / level
             received = arriving + self.air.noise(arriving.shape, self.scenario.ofdm.subcarriers)
             gains = gains.scatter(0, torch.tensor(sounding), received / level)
             self.control_bits += 4 * NUMBER_BITS * len(sounding)

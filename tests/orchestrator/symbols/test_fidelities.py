@@ -38,18 +38,30 @@ def assert_agree(run, keys, rounds, trials, metrics=("mse", "energy")):
     return waveform, symbols
 
 
+def assert_whole_runs_agree(run, keys, rounds, trials):
+    """The waveform's run is as one more trial."""
+    waveform = run(keys | {"rounds": rounds}).metrics
+    symbols = run(keys | SYMBOLS | {"rounds": rounds, "trials": trials}).metrics
+    for name in ("mse", "energy"):
+        standard_error = symbols[f"{name}_running_sem"][-1] * np.sqrt(trials + 1)
+        assert abs(waveform[name].mean() - symbols[name].mean()) <= 4 * standard_error, name
+        assert standard_error < 0.1 * symbols[name].mean()
+    return waveform, symbols
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("channel", CHANNELS)
 @pytest.mark.parametrize("name", SCHEMES)
 def test_every_scheme_has_the_same_error_and_costs_in_both_fidelities(run, name, channel):
     keys = {"devices": 4, "task": {"kind": "vectors", "length": 101}} | SCHEMES[name] | CHANNELS[channel]
-    rounds, trials = {"digital": (12, 12), "geometric-median": (40, 1000), "compressed": (60, 300)}.get(
-        name, (150, 2000)
-    )
-    waveform, symbols = assert_agree(run, keys, rounds, trials)
+    rounds, trials = {"digital": (12, 12), "geometric-median": (40, 1000)}.get(name, (150, 2000))
+    if name == "compressed":  # Its memory ties each round to those before.
+        waveform, symbols = assert_whole_runs_agree(run, keys, rounds=40, trials=24)
+    else:
+        waveform, symbols = assert_agree(run, keys, rounds, trials)
     if name != "digital":  # Its repeats are random.
         for cost in COSTS:
-            np.testing.assert_allclose(symbols[cost], waveform[cost][:3], err_msg=cost)
+            np.testing.assert_allclose(symbols[cost][:3], waveform[cost][:3], err_msg=cost)
 
 
 RECALIBRATED = {"calibration": {"interval": 1, "fades": 4}}
