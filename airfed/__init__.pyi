@@ -35,6 +35,7 @@ from .phy.schemes.views import Tables as Tables
 from .phy.schemes.views import Truth as Truth
 from .phy.setup import Setup as Setup
 from .phy.setup import State as State
+from .phy.whitening import Whitening as Whitening
 from .phy.window import Csi as Csi
 from .phy.window import Window as Window
 from .results.report import report as report

@@ -19,7 +19,7 @@ TOPICS = {
     "Results": ["Result", "Sweep"],
     "Writing a scheme": [
         *("Scheme", "Inversion", "DeviceView", "ServerView", "Truth", "Setup", "File"),
-        *("ToAll", "Private", "NextExchange", "pack", "unpack", "power_of", "rms_of"),
+        *("ToAll", "Private", "NextExchange", "pack", "unpack", "power_of", "rms_of", "Whitening"),
     ],
     "Writing an attack": ["Attack", "AttackView"],
     "Types for annotations": ["Csi", "Report", "Plan", "Tables", "State", "Progress"],

@@ -11,7 +11,7 @@ from torch import Tensor
 from airfed.nodes.config import StationConfig
 from airfed.nodes.radios.base import READY_SECONDS, Inspection, Radio, Status
 from airfed.nodes.remote import remote
-from airfed.phy import calibration, ranging
+from airfed.phy import calibration, downlink, ranging
 from airfed.phy.arrays import is_finite
 from airfed.phy.attacks import Attack
 from airfed.phy.calibration import Link
@@ -51,6 +51,21 @@ class Heard(msgspec.Struct, array_like=True):
     status: Status
     tracker: TrackerState
     change: ChannelChange | None
+
+
+class DownlinkCsi(msgspec.Struct, array_like=True):
+    """For a window with the model."""
+
+    gains: Tensor
+    """``[elements or 1]``."""
+    noise_power: float
+
+
+class Copy(msgspec.Struct, array_like=True):
+    """A segment of the model as a device has received it. The orchestrator holds it until the device computes."""
+
+    values: Tensor
+    status: Status
 
 
 class Kept(msgspec.Struct, array_like=True):
@@ -170,6 +185,20 @@ class Device:
         return Heard(found, status, self.tracker.state, self.tracker.change)
 
     @remote
+    def listen_for_model(self, window: Window) -> None:
+        self._listen(window, self.tracker.listening_for(window.start, self._frame(window).length))
+
+    @remote
+    def hear_model(self, window: Window, scale: float, oracle: DownlinkCsi | None) -> Copy:
+        samples = torch.cat(list(self.radio.receive()), 1)[0]
+        status = self.radio.flush()
+        mapper = self.mappers.of(self.config, window)
+        received, gains = downlink.demodulated(mapper, self.tracker.retimed(window.start, mapper.frame.length, samples))
+        csi = oracle if gains is None else DownlinkCsi(gains, self.tracker.noise_power())
+        assert csi
+        return Copy(scale * downlink.equalized(received, csi.gains, csi.noise_power, self.config), status)
+
+    @remote
     def sound(self, window: Window, link: Link) -> None:
         """Send the pilots of a ranging, energy, reciprocity or sounding window."""
         self.energy = 0.0
@@ -177,9 +206,9 @@ class Device:
             self._send(window, link, [ranging.burst(self.config, self.index)])
             return
         if window.purpose == "reciprocity":
-            downlink = self.tracker.downlink(link.advance)
-            self.downlink_level = downlink.level
-            pilot = downlink.reciprocity_pilot(self.config)
+            measured = self.tracker.downlink(link.advance)
+            self.downlink_level = measured.level
+            pilot = measured.reciprocity_pilot(self.config)
         else:
             pilot = calibration.energy_pilot(self.config)
         self._send(window, link, [self.config.ofdm.modulate(pilot[None]).repeat(window.slots)])

@@ -13,7 +13,7 @@ from airfed.nodes.remote import remote
 from airfed.nodes.transport.ports import BrokenStreamError, Chunk, Port, stream
 from airfed.phy import uplink_csi
 from airfed.phy.arrays import power_of
-from airfed.phy.channels.medium import oracle_csi
+from airfed.phy.channels.medium import UplinkChunk, oracle_csi
 from airfed.phy.frame import Frame
 from airfed.phy.impairments.chain import SERVER, chains_of
 from airfed.phy.impairments.drift import DriftProcess, LinkGains
@@ -123,12 +123,26 @@ class Emulator:
         return gains * self._drift_gains(window.start).uplink[list(window.devices), None, None]
 
     @remote
+    def downlink_gains(self, window: Window) -> Tensor:
+        """Those that the model will meet, ``[devices, elements or 1]``."""
+        drift = self._drift_gains(window.start).downlink[list(window.devices), None]
+        return self._coming_channels(window)[:, 0] * drift
+
+    @remote
+    def covariance(self, round_: int) -> Tensor:
+        """Of noise and interference at the server's antennas, averaged over a round."""
+        covariance = self.config.channel.noise * torch.eye(self.config.antennas, dtype=torch.complex128)
+        if self.interference:
+            covariance += self.interference.covariance(self.interference.links_of_round(round_))
+        return covariance
+
+    @remote
     def carry(self, window: Window, precoders: Tensor | None = None) -> None:
         """The oracle is told the senders' ``precoders``, because its CSI stands for what their pilots would show."""
         self.window = window
         self.broken = {}
         frame = self.mappers.of(self.config, window).frame
-        if window.purpose == "beacon":
+        if window.is_downlink:
             self._downlink(frame)
         else:
             self.port.send("server", self._uplink(frame, precoders))
@@ -140,7 +154,10 @@ class Emulator:
         nominal_power = self._nominal_power(self.medium.link_powers.sum().item())
         samples_sent = 0
         csi_symbols_owed = 0 if oracle_csi(self.config, frame) == "none" else frame.turns * frame.burst_symbols
-        received = self.medium.uplink(frame, bursts, self._drift_gains(window.start).uplink, precoders)
+        if window.devices:
+            received = self.medium.uplink(frame, bursts, self._drift_gains(window.start).uplink, precoders)
+        else:
+            received = self._noise_alone(frame)
         if self.interference:
             received = self.interference.added_to(received, window)
         for number, (samples, csi) in enumerate(received):
@@ -156,6 +173,11 @@ class Emulator:
                 for _ in itertools.chain(*sources.values()):  # What a late burst sends past the window's end.
                     pass
             yield Chunk("server", window.tag, number, last, window.start, frame.length, samples, csi)
+
+    def _noise_alone(self, frame: Frame) -> Iterator[UplinkChunk]:
+        config = self.config
+        random = rng.generator(config.seed, "noise", *frame.window.tag)
+        yield UplinkChunk(rng.complex_normal((config.antennas, frame.length), random, config.channel.noise), None)
 
     def _nominal_power(self, link_power: float) -> float:
         """Per resource element at a receiver. Its impairments' levels are relative to this."""

@@ -16,7 +16,7 @@ from airfed.nodes.radios.base import READY_SECONDS, Inspection, Radio, Status
 from airfed.nodes.receiver import Receiver
 from airfed.nodes.remote import remote
 from airfed.phy import calibration, ranging, sync, uplink_csi
-from airfed.phy.arrays import is_finite
+from airfed.phy.arrays import is_finite, pack
 from airfed.phy.calibration import Energy, Reciprocity
 from airfed.phy.ranging import Ranged
 from airfed.phy.resource_grid import MapperCache
@@ -26,6 +26,7 @@ from airfed.phy.schemes.views import ServerView, Tables
 from airfed.phy.segments import Segment
 from airfed.phy.setup import State
 from airfed.phy.uplink_csi import Sounded
+from airfed.phy.whitening import sample_covariance
 from airfed.phy.window import Window
 
 
@@ -50,6 +51,7 @@ class Senders(msgspec.Struct, omit_defaults=True):
     """With `blocks`, the `UplinkCsi` of a scheme that asks for it."""
     blocks: Tensor | None = None
     channel_errors: Tensor | None = None
+    covariance: Tensor | None = None
 
     def view(self, config: StationConfig, segment: Segment, tables: Tables) -> ServerView:
         return ServerView(
@@ -68,6 +70,7 @@ class Senders(msgspec.Struct, omit_defaults=True):
             _channel=self.channel,
             _blocks=self.blocks,
             _channel_errors=self.channel_errors,
+            _covariance=self.covariance,
         )
 
 
@@ -79,6 +82,7 @@ class Received(msgspec.Struct, array_like=True):
     energies: list[Energy] = []
     reciprocities: list[Reciprocity] = []
     sounded: Sounded | None = None
+    covariance: Tensor | None = None
 
 
 class Decoded(msgspec.Struct, array_like=True):
@@ -142,6 +146,17 @@ class Server:
         return self.radio.flush()
 
     @remote
+    def send_model(self, window: Window, segment: Segment, scale: float, amplitude: float) -> Status:
+        """Send a segment of the model over its ``scale``, with pilots and payload at that ``amplitude``."""
+        model = self.aggregator.broadcast()
+        assert model is not None
+        mapper = self.mappers.of(self.config, window)
+        level = torch.tensor([amplitude], dtype=torch.complex64)
+        chunks = mapper.modulate(pack(segment.of(model) / scale), device=0, precoder=level)
+        self.radio.transmit(window, window.start, mapper.frame.length, chunks)
+        return self.radio.flush()
+
+    @remote
     def plan(self, senders: Senders, segment: Segment) -> Planned:
         self.senders = senders
         self.segment = segment
@@ -182,6 +197,9 @@ class Server:
             received.reciprocities = calibration.measure_reciprocity(frame, self.receiver.symbols(frame))
         elif window.purpose == "sounding":
             received.sounded = uplink_csi.measure(frame, self.receiver.symbols(frame))
+        elif window.purpose == "silence":
+            symbols = torch.cat([symbols for _, symbols in self.receiver.symbols(frame)], 1)
+            received.covariance = sample_covariance(symbols)
         else:
             self.receiver.receive_payload(mapper)
         received.status = self.radio.flush()

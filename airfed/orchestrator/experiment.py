@@ -23,6 +23,7 @@ from airfed.orchestrator.symbols import limits
 from airfed.phy.channels.grid import GridChannel
 from airfed.phy.schemes.checks import check_declarations, trial_shape
 from airfed.phy.schemes.views import Tables
+from airfed.tasks import Task
 
 T = TypeVar("T")
 MOST_OWN_PROCESSES = 100
@@ -201,6 +202,7 @@ def _check_keys(scenario: Scenario) -> None:
         raise InputError("compute: cuda, but PyTorch finds no GPU here; set compute: cpu")
     scenario.radio.check(scenario, scenario.stations)
     scenario.scheme.check(scenario, scenario.channel_model)
+    _check_downlink(scenario)
     if scenario.attack:
         scenario.attack.check(scenario)
         if scenario.attack.power_db and not scenario.scheme.over_the_air:
@@ -214,3 +216,15 @@ def _check_keys(scenario: Scenario) -> None:
         if metric not in scenario.columns:
             raise InputError(f"expect.{metric}: this run has no such metric; {suggest(metric, scenario.columns)}")
         expectation.check(metric, scenario.rounds)
+
+
+def _check_downlink(scenario: Scenario) -> None:
+    downlink = scenario.analog_downlink
+    if downlink is None:
+        return
+    if type(scenario.task).aggregator is Task.aggregator:
+        raise InputError(f"downlink: the task {scenario.task.kind} broadcasts no model; remove it")
+    if scenario.live and downlink.power_db:
+        raise InputError("downlink.power_db: a real radio's power is set by its gain; use the server's tx_gain_db")
+    if scenario.channel_model:
+        scenario.channel_model.check(scenario, "sum")

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from torch import Tensor
 
@@ -13,6 +13,7 @@ from airfed.nodes.transport.wire import Call
 from airfed.orchestrator import attackers
 from airfed.orchestrator.cluster.base import Cluster
 from airfed.orchestrator.experiment import Experiment
+from airfed.orchestrator.link.downlink import send_model
 from airfed.orchestrator.link.sounding import Sounder
 from airfed.orchestrator.link.uplink import Delivery, Uplink
 from airfed.orchestrator.metrics import costs, errors, links, truth
@@ -21,7 +22,7 @@ from airfed.results.records import RoundRecord
 
 HEAVY_SECONDS = 0.005
 """Devices that take longer than this each to compute are given the cores in turn."""
-FAULTS = ("lost", "late", "rejoined", "discarded an uplink")
+FAULTS = ("lost", "late", "rejoined", "discarded an uplink", "discarded a downlink")
 """Events that would not come again if their round were played again."""
 
 
@@ -51,7 +52,8 @@ class Rounds:
         started = time.perf_counter()
         self._readmit()
         self.air.schedule.begin(round_)
-        computed = self._compute(round_, self._choose(round_))
+        models, downlink_metrics = self._send_model(self._choose(round_))
+        computed = self._compute(round_, models)
         vectors = {device: own.vector for device, own in computed.items()}
         if self.scenario.attack:
             attackers.conspire(self.scenario.attack, self.air, vectors, self.model)
@@ -60,6 +62,7 @@ class Rounds:
         self.uplink.commit_memories(deliveries)
         self.air.states.commit_workers({device: computed[device].state for device in _participants(deliveries)})
         record = self._record(round_, deliveries, aggregated)
+        record.metrics |= downlink_metrics
         if deliveries:
             self._score(record, vectors, deliveries)
         self.model = aggregated.model
@@ -78,12 +81,21 @@ class Rounds:
             self.cluster.record(self.names[device], "straggled")
         return [device for device in drawn.punctual if self.cluster.present(self.names[device])]
 
-    def _compute(self, round_: int, chosen: list[int]) -> dict[int, Computed]:
-        """Broadcast the model, and give the work of the devices that are in time with a finite vector."""
+    def _send_model(self, chosen: list[int]) -> tuple[Mapping[int, Tensor | None], dict[str, float]]:
+        """The model as each device has it, and the metrics of an analog downlink."""
+        downlink = self.scenario.analog_downlink
+        if downlink is None or self.model is None:
+            return dict.fromkeys(chosen, self.model), {}
+        copies = send_model(downlink, self.air, self.model, chosen)
+        return copies, costs.downlink(self.scenario, self.air.schedule, self.model, copies.values())
+
+    def _compute(self, round_: int, models: Mapping[int, Tensor | None]) -> dict[int, Computed]:
+        """Give the work of the devices that are in time with a finite vector."""
+        chosen = list(models)
         largest_first = sorted(chosen, key=lambda device: self.experiment.weights[device], reverse=True)
         states = self.air.states.workers
         calls = [
-            Call(self.names[device], "compute", (round_, self.model, states.get(device, {})))
+            Call(self.names[device], "compute", (round_, models[device], states.get(device, {})))
             for device in largest_first
         ]
         deadline = self.scenario.participation.deadline
@@ -130,8 +142,9 @@ class Rounds:
             samples=aggregated.snapshot,
         )
         record.metrics |= costs.airtime(self.air.schedule)
-        record.metrics |= costs.broadcast(self.model, scenario.scheme, deliveries)
+        record.metrics |= costs.broadcast(scenario, self.model, deliveries)
         record.metrics |= costs.uplink(scenario.scheme, on_air, len(participants))
+        record.metrics |= costs.joules(scenario, self.air.schedule, record.metrics)
         if aggregated.estimate is not None:
             record.estimate = scenario.task.result(scenario, aggregated.estimate)
         return record

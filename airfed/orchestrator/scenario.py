@@ -1,15 +1,17 @@
 """A whole scenario: the nodes' keys, and those that only the orchestrator reads."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
+from airfed.core.components import AnyKind, by_kind
 from airfed.nodes.config import AttackConfig, EmulatorConfig, StationConfig
 from airfed.orchestrator.expect import Expectation
 from airfed.orchestrator.metrics.columns import columns_of
 from airfed.orchestrator.participation import Participation
 from airfed.phy.calibration import Calibration
 from airfed.phy.channels import Channel
+from airfed.phy.downlink import AnalogDownlink, IdealDownlink, ModelDownlink
 
 
 class Scenario(AttackConfig, StationConfig, EmulatorConfig):
@@ -28,6 +30,7 @@ class Scenario(AttackConfig, StationConfig, EmulatorConfig):
     processes: int | None = Field(None, ge=1)
     """How many processes the local devices share. By default one each, and for over 100 devices one per core."""
     calibration: Calibration = Calibration()
+    downlink: Annotated[AnyKind[ModelDownlink], by_kind(ModelDownlink)] = IdealDownlink()
     participation: Participation = Participation()
     expect: dict[str, Expectation] = {}
     """What a column of `metrics.csv` must do."""
@@ -83,7 +86,14 @@ class Scenario(AttackConfig, StationConfig, EmulatorConfig):
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return columns_of(self.task, self.scheme, self.trials)
+        site = self.downlink.columns
+        if self.link_budget:
+            site += ("downlink_joules", "joules") if self.analog_downlink else ("joules",)
+        return columns_of(self.task, self.scheme, self.trials, site)
+
+    @property
+    def analog_downlink(self) -> AnalogDownlink | None:
+        return self.downlink if isinstance(self.downlink, AnalogDownlink) else None
 
     def keys_of(self, role: str) -> dict[str, Any]:
         """Those that a node is told."""

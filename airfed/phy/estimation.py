@@ -44,5 +44,5 @@ class ChannelEstimator:
         subcarriers = setup.ofdm.subcarriers
         inverse_pilot = known_symbol(subcarriers).conj() / math.sqrt(setup.power)
         estimates = torch.cat(self.received_pilots, 1) * inverse_pilot
-        estimates = estimates.view(setup.antennas, self.frame.turns, -1, self.pattern.group_size, subcarriers)
+        estimates = estimates.view(len(estimates), self.frame.turns, -1, self.pattern.group_size, subcarriers)
         return estimates.permute(1, 3, 2, 0, 4)

@@ -45,7 +45,7 @@ class Frame:
         self.burst_length = self.burst_symbols * self.ofdm.symbol_length
         self.turns = self._count_turns()
         self.length = self.turns * self.burst_length
-        self.chunk_symbols = self.block_symbols(len(window.devices), 2**22)
+        self.chunk_symbols = self.block_symbols(max(1, len(window.devices)), 2**22)
         """How many symbols a device sends at a time."""
 
     def _pilot_pattern(self) -> PilotPattern | None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import msgspec
+import torch
 from torch import Tensor
 
 from airfed.phy import sync
@@ -26,6 +27,8 @@ LONGEST_REACH = 8
 LONGEST_BASELINE = 20.0
 """Seconds. A crystal's rate changes with its temperature, so older beacons are forgotten."""
 WIDEST_SEARCH = 2**20
+RECEIVE_MARGIN = 32
+"""Samples on each side of a burst that resampling it needs."""
 WANDER = 3e-9
 """The relative offset between two crystals is taken to be a random walk, which goes so far in a second."""
 TOLERANCE = 1.0
@@ -213,6 +216,34 @@ class Tracker:
         """The channel that came with the latest beacon, for a burst that is sent ``advance`` samples early."""
         assert self.measured and self.state.latest
         return Downlink.retimed(self.measured.gains, self.state.latest.shift, advance, self.setup.ofdm)
+
+    def listening_for(self, time: int, length: int) -> Span:
+        """Where to listen for ``length`` samples that the server sends from its sample ``time``."""
+        if self.state.latest is None:
+            return Span(time, length)
+        start, rate = self._arrival(time, length)
+        return Span(math.floor(start) - RECEIVE_MARGIN, math.ceil(length * (1 + rate)) + 2 * RECEIVE_MARGIN)
+
+    def retimed(self, time: int, length: int, samples: Tensor) -> Tensor:
+        """What was heard in `listening_for`, on the server's clock and carrier: ``[length]``."""
+        beacon = self.state.latest
+        if beacon is None:
+            return samples
+        start, rate = self._arrival(time, length)
+        derotated = reader([samples * rotation(-beacon.frequency, 0, len(samples))])
+        return torch.cat(list(resample(derotated, -(RECEIVE_MARGIN + start % 1), -rate, length)))
+
+    def _arrival(self, time: int, length: int) -> tuple[float, float]:
+        """The device's time at the server's sample ``time``, and its `clock_rate` from there on."""
+        beacon = self.state.latest
+        assert beacon
+        rate = self.clock_rate(time + length - beacon.time)
+        return time + beacon.shift + rate * (time - beacon.time), rate
+
+    def noise_power(self) -> float:
+        """Per resource element, as the pilots of the latest beacon show it."""
+        assert self.measured
+        return self.measured.noise * self.setup.sync.beacon_symbols * self.setup.power
 
     def corrected(self, time: int, length: int, advance: int, chunks: Iterable[Tensor]) -> Burst:
         """Put a burst of ``length`` samples, due at the server's sample ``time``, on the device's clock and carrier.

@@ -11,22 +11,23 @@ Before it, the server gets each one's from a sounding, or each device gets its o
 COHERENT = ("sounded", "transmit")
 """With these, a payload is made for a channel that was known before it, and that must hold until it has been sent."""
 
-Purpose = Literal["beacon", "ranging", "energy", "reciprocity", "sounding", "payload"]
+Purpose = Literal["beacon", "ranging", "energy", "reciprocity", "sounding", "silence", "payload", "model"]
 
 
 class Window(msgspec.Struct, frozen=True, array_like=True, cache_hash=True):
-    """One use of the air, as the orchestrator announces it. Only a beacon travels from server to devices."""
+    """One use of the air, as the orchestrator announces it. A beacon or the model travels from server to devices."""
 
     round: int
     """Counted from 1."""
     index: int
     """Counts the windows of a round."""
     purpose: Purpose
-    """`beacon`; `ranging`, `energy` or `reciprocity`, which calibrate the links; `sounding`; or `payload`."""
+    """`beacon`; `ranging`, `energy` or `reciprocity`, which calibrate the links; `sounding`; `silence`, in which the
+    server listens to its noise; `payload`; or `model`."""
     start: int
     """In samples of the server's clock."""
     devices: tuple[int, ...]
-    """Those that send, or that listen to a beacon."""
+    """Those that send, or that listen to the server."""
     slots: int
     """In each burst."""
     elements: int
@@ -40,3 +41,8 @@ class Window(msgspec.Struct, frozen=True, array_like=True, cache_hash=True):
     def tag(self) -> tuple[int, int]:
         """Its round and index, which order the windows of a run."""
         return self.round, self.index
+
+    @property
+    def is_downlink(self) -> bool:
+        """Whether the server sends."""
+        return self.purpose in ("beacon", "model")

@@ -11,7 +11,7 @@ import numpy as np
 from airfed.core.errors import InputError
 from airfed.core.paths import write_atomically
 
-LATER_COLUMNS = ("mean_square", "segments", "exchanges", "mse_scheduled")
+LATER_COLUMNS = ("mean_square", "segments", "exchanges", "mse_scheduled", "latency")
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -57,7 +57,8 @@ def read_metrics(path: Path) -> dict[str, np.ndarray]:
         columns["segments"] = np.minimum(columns["channel_uses"], 1)
     if "segments" in columns:
         columns.setdefault("exchanges", columns["segments"])
-        columns.setdefault("mse_scheduled", np.full_like(columns["segments"], np.nan))
+        for unknown in ("mse_scheduled", "latency"):
+            columns.setdefault(unknown, np.full_like(columns["segments"], np.nan))
     return columns
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import sigmf
 import torch
-from support import decibels
+from support import FLAT, decibels
 
 import airfed
 from airfed.orchestrator import loading
@@ -123,3 +123,20 @@ def test_one_of_several_can_be_set_by_its_number():
 def test_what_cannot_take_effect_is_refused(play, keys, reason):
     with pytest.raises(airfed.InputError, match=reason):
         play(task="vectors", **keys)
+
+
+@pytest.mark.parametrize(("fidelity", "csi"), [("waveform", "oracle"), ("waveform", "estimated"), ("symbol", "oracle")])
+@pytest.mark.parametrize(
+    "scheme", [{"kind": "blind", "combiner": "lmmse"}, pytest.param({"kind": "beamforming"}, marks=pytest.mark.slow)]
+)
+def test_a_combiner_that_knows_the_covariance_suppresses_a_directional_interferer(play, scheme, fidelity, csi):
+    keys = {"task": {"kind": "vectors", "length": 384}, "devices": 3, "antennas": 12, "rounds": 12, "csi": csi}
+    keys |= {"fidelity": fidelity, "channel": FLAT | {"snr_db": 25}, "calibration": {"fades": 256}}
+    jammer = [{"power_db": 0, "angle_deg": 25, "fading": "none"}]
+    clean = play(**keys, scheme=scheme).summary["mse"]
+    jammed = play(**keys, scheme=scheme, interferers=jammer).summary["mse"]
+    rejected = play(**keys, scheme=scheme | {"reject_interference": True}, interferers=jammer).summary["mse"]
+    assert decibels(jammed / clean) > 15
+    assert decibels(jammed / rejected) > 15
+    if csi == "oracle":  # Pilots are jammed too.
+        assert decibels(rejected / clean) < 1.5

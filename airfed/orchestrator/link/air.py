@@ -100,6 +100,10 @@ class Air(ABC):
         self.restore(newcomers)
         return []
 
+    def may_go_on(self, device: int, faults: int) -> bool:
+        """Whether a device that has spoiled so many windows of a segment gets another."""
+        return not faults or (faults < self.chances and self.cluster.present(self.names[device]))
+
     def restore(self, nodes: list[str]) -> None:
         self.cluster.call([Call(name, "restore", (self.states.of(name),)) for name in nodes])
 
@@ -123,13 +127,24 @@ class Air(ABC):
                 self.cluster.record(name, "missed the beacon", heard.status.spoiled)
         return found
 
+    def downlink(self, window: Window, sending: tuple[Any, ...], hearing: Sequence[tuple[Any, ...]]) -> list[Tensor]:
+        """Have the server send a segment of the model, and give each device's copy. The tuples are their arguments."""
+        window = self._book(window)
+        names = self._names_in(window)
+        first = [Call(name, "listen_for_model", (window,)) for name in names]
+        first.append(Call("server", "send_model", (window, *sending)))
+        last = [Call(name, "hear_model", (window, *own)) for name, own in zip(names, hearing, strict=True)]
+        results = self._play(window, first, last)
+        self._judge(window, {name: results[name].status for name in names} | {"server": results["server"]})
+        return [results[name].values for name in names]
+
     def _listeners_status(self, status: Status) -> Status:
         """A device that cannot hear misses the beacon, and spoils it for no other."""
         return replace(status, spoiled="")
 
     def uplink(self, window: Window, method: str, arguments: Sequence[Any], precoders: Tensor | None = None) -> Arrival:
         """Have each of the window's devices send, by calling ``method`` with its own argument."""
-        window = self._book(window)
+        window = self._book(window, precoders)
         names = self._names_in(window)
         first = self._prepare_server(window)
         first += [Call(name, method, (window, argument)) for name, argument in zip(names, arguments, strict=True)]
@@ -142,9 +157,9 @@ class Air(ABC):
     def _names_in(self, window: Window) -> list[str]:
         return [self.names[device] for device in window.devices]
 
-    def _book(self, window: Window) -> Window:
+    def _book(self, window: Window, precoders: Tensor | None = None) -> Window:
         window = self._timed(window)
-        self.schedule.book(window)
+        self.schedule.book(window, precoders)
         return window
 
     def _play(

@@ -103,6 +103,7 @@ class Exchanger:
             channel=uplink_gains,
             blocks=opening.blocks,
             channel_errors=self.sounder.channel_errors,
+            covariance=self.sounder.covariance,
         )
         planned: Planned = self.cluster.ask("server", "plan", senders, opening.segment)
         return Exchange(opening, senders, planned, self.sounder.control_bits, memories, true_channels)

@@ -46,6 +46,9 @@ class LiveAir(Air):
     def check(scenario: Scenario, in_process: bool) -> None:
         if scenario.csi == "oracle":
             raise InputError(NO_ORACLE)
+        for key in ("link_budget", "placement", "interferers", "csi_age"):
+            if getattr(scenario, key) not in (None, []):
+                raise InputError(f"{key}: only the emulator has it, and these radios are real; remove it")
         if in_process:
             raise InputError("real radios run in real time, and need a process each; leave out --in-process")
 

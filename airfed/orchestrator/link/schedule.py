@@ -3,11 +3,18 @@
 import math
 from collections.abc import Sequence
 
+from torch import Tensor
+
+from airfed.core.batching import Number
 from airfed.phy import ranging
+from airfed.phy.arrays import energy_of
 from airfed.phy.frame import Frame
 from airfed.phy.setup import Setup
 from airfed.phy.window import Csi, Purpose, Window
 from airfed.results.checkpoint import Clock
+
+ELEMENTS_PER_ANTENNA = 64
+"""A combiner from a covariance that is measured on so many loses less than 0.1 dB."""
 
 
 class Schedule:
@@ -24,6 +31,10 @@ class Schedule:
     def clock(self) -> Clock:
         return Clock(self.now, self.next_round)
 
+    @property
+    def downlink_samples(self) -> int:
+        return sum(frame.length for frame in self.downlink_frames)
+
     def samples(self, seconds: float) -> int:
         return math.ceil(seconds * self.sample_rate - 1e-6)
 
@@ -31,7 +42,9 @@ class Schedule:
         self.round = round_
         self.windows = 0
         self.uplink_samples = 0
-        self.downlink_samples = 0
+        self.downlink_frames: list[Frame] = []
+        self.pilot_energy: Number = 0.0
+        """That of all that the devices have sent besides their payloads' elements."""
         self.now = max(self.now, self.next_round)
         self.round_start = self.now
         self.next_round = self.now + self.samples(self.setup.round_interval)
@@ -68,11 +81,31 @@ class Schedule:
         elements = ranging.turn_symbols(self.setup) * self.setup.ofdm.subcarriers
         return self.window("ranging", devices, 1, elements, turns=True)
 
-    def book(self, window: Window) -> None:
-        length = Frame(self.setup, window).length
-        self.now = window.start + length
+    def model(self, devices: Sequence[int], elements: int) -> Window:
+        """The next window, for a segment of the model. With estimated CSI it has the pilots of one channel."""
+        return self.window("model", devices, 1, elements, csi="sum")
+
+    def silence(self) -> Window:
+        """The next window, in which nobody sends. It has enough elements for the antennas' covariance."""
+        subcarriers = self.setup.ofdm.subcarriers
+        symbols = math.ceil(ELEMENTS_PER_ANTENNA * self.setup.antennas / subcarriers)
+        return self.window("silence", (), symbols, subcarriers)
+
+    def book(self, window: Window, precoders: Tensor | None = None) -> None:
+        """Count a window's air. Any ``[senders, subcarriers or 1]`` precoders scale its pilots too."""
+        frame = Frame(self.setup, window)
+        self.now = window.start + frame.length
         self.last_window_end = self.now
-        if window.purpose == "beacon":
-            self.downlink_samples += length
-        else:
-            self.uplink_samples += length
+        if window.is_downlink:
+            self.downlink_frames.append(frame)
+            return
+        self.uplink_samples += frame.length
+        if symbols := self._pilot_symbols(frame):
+            senders = len(window.devices) if precoders is None else energy_of(precoders[:, 0])
+            self.pilot_energy = self.pilot_energy + senders * symbols * self.setup.ofdm.subcarriers * self.setup.power
+
+    def _pilot_symbols(self, frame: Frame) -> int:
+        """Those of each sender."""
+        if frame.window.purpose == "payload":
+            return frame.window.slots * frame.pilots.groups if frame.pilots else 0
+        return self.setup.sync.beacon_symbols if frame.window.purpose == "ranging" else frame.burst_symbols

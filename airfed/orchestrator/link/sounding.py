@@ -38,6 +38,8 @@ class Sounder:
         self.sounded: Sounded | None = None
         """The uplink channels that it measured, if the scheme plans from them."""
         self.channel_errors: Tensor | None = None
+        self.covariance: Tensor | None = None
+        """Of noise and interference, if the scheme needs it."""
         self.impulse_responses: dict[int, Tensor] = {}
         """Their shapes as ranging found them, for ``airfed doctor``."""
 
@@ -79,6 +81,8 @@ class Sounder:
             elif self.coherent:
                 fresh = [device for device in fresh if device in self.heard]
                 self._measure_reciprocity(senders if self.scenario.pilots.phase_tracking else fresh)
+        if senders and self.scenario.scheme.needs_covariance:
+            self.covariance = self._covariance()
         for device in fresh:
             self.calibrated[device] = Calibrated(schedule.round, schedule.now)
         return senders
@@ -93,6 +97,12 @@ class Sounder:
             age=self.air.schedule.now + self.air.pause() - beacon.time,
             changes=[own.change for own in heard if own.change],
         )
+
+    def _covariance(self) -> Tensor | None:
+        schedule = self.air.schedule
+        if not self.estimated:
+            return self.air.cluster.ask("emulator", "covariance", schedule.round)
+        return self.air.uplink(schedule.silence(), "sound", []).received.covariance
 
     def _ask_oracle(self, devices: list[int]) -> list[int]:
         """A channel's own mean powers may change with time, so they are looked up whenever a calibration is due."""

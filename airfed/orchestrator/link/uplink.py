@@ -82,7 +82,7 @@ class Uplink:
             except SpoiledError as spoiled:
                 self._go_back(self.devices)
                 faults.update(spoiled.devices)
-                self.devices = [device for device in self.devices if self._may_go_on(device, faults[device])]
+                self.devices = [device for device in self.devices if self.air.may_go_on(device, faults[device])]
                 self.cluster.record("server", "discarded an uplink", f"{len(self.devices)} devices remain")
                 if not spoiled.devices:
                     failures += 1
@@ -91,9 +91,6 @@ class Uplink:
                 return None
             failures += 1  # Nobody has heard this beacon, but much of the round is done.
         return None
-
-    def _may_go_on(self, device: int, faults: int) -> bool:
-        return not faults or (faults < self.air.chances and self.cluster.present(self.air.names[device]))
 
     def _go_back(self, devices: list[int]) -> None:
         """Give the nodes the states with which the segment began."""

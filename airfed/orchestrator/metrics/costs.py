@@ -2,15 +2,19 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
 
 from torch import Tensor
 
+from airfed.core.batching import Number
 from airfed.orchestrator.link.exchange import Exchange
 from airfed.orchestrator.link.schedule import Schedule
 from airfed.orchestrator.link.uplink import Delivery
+from airfed.orchestrator.scenario import Scenario
+from airfed.phy.arrays import energy_of
 from airfed.phy.schemes import Scheme
+from airfed.phy.schemes.base import SCALAR_BITS
 from airfed.phy.schemes.messages import Report, StackedReports, bits_of
 from airfed.phy.window import Window
 
@@ -21,18 +25,53 @@ def airtime(schedule: Schedule) -> dict[str, float]:
         "samples": schedule.uplink_samples,
         "airtime": (schedule.uplink_samples + schedule.downlink_samples) / schedule.sample_rate,
         "time": schedule.round_start / schedule.sample_rate,
+        "latency": (schedule.now - schedule.round_start) / schedule.sample_rate,
     }
 
 
-def model_bits(model: Tensor | None) -> int:
-    return 0 if model is None else 32 * len(model)
+def joules(scenario: Scenario, schedule: Schedule, metrics: Mapping[str, Number]) -> dict[str, Number]:
+    """What all devices have radiated, with pilots and prefixes, given the round's other metrics."""
+    if scenario.link_budget is None:
+        return {}
+    energy = metrics["energy"] * metrics["participants"] + schedule.pilot_energy
+    return {"joules": energy * scenario.link_budget.joules_per_element(scenario.ofdm)}
 
 
-def broadcast(model: Tensor | None, scheme: Scheme, deliveries: list[Delivery]) -> dict[str, float]:
+def downlink(scenario: Scenario, schedule: Schedule, model: Tensor, copies: Iterable[Tensor]) -> dict[str, float]:
+    """Of an analog downlink, whose windows are the only ones that the round has had so far."""
+    assert scenario.analog_downlink
+    power = scenario.analog_downlink.amplitude**2 * scenario.power
+    errors = [energy_of(copy - model) / len(model) for copy in copies]
+    payload_energy = 0.0
+    pilot_energy = 0.0
+    for frame in schedule.downlink_frames:
+        if frame.window.purpose == "beacon":
+            pilot_energy += scenario.power * frame.burst_symbols * frame.ofdm.subcarriers
+        else:
+            payload_energy += power * frame.window.elements
+            pilot_energy += power * (frame.burst_symbols - frame.data_symbols) * frame.ofdm.subcarriers
+    found = {
+        "downlink_mse": fmean(errors) if errors else math.nan,
+        "downlink_airtime": schedule.downlink_samples / schedule.sample_rate,
+        "downlink_energy": payload_energy,
+    }
+    if budget := scenario.link_budget:
+        found["downlink_joules"] = (payload_energy + pilot_energy) * budget.joules_per_element(scenario.ofdm)
+    return found
+
+
+def model_bits(scenario: Scenario, model: Tensor | None) -> int:
+    """A model that goes over the air leaves only its scale for the control plane."""
+    if model is None:
+        return 0
+    return SCALAR_BITS * (1 if scenario.analog_downlink else len(model))
+
+
+def broadcast(scenario: Scenario, model: Tensor | None, deliveries: list[Delivery]) -> dict[str, float]:
     """The model, and what the scheme broadcasts between exchanges."""
-    bits = model_bits(model)
+    bits = model_bits(scenario, model)
     for exchange in _exchanges(deliveries):
-        bits += bits_of(exchange.opening.broadcast, scheme.bits)
+        bits += bits_of(exchange.opening.broadcast, scenario.scheme.bits)
     return {"broadcast_bits": bits}
 
 

@@ -50,9 +50,9 @@ class SymbolAir:
     def layout(self, window: Window) -> SymbolLayout:
         return SymbolLayout(Frame(self.scenario, window), lambda: self.chance.generator("subcarriers"))
 
-    def book(self, window: Window) -> Moment:
+    def book(self, window: Window, factors: Tensor | None = None) -> Moment:
         """Count a window's air."""
-        self.schedule.book(window)
+        self.schedule.book(window, factors)
         return Moment(window.start, (window.start + self.schedule.now) // 2)
 
     def of_payload(self, layout: SymbolLayout) -> Callable[[Devices], Tensor]:
@@ -88,6 +88,14 @@ class SymbolAir:
         if interference is None or self.interferers_links is None:
             return grid
         return grid + interference.on_grid(self.interferers_links, layout, self.interfering)
+
+    def covariance(self) -> Tensor:
+        """As `Emulator.covariance`."""
+        covariance = self.noise_power * torch.eye(self.scenario.antennas, dtype=torch.complex128)
+        interference = self.deployment.interference
+        if interference is None or self.interferers_links is None:
+            return covariance
+        return covariance + interference.covariance(self.interferers_links)
 
     def true_powers(self, time: int, devices: Devices) -> Tensor:
         """The links' mean powers, ``[devices]``; NaN where that cannot be told from the fading."""

@@ -84,6 +84,7 @@ class SymbolExchange:
             _channel=deployment.experiment.lent(self.uplink_gains),
             _blocks=self.opening.blocks,
             _channel_errors=self.sounder.channel_errors,
+            _covariance=self.sounder.covariance,
             _trials=roster.streams,
             _in_batch=is_batched(roster.values),
         )
@@ -126,7 +127,7 @@ class SymbolExchange:
             layout = self.air.layout(window)
             payload = self._send(layout, places)
             payloads.append(payload._replace(grid=self.air.interfered(payload.grid, layout)))
-            self.air.book(window)
+            self.air.book(window, self._factors(places))
             self.windows.append(window)
         grid, channel = for_all_senders(payloads, self.window.devices)
         if channel is not None:

@@ -14,11 +14,13 @@ from airfed.nodes.server import ServerState
 from airfed.nodes.transport.wire import convert
 from airfed.orchestrator.metrics import costs
 from airfed.orchestrator.symbols.deployment import Batching, Deployment, TrialState
+from airfed.orchestrator.symbols.downlink import send_model
 from airfed.orchestrator.symbols.fallback import ONE_TRIAL, Fallback
 from airfed.orchestrator.symbols.outcome import Outcome
 from airfed.orchestrator.symbols.rehearsal import rehearse
 from airfed.orchestrator.symbols.trial import TrialRound
 from airfed.phy.channels.symbol_fading import Devices
+from airfed.phy.setup import State
 from airfed.results.checkpoint import Checkpoint, NodeStates
 from airfed.results.records import Event, RoundRecord
 
@@ -54,7 +56,7 @@ class SymbolRounds:
         outcome = self.fallback.attempt(lambda batching: self._send(round_, drawn.punctual, batching))
         self.state = outcome.state
         outcome.events = [*self.fallback.take_events(), *events, *outcome.events]
-        outcome.metrics["broadcast_bits"] += costs.model_bits(self.model)
+        outcome.metrics["broadcast_bits"] += costs.model_bits(scenario, self.model)
         estimate = None if outcome.mean is None else outcome.mean.detach().clone()
         outcome.metrics |= self.aggregator.apply(round_, estimate, last=round_ == scenario.rounds)
         self.model = self.aggregator.broadcast()
@@ -70,7 +72,8 @@ class SymbolRounds:
         taking_part = set(chosen)
         devices = [device for device in deployment.candidates if device in taking_part]
         states = {device: copy.deepcopy(self.nodes.workers.get(device, {})) for device in devices}
-        vectors = self.cohort(round_, devices, self.model, list(states.values())) if devices else torch.empty(0, 0)
+        playing = TrialRound(deployment, self.state, round_, torch.tensor(0), (), batching.devices)
+        vectors, downlink_metrics = self._compute(playing, devices, states)
         finite = _are_finite(vectors)
         left_out = [device for device, flag in zip(devices, finite, strict=True) if not flag]
         self._check_divergence(round_, left_out, any(finite))
@@ -79,11 +82,27 @@ class SymbolRounds:
             vectors = vectors[finite]
         senders: Devices = deployment.everyone if len(devices) == len(deployment.candidates) else devices
         with deployment.experiment.without_autograd():
-            playing = TrialRound(deployment, self.state, round_, torch.tensor(0), (), batching.devices)
             outcome = playing.play(senders, len(deployment.experiment.honest(devices)), vectors, self.model)
+        outcome.metrics |= downlink_metrics
         outcome.events += [Event(f"device-{device}", "left out", "its update is not finite") for device in left_out]
         self.nodes.commit_workers({device: states[device] for device in playing.participants()})
         return outcome
+
+    def _compute(
+        self, playing: TrialRound, devices: list[int], states: dict[int, State]
+    ) -> tuple[Tensor, dict[str, float]]:
+        """The devices' vectors, and the metrics of an analog downlink."""
+        downlink = self.scenario.analog_downlink
+        if not devices:
+            return torch.empty(0, 0), {}
+        if downlink is None or self.model is None:
+            return self.cohort(playing.round, devices, self.model, list(states.values())), {}
+        copies = send_model(downlink, playing.sounder, self.model, devices)
+        metrics = costs.downlink(self.scenario, playing.air.schedule, self.model, copies)
+        vectors = torch.empty(len(devices), self.deployment.experiment.length)
+        for row, device in enumerate(devices):
+            vectors[row] = self.cohort(playing.round, [device], copies[row], [states[device]])[0]
+        return vectors, metrics
 
     def _check_divergence(self, round_: int, not_finite: list[int], any_finite: bool) -> None:
         if any_finite:

@@ -6,6 +6,7 @@ import torch
 from msgspec.structs import replace
 from torch import Tensor
 
+from airfed.core import rng
 from airfed.core.batching import NotBatchedError, is_batched, of_all
 from airfed.orchestrator.link.sounding import NUMBER_BITS
 from airfed.orchestrator.symbols.air import Moment, SymbolAir
@@ -16,6 +17,7 @@ from airfed.phy.calibration import Calibrated
 from airfed.phy.channels.symbol_fading import Devices, rows_of
 from airfed.phy.segments import Conditions
 from airfed.phy.tracking import LONGEST_BASELINE, ChannelChange
+from airfed.phy.whitening import sample_covariance
 from airfed.phy.window import COHERENT
 
 
@@ -35,6 +37,7 @@ class SymbolSounder:
         """The true one at the latest beacon, if that had pilots."""
         self.changes: list[ChannelChange] = []
         self.channel_errors: Tensor | None = None
+        self.covariance: Tensor | None = None
         self.measured: Tensor | None = None
         """The senders' channels from pilots: ``[senders, subcarriers]`` at the devices, or
         ``[senders, antennas, subcarriers or 1]`` at the server."""
@@ -102,7 +105,7 @@ class SymbolSounder:
         """Book a calibration's air, and give the times of its energy pilots."""
         schedule = self.schedule
         if self.estimated and (unranged := [device for device in devices if not self.links.calibrated[device]]):
-            self._beacon(unranged, pilots=False)
+            self.beacon(unranged, pilots=False)
             self.air.book(schedule.ranging(unranged))
             self.control_bits += NUMBER_BITS * len(unranged)
         spacing = self.scenario.pilot_spacing
@@ -112,11 +115,11 @@ class SymbolSounder:
             if number:
                 schedule.wait(spacing)
             if self.estimated:
-                self._beacon(devices, pilots=False)
+                self.beacon(devices, pilots=False)
             times.append(self.air.book(schedule.pilots("energy", devices, slots)))
         return times
 
-    def _beacon(self, devices: Devices, pilots: bool) -> None:
+    def beacon(self, devices: Devices, pilots: bool) -> None:
         window = self.schedule.beacon(range(len(devices)), pilots)
         self.air.book(window)
         self.beacon_time = window.start
@@ -129,10 +132,21 @@ class SymbolSounder:
     def sound(self, devices: Devices) -> None:
         """Send the beacon and the pilots that an exchange begins with."""
         scenario = self.scenario
-        if not (self.estimated and scenario.scheme.over_the_air):
-            return
+        if self.estimated and scenario.scheme.over_the_air:
+            self._measure_channels(devices)
+        if scenario.scheme.needs_covariance:
+            self.covariance = self._measured_covariance() if self.estimated else self.air.covariance()
+
+    def _measured_covariance(self) -> Tensor:
+        window = self.schedule.silence()
+        self.air.book(window)
+        shape = (self.scenario.antennas, window.slots * window.elements)
+        return sample_covariance(rng.complex_normal(shape, self.air.random, self.air.noise_power))
+
+    def _measure_channels(self, devices: Devices) -> None:
+        scenario = self.scenario
         before = self.beacon_time
-        self._beacon(devices, pilots=scenario.scheme.csi in COHERENT)
+        self.beacon(devices, pilots=scenario.scheme.csi in COHERENT)
         if scenario.scheme.csi not in COHERENT:
             return
         pilots_middle = (self.beacon_time + 3 * self.schedule.now) // 4

@@ -10,6 +10,7 @@ from airfed.core import rng
 from airfed.core.batching import map_tensors, of_all
 from airfed.orchestrator import attackers
 from airfed.orchestrator.link.segmenting import Segmenter
+from airfed.orchestrator.metrics import costs
 from airfed.orchestrator.symbols.air import SymbolAir
 from airfed.orchestrator.symbols.deployment import Deployment, TrialState
 from airfed.orchestrator.symbols.exchange import SymbolExchange
@@ -63,6 +64,11 @@ class TrialRound:
 
     def play(self, devices: Devices, honest: int, vectors: Tensor, model: Tensor | None) -> Outcome:
         """It overwrites the scheduled devices' ``vectors``. The first ``honest`` of them do not attack."""
+        outcome = self._play(devices, honest, vectors, model)
+        outcome.metrics |= costs.joules(self.scenario, self.air.schedule, outcome.metrics)
+        return outcome
+
+    def _play(self, devices: Devices, honest: int, vectors: Tensor, model: Tensor | None) -> Outcome:
         scheduled_mean = None
         ready = self.sounder.calibrate(devices) if self.scheme.over_the_air and len(devices) else devices
         if len(ready) < len(devices):

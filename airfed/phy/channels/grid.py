@@ -81,7 +81,7 @@ class GridChannel(Channel):
         measurable = ("round",) if csi in COHERENT else ("slot", "round")
         if self.coherence not in measurable:
             raise InputError(
-                f"channel.coherence: this scheme needs CSI, and pilots cannot measure a channel that changes with "
+                f"channel.coherence: this scenario needs CSI, and pilots cannot measure a channel that changes with "
                 f"every {self.coherence}; set it to {' or '.join(measurable)}, or use csi: oracle"
             )
 

@@ -63,10 +63,11 @@ class GridMedium(Medium):
         at_first_antenna = [fades[:, 0].expand(-1, block.symbols, -1) for block, fades in blocks]
         amplitudes = self.fading.select(self.amplitudes, frame.window.devices)
         gains = torch.cat(at_first_antenna, 1) * amplitudes.view(-1, 1, 1)
-        # A grid channel has no delay to find, so the beacon's slot is faded flat, with the link's power at that time.
-        first_symbol = gains[:, :1]
-        magnitudes = power_of(first_symbol).mean(2, keepdim=True).sqrt()
-        gains[:, : frame.slot_symbols] = magnitudes * first_symbol[:, :, :1].sgn()
+        if frame.window.purpose == "beacon":
+            # A grid channel has no delay to find, so the first slot is faded flat, with the link's power at that time.
+            first_symbol = gains[:, :1]
+            magnitudes = power_of(first_symbol).mean(2, keepdim=True).sqrt()
+            gains[:, : frame.slot_symbols] = magnitudes * first_symbol[:, :, :1].sgn()
         sent = frame.ofdm.demodulate(burst(0, frame.length))
         return DownlinkBurst(start=0, samples=frame.ofdm.modulate(gains * sent))
 

@@ -36,7 +36,7 @@ class Interference:
         return self.links(rng.generator(self.setup.seed, "interferers' links", round_))
 
     def covariance(self, links: Tensor) -> Tensor:
-        """Across the antennas and averaged over time, ``[antennas, antennas]``."""
+        """Across the antennas and averaged over time, ``[antennas, antennas]`` in double precision."""
         duty_cycles = torch.tensor([interferer.duty_cycle for interferer in self.interferers])
         precise = links.to(torch.complex128)
         return (precise * duty_cycles) @ precise.mH

@@ -37,12 +37,17 @@ class Scheme(Component):
     if TYPE_CHECKING:  # So that a subclass may give it as an attribute or as a property.
 
         @property
+        def needs_covariance(self) -> bool:
+            """Whether the server must know ``view.covariance``; by default not. It may be an attribute too."""
+
+        @property
         def csi(self) -> Csi:
             """The fast fading that it must know, as ``view.channel``: ``"sounded"`` at the server before it plans,
             ``"sum"`` or ``"each"`` there once the payload has come, ``"transmit"`` at the devices, or by default
             ``"none"``. It may be a plain attribute or a property."""
 
     else:
+        needs_covariance: ClassVar[bool] = False
         csi: ClassVar[Csi] = "none"
 
     over_the_air: ClassVar[bool] = True

@@ -17,6 +17,7 @@ from airfed.phy.schemes.base import Scheme
 from airfed.phy.schemes.messages import Plan, Private, Report
 from airfed.phy.schemes.views import DeviceView, ServerView, Tables, Truth
 from airfed.phy.setup import Setup
+from airfed.phy.whitening import Whitening
 from airfed.phy.window import Csi
 
 LARGEST_RMS_RATIO = 1e9
@@ -53,6 +54,12 @@ class Beamforming(Scheme):
     """From how many random points the solver looks for each block's combiner."""
     iterations: int = Field(60, ge=1)
     """The solver's steps from each start."""
+    reject_interference: bool = False
+    """Whiten the antennas by the covariance of noise and interference first."""
+
+    @property
+    def needs_covariance(self) -> bool:
+        return self.reject_interference
 
     @property
     def columns(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -60,6 +67,8 @@ class Beamforming(Scheme):
         return () if self.target_mse is None else ("missed_target",)
 
     def check(self, setup: Setup, channel: Channel | None) -> None:
+        if self.reject_interference and setup.antennas == 1:
+            raise InputError("scheme.reject_interference: one antenna has no directions; remove it, or raise antennas")
         for key in ("starts", "iterations"):
             value = getattr(self, key)
             if setup.antennas == 1 and value != type(self).model_fields[key].default:
@@ -95,7 +104,7 @@ class Beamforming(Scheme):
         """
         if self.target_mse is None:
             return None
-        channels = _by_block(view.channel)
+        channels, noise_power = self._channels_and_noise(view)
         rms = view.reported("rms")
         costs_alone = _costs(vector_norm(channels, dim=2), channels, rms, view.blocks)
         order = costs_alone.argsort()
@@ -104,7 +113,7 @@ class Beamforming(Scheme):
             remaining = order[:size]
             combiners = self._combiners(channels[:, remaining], rms[remaining], view)
             costs = _costs(_combined(channels, combiners).abs(), channels, rms, view.blocks)
-            selections.append(_select_cheapest(costs, combiners, view, self.target_mse))
+            selections.append(_select_cheapest(costs, combiners, view, noise_power, self.target_mse))
             # The devices that limit a combiner all cost the same under it. Of those, the weak should go first.
             order = (costs * costs_alone).argsort()
         selected, combiners, mses = (torch.stack(parts) for parts in zip(*selections, strict=True))
@@ -117,7 +126,7 @@ class Beamforming(Scheme):
 
         The server keeps the ``combiners``, the ``scale`` 1/√η and, with a target, the ``mse`` that it expects.
         """
-        channels = _by_block(view.channel)
+        channels, _ = self._channels_and_noise(view)
         rms = view.reported("rms") * view.selected
         plan: Plan = {}
         if self.target_mse is None:
@@ -140,6 +149,8 @@ class Beamforming(Scheme):
     def decode(self, grid: Tensor, view: ServerView) -> Tensor:
         if self.target_mse is not None:
             view.metrics["missed_target"] = view.plan["mse"] > self.target_mse
+        if self.reject_interference:
+            grid = Whitening.of(view.covariance).apply(grid, axis=0)
         combiners = view.plan["combiners"].T[:, view.blocks]
         combined = (combiners.conj() * grid).sum(0)
         return unpack(combined, view.length) * view.plan["scale"]
@@ -149,6 +160,13 @@ class Beamforming(Scheme):
         if truth.channels is None:
             return None
         return truth.model.noise / 2 * view.plan["scale"] ** 2
+
+    def _channels_and_noise(self, view: ServerView) -> tuple[Tensor, float]:
+        """As the combiners meet them. The channels are ``[blocks, senders, antennas]``."""
+        if not self.reject_interference:
+            return _by_block(view.channel), view.noise_power
+        whitening = Whitening.of(view.covariance)
+        return _by_block(whitening.apply(view.channel, axis=1)), whitening.noise_power
 
     def _combiners(self, channels: Tensor, rms: Tensor, view: ServerView) -> Tensor:
         """The ``[blocks, antennas]`` that maximise ``min_k |mᴴh_k| / rms_k`` on ``[blocks, senders, antennas]``."""
@@ -200,7 +218,9 @@ def _sizes_to_solve(senders: int, antennas: int) -> list[int]:
     return [math.ceil(senders * step / solves) for step in range(solves, 0, -1)]
 
 
-def _select_cheapest(costs: Tensor, combiners: Tensor, view: ServerView, target_mse: float) -> Selection:
+def _select_cheapest(
+    costs: Tensor, combiners: Tensor, view: ServerView, noise_power: float, target_mse: float
+) -> Selection:
     """The best set for given combiners, under which the senders have these `_costs`.
 
     The costliest sender of a set decides η, so a cheaper one can always join it. That leaves one set of each size. Its
@@ -211,7 +231,7 @@ def _select_cheapest(costs: Tensor, combiners: Tensor, view: ServerView, target_
     weights = torch.as_tensor(view.weights, dtype=torch.float64)[order].cumsum(0)
     errors = view.channel_errors[order]
     misalignment = torch.where(errors > 0, errors * sorted_costs, 0).cumsum(0)
-    mses = (view.noise_power * sorted_costs / view.setup.power + misalignment) / (2 * weights.square())
+    mses = (noise_power * sorted_costs / view.setup.power + misalignment) / (2 * weights.square())
     # Senders with nothing to send would meet any target by themselves, and hide that no other does.
     leaves_only_zeros = (sorted_costs == 0) & (sorted_costs[-1] > 0)
     mses = torch.where(leaves_only_zeros | (weights == 0), torch.inf, mses)

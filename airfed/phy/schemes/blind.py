@@ -21,6 +21,7 @@ from airfed.phy.schemes.combiners import channel_energy, lmmse_mean, matched_fil
 from airfed.phy.schemes.messages import Plan, Report
 from airfed.phy.schemes.views import DeviceView, ServerView, Tables, Truth
 from airfed.phy.setup import Setup
+from airfed.phy.whitening import Whitening
 from airfed.phy.window import Csi
 
 SAME_POWER = 1e-5
@@ -47,6 +48,8 @@ class Blind(Scheme):
     dither: bool | None = None
     """Give each device fresh random phases in each round, so that the devices' channels are uncorrelated. By default
     it is on unless the channel or the combiner makes it needless."""
+    reject_interference: bool = False
+    """Whiten the antennas by the covariance of noise and interference first. Not for the `paper` combiner."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -54,13 +57,21 @@ class Blind(Scheme):
             raise BadKeyError("alpha_slope", "it adds to a fixed alpha; give scheme.alpha too")
         if self.dither and self.combiner == "lmmse":
             raise BadKeyError("dither", "lmmse knows each device's channel, so phases change nothing; leave it out")
+        if self.reject_interference and self.combiner == "paper":
+            raise BadKeyError("reject_interference", "it would bias the paper's combiner; use normalized or lmmse")
         return self
+
+    @property
+    def needs_covariance(self) -> bool:
+        return self.reject_interference
 
     @cached_property
     def csi(self) -> Csi:
         return "each" if self.combiner == "lmmse" else "sum"
 
     def check(self, setup: Setup, channel: Channel | None) -> None:
+        if self.reject_interference and setup.antennas == 1:
+            raise InputError("scheme.reject_interference: one antenna has no directions; remove it, or raise antennas")
         if self.combiner == "normalized" and setup.antennas == 1:
             raise InputError(
                 "scheme.combiner: normalized has an unbounded error with one antenna; raise antennas or use lmmse"
@@ -121,19 +132,25 @@ class Blind(Scheme):
         channel = view.channel
         if self.csi_error:
             channel = channel + rng.complex_normal(channel.shape, view.generator("csi error"), self.csi_error)
+        noise_power = view.noise_power
+        if self.reject_interference:
+            whitening = Whitening.of(view.covariance)
+            grid = whitening.apply(grid, axis=0)
+            channel = whitening.apply(channel, axis=-3)
+            noise_power = whitening.noise_power
         if self.combiner == "lmmse":
-            return unpack(self._lmmse(grid, channel, view), view.length) * scale
+            return unpack(self._lmmse(grid, channel, noise_power, view), view.length) * scale
         matched = matched_filter(channel, grid)
         if self.combiner == "normalized":
             return unpack(matched / channel_energy(channel), view.length) * scale
         antennas = len(grid)
         return unpack(matched, view.length) * (scale / (antennas * len(view.devices) * view.plan["mean_power"]))
 
-    def _lmmse(self, grid: Tensor, channels: Tensor, view: ServerView) -> Tensor:
+    def _lmmse(self, grid: Tensor, channels: Tensor, noise_power: float, view: ServerView) -> Tensor:
         """The mean of the estimates of α·x_k, each with the power that its sender reported as its prior."""
         wanted_rms = view.plan["alpha"] * view.reported("rms")
         sent_rms = wanted_rms * _levelling(view)
-        noise_power = view.noise_power + self.csi_error * energy_of(sent_rms)
+        noise_power = noise_power + self.csi_error * energy_of(sent_rms)
         return lmmse_mean(grid[:, 0], channels[:, :, 0], sent_rms, wanted_rms, noise_power)
 
     def theory(self, view: ServerView, truth: Truth) -> float | Tensor | None:

@@ -41,6 +41,8 @@ def trial_shape(scheme: Scheme, setup: Setup, length: int, tables: Tables, prior
     server = ServerView(devices=list(range(senders)), **links, **shared)
     if scheme.csi == "transmit":
         device.channel = torch.ones(1, 1, dtype=torch.complex64)
+    if scheme.needs_covariance:
+        server._covariance = torch.eye(setup.antennas, dtype=torch.complex128)
     if scheme.csi == "sounded":
         server.channel = torch.ones(senders, setup.antennas, 1, dtype=torch.complex64)
         server._blocks = torch.zeros(1, 1, dtype=torch.int64)

@@ -195,6 +195,7 @@ class ServerView:
     """Behind `channel`, which makes it an error to read what is not known."""
     _blocks: Tensor | None = None
     _channel_errors: Tensor | None = None
+    _covariance: Tensor | None = None
     _selected: Tensor | None = None
     _in_batch: bool = False
     _trials: tuple[int, ...] = ()
@@ -242,6 +243,16 @@ class ServerView:
         if self._channel_errors is None:
             return torch.zeros(len(self.devices), dtype=torch.float64)
         return self._channel_errors
+
+    @property
+    def covariance(self) -> Tensor:
+        """With `Scheme.needs_covariance`: that of noise and interference on an element, ``[antennas, antennas]``.
+
+        The oracle's is the mean over the round. Otherwise it is measured in a silence before each exchange.
+        """
+        if self._covariance is None:
+            raise RunError("view.covariance: the server measures it only for a scheme with needs_covariance = True")
+        return self._covariance
 
     def reported(self, name: str) -> Tensor:
         """What all senders reported under one name, ``[senders, ...]``. Numbers come in double precision."""

@@ -1,5 +1,7 @@
 """Physical units, against budgets that are worked by hand and against their normalised twins."""
 
+import json
+
 import numpy as np
 import pytest
 from support import FLAT, decibels, medium_of
@@ -85,3 +87,19 @@ def test_a_budget_replaces_the_noise_of_the_scenario_that_it_is_set_on():
     scenario = loading.load("path-loss", {"link_budget.tx_power_dbm": 0, "placement.radius": 50})
     assert decibels(scenario.channel.noise) == pytest.approx(NOISE_DBM, abs=0.01)
     scenario.channel.check(scenario, "none")
+
+
+@pytest.mark.parametrize("scheme", ["reed", "blind", "inversion"])
+def test_joules_are_those_of_the_recorded_samples_and_latency_their_span(play, scheme):
+    keys = {"task": TASK | {"length": 20_000}, "devices": 2, "rounds": 1, "scheme": scheme, "csi": "estimated"}
+    keys |= {"link_budget": BUDGET, "channel": {"kind": "awgn", "gains_db": [-90, -96]}}
+    result = play(**keys, record="devices")
+    samples = np.concatenate([np.fromfile(path, np.complex64) for path in result.folder.glob("*/*-tx.sigmf-data")])
+    watts = 0.19953 * abs(samples) ** 2 / (192 / 256)  # Samples at full power have the mean square 192/256.
+    assert result.summary["joules"] == pytest.approx(watts.sum() / 7.68e6, rel=0.03)
+    notes = json.loads((result.folder / "recordings/device-0-rx.sigmf-meta").read_text())["annotations"]
+    notes += json.loads((result.folder / "recordings/device-0-tx.sigmf-meta").read_text())["annotations"]
+    assert result.summary["latency"] == pytest.approx(result.summary["airtime"] + 1e-3 * (len(notes) - 1))
+    on_symbols = play(**keys, fidelity="symbol").summary
+    assert on_symbols["joules"] == pytest.approx(result.summary["joules"], rel=0.03)
+    assert on_symbols["latency"] == result.summary["latency"]
