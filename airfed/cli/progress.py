@@ -50,9 +50,12 @@ class ProgressDisplay:
 
     def on_round(self, record: "RoundRecord") -> None:
         """Keep the round's figures for the next update, and print the run's first events."""
+        from airfed.orchestrator.metrics.columns import is_standard
+
         metrics = record.metrics
+        main = [name for name in metrics if not is_standard(name)][:1]  # The task's come first.
         error = "sign_errors" if "sign_errors" in metrics else "mse"
-        self.figures = "  ".join(f"{name} {metrics[name]:.4g}" for name in ("accuracy", error) if name in metrics)
+        self.figures = "  ".join(f"{name} {metrics[name]:.4g}" for name in (*main, error) if name in metrics)
         for node, event, detail in record.events:
             self.event_count += 1
             if self.event_count <= SHOWN_EVENTS:

@@ -23,7 +23,7 @@ def print_run(result: "Result") -> None:
     from airfed.results.result import events_of
 
     figures = [
-        *_figures(result, "final", ["accuracy"]),
+        *_figures(result, "final", result.task_columns),
         *_figures(result, "mean", ["mse", "theory_mse", "mse_scheduled", "sign_errors", "exchanges"]),
         *_figures(result, "mean", result.own_columns),
         *_figures(result, "overall", ["nmse"]),

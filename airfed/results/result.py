@@ -21,6 +21,8 @@ SNAPSHOT_FILE = "glimpse.safetensors"
 """Some values and samples of the last round, for the report."""
 PLAINER = {"mse_scheduled": "mse", "exchanges": "segments"}
 """Metrics that most runs have equal to another."""
+FIRST_TASK_COLUMNS = ("accuracy", "loss")
+"""The only ones that a task had in release 0.1.0, whose ``run.json`` does not name them."""
 
 
 class Result:
@@ -42,7 +44,7 @@ class Result:
 
     @property
     def summary(self) -> dict[str, float]:
-        """The final accuracy and loss, and the mean over the rounds of every other metric.
+        """The final value of each of the `task_columns`, and the mean over the rounds of every other metric.
 
         ``nmse`` is the total error over the total signal.
         """
@@ -60,11 +62,16 @@ class Result:
         return True
 
     @property
+    def task_columns(self) -> list[str]:
+        """The metrics that the task or a testbed's user gives, such as those of a test. The main one is first."""
+        return [name for name in self.described.get("task_columns", FIRST_TASK_COLUMNS) if name in self.metrics]
+
+    @property
     def own_columns(self) -> list[str]:
         """The metrics that the scheme declares. They stand between the task's and the costs."""
         names = list(self.metrics)
         between = names[names.index("participants") + 1 : names.index("energy")] if names else []
-        return [name for name in between if name not in ("accuracy", "loss", "sign_errors")]
+        return [name for name in between if name not in (*self.task_columns, "sign_errors")]
 
     @property
     def verdicts(self) -> list[Verdict]:

@@ -39,7 +39,9 @@ def test_the_last_line_says_which_figures_are_final_and_scores_signs_as_signs(tm
     done = command("run", "obda", "--set", "rounds=3", "--in-process", "--no-report", "--out", tmp_path)
     result = airfed.Result(tmp_path)
     accuracy, wrong = result.metrics["accuracy"][-1], result.metrics["sign_errors"].mean()
-    assert f"Finished 3 rounds: final accuracy {accuracy:.4g}, mean sign_errors {wrong:.4g}\n" in done.stdout
+    final = f"final accuracy {accuracy:.4g}, final loss {result.metrics['loss'][-1]:.4g}"
+    assert f"Finished 3 rounds: {final}, mean sign_errors {wrong:.4g}\n" in done.stdout
+    assert f"Rounds: 3/3 accuracy {accuracy:.4g}  sign_errors" in done.stdout
     assert "mse" not in done.stdout
     assert result.summary["nmse"] == pytest.approx(4 * wrong, abs=0.1)
 

@@ -1,5 +1,6 @@
 """The columns of ``metrics.csv``, in their order."""
 
+from airfed.core.errors import InputError
 from airfed.phy.schemes import Scheme
 from airfed.results.summary import RUNNING_STANDARD_ERROR, STANDARD_ERROR
 from airfed.tasks import Task
@@ -9,9 +10,19 @@ COSTS = ("energy", "samples", "channel_uses", "airtime", "papr_db", "control_bit
 LAST = ("calibration_error_db", "time", "seconds", "mean_square", "segments", "exchanges", "mse_scheduled", "latency")
 WITH_STANDARD_ERRORS = ("mse", "sign_errors", "mse_scheduled", "energy", "theory_gap")
 """Over several trials these get ``NAME_sem`` and ``NAME_running_sem``. The last is ``mse`` less ``theory_mse``."""
+ELSEWHERE = ("rounds", "seed", "status", "error")
+"""They stand beside the metrics in a run's summary or in ``sweep.csv``."""
+
+
+def is_standard(name: str) -> bool:
+    """Whether airfed itself gives the name a meaning, whatever the task and the scheme."""
+    return name in (*FIRST, "sign_errors", *COSTS, *LAST, *ELSEWHERE) or name.endswith(STANDARD_ERROR)
 
 
 def columns_of(task: Task, scheme: Scheme, trials: int, site: tuple[str, ...]) -> tuple[str, ...]:
+    for name in task.columns:
+        if is_standard(name):
+            raise InputError(f"task: its metric {name} has the name of one of airfed's own; rename it")
     signs = ("sign_errors",) if scheme.signs else ()
     columns = (*FIRST, *task.columns, *signs, *scheme.columns, *COSTS, *site, *LAST)
     if trials == 1:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from airfed.results.report.groups import Groups
+from airfed.results.report.groups import Groups, task_columns
 from airfed.results.report.line_chart import Chart, Line
 from airfed.results.result import Result
 from airfed.results.summary import STANDARD_ERROR
@@ -24,21 +24,20 @@ AXIS_LABELS = {
     "energy": "Total energy per device",
     "sign_errors": "Share of wrong signs",
 }
-PROGRESS_AXES = {
-    "accuracy": ("round", "airtime", "energy"),
-    "mse": ("round",),
-    "mse_scheduled": ("round",),
-    "sign_errors": ("round",),
-}
-"""What a report draws each metric against."""
-FINAL_METRICS = ("accuracy", "loss")
-"""Their summary is the last round's value, so a run's rounds are no samples of it."""
+"""Any other metric is labelled with its name."""
+CHARTED_ERRORS = ("mse", "mse_scheduled", "sign_errors")
+COST_AXES = ("airtime", "energy")
+"""A task's main metric is drawn against these, as well as against the round."""
 NORMAL_95 = 1.96
 """The standard errors that a 95% interval reaches to each side, if they come from many trials."""
 MOST_POINTS = 400
 """In a line. Longer runs have neighbouring rounds averaged."""
 LOG_AXIS_RATIO = 10
 """Total costs that differ by more than this factor get a logarithmic axis."""
+
+
+def axis_label(metric: str) -> str:
+    return AXIS_LABELS.get(metric, metric)
 
 
 class Mean(NamedTuple):
@@ -84,7 +83,8 @@ def _summary(results: list[Result], metric: str) -> Mean:
         return _mean(np.array([math.nan]))
     if len(results) == 1 and (sem := results[0].summary.get(metric + STANDARD_ERROR)) is not None:
         return Mean(np.array(results[0].summary[metric]), np.array(NORMAL_95 * sem))
-    if len(results) == 1 and metric not in FINAL_METRICS:
+    is_final = metric in results[0].task_columns  # Then a run's rounds are no samples of its summary.
+    if len(results) == 1 and not is_final:
         return _mean(results[0].metrics[metric])
     return _mean(np.array([result.summary.get(metric, math.nan) for result in results]))
 
@@ -93,9 +93,12 @@ def _summary(results: list[Result], metric: str) -> Mean:
 
 
 def progress_charts(groups: Groups) -> Iterator[Chart]:
-    for metric, axes in PROGRESS_AXES.items():
+    all_results = [result for results in groups.values() for result in results]
+    main_metrics = {name for result in all_results for name in result.task_columns[:1]}
+    for metric in (*task_columns(all_results), *CHARTED_ERRORS):
+        axes = ("round", *COST_AXES) if metric in main_metrics else ("round",)
         for axis in axes:
-            chart = against_rounds(f"{metric}-{axis}", f"{AXIS_LABELS[metric]} against {axis}", groups, metric, axis)
+            chart = against_rounds(f"{metric}-{axis}", f"{axis_label(metric)} against {axis}", groups, metric, axis)
             if chart.lines:
                 yield chart
 
@@ -111,7 +114,7 @@ def against_rounds(name: str, title: str, groups: Groups, metric: str, axis: str
         name=name,
         title=title,
         x_label=AXIS_LABELS[axis],
-        y_label=AXIS_LABELS.get(metric, metric),
+        y_label=axis_label(metric),
         lines=lines,
         log_x=axis != "round" and _end_far_apart(lines),
         log_y=metric in ("mse", "mse_scheduled", "nmse"),

@@ -25,6 +25,11 @@ def having(metric: str, results: Iterable[Result]) -> list[Result]:
     return [result for result in results if metric in result.summary and result.shows(metric)]
 
 
+def task_columns(results: Iterable[Result]) -> list[str]:
+    """Those that any of the runs has."""
+    return list(dict.fromkeys(name for result in results for name in result.task_columns))
+
+
 def point_name(labels: Mapping[str, Any]) -> str:
     """``channel=tdl, snr_db=10`` for ``{"channel.kind": "tdl", "channel.snr_db": 10}``."""
     return ", ".join(f"{_short_key(key)}={value_text(value)}" for key, value in labels.items())

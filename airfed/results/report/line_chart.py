@@ -54,7 +54,7 @@ class Chart:
         x_values = {x for line in self.lines for x in line.x}
         categorical = any(isinstance(x, str) for x in x_values)
         self._draw_lines(axes, categorical)
-        axes.set(xlabel=escape_math(self.x_label), ylabel=self.y_label)
+        axes.set(xlabel=escape_math(self.x_label), ylabel=escape_math(self.y_label))
         self._scale_x(axes, x_values, categorical)
         self._scale_y(axes)
         axes.grid(alpha=0.25)

@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
-from airfed.results.report.charts import AXIS_LABELS, summary_line
-from airfed.results.report.groups import having, point_name, value_text
+from airfed.results.report.charts import CHARTED_ERRORS, axis_label, summary_line
+from airfed.results.report.groups import having, point_name, task_columns, value_text
 from airfed.results.report.line_chart import Chart
 from airfed.results.sweep import Sweep
 
-METRICS = ("mse", "mse_scheduled", "sign_errors", "accuracy")
 LOG_AXIS_RATIO = 16
 """Values that span this factor get a logarithmic axis."""
 
@@ -35,19 +34,19 @@ def _against_key(sweep: Sweep, key: str) -> Iterator[Chart]:
     for name, other_labels in _other_labels(sweep, key).items():
         runs[name] = [sweep.results(other_labels | {key: value}) for value in values]
     all_results = [result for _, result in sweep.runs]
-    for metric in METRICS:
+    for metric in (*CHARTED_ERRORS, *task_columns(all_results)):
         if not having(metric, all_results):
             continue
         is_mse = metric == "mse"
         lines = [summary_line(name or "measured", x, along, metric, theory=is_mse) for name, along in runs.items()]
         yield Chart(
             name=f"{metric}-{key}",
-            title=f"{AXIS_LABELS[metric]} against {key}",
+            title=f"{axis_label(metric)} against {key}",
             x_label=key,
-            y_label=AXIS_LABELS[metric],
+            y_label=axis_label(metric),
             lines=lines,
             log_x=log_x,
-            log_y=metric.startswith("mse"),
+            log_y=metric in ("mse", "mse_scheduled"),
         )
 
 

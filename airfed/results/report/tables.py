@@ -6,16 +6,16 @@ import numpy as np
 
 from airfed.results import summary
 from airfed.results.records import Verdict
-from airfed.results.report.groups import Groups, having, point_name
+from airfed.results.report.groups import Groups, having, point_name, task_columns
 from airfed.results.report.page import Table
 from airfed.results.result import Result, events_of
 from airfed.results.sweep import Point
 
-QUALITY_METRICS = ("accuracy", "loss", "mse", "mse_sem", "theory_mse", "mse_scheduled", "nmse", "sign_errors")
+ERROR_METRICS = ("mse", "mse_sem", "theory_mse", "mse_scheduled", "nmse", "sign_errors")
 COST_METRICS = ("participants", "exchanges", "energy", "airtime", "papr_db", "control_bits", "seconds")
 SUMMARY_CAPTION = (
-    "Accuracy and loss are final, nmse is the total error over the total signal, and all else is a mean per round. "
-    "The energy is that of a device that takes part."
+    "The task's own metrics are final, nmse is the total error over the total signal, and all else is a mean per "
+    "round. The energy is that of a device that takes part."
 )
 SHOWN_EVENTS = 30
 
@@ -24,7 +24,8 @@ def summary_table(groups: Groups) -> Table:
     """A row for each group, and a column for each metric that any run has."""
     all_results = [result for results in groups.values() for result in results]
     scheme_metrics = dict.fromkeys(metric for result in all_results for metric in result.own_columns)
-    metrics = [metric for metric in (*QUALITY_METRICS, *scheme_metrics, *COST_METRICS) if having(metric, all_results)]
+    in_order = dict.fromkeys((*task_columns(all_results), *ERROR_METRICS, *scheme_metrics, *COST_METRICS))
+    metrics = [metric for metric in in_order if having(metric, all_results)]
     with_events = any(result.described["events"] for result in all_results)
 
     header = ["Run", *metrics]

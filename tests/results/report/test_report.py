@@ -9,6 +9,7 @@ def test_reports_are_self_contained_and_save_each_figure(run, tmp_path):
         "accuracy-round",
         "accuracy-airtime",
         "accuracy-energy",
+        "loss-round",
         "mse-round",
         "estimate",
         "spectrum",
