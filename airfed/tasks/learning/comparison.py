@@ -22,7 +22,8 @@ ABSOLUTE_ROUNDING = 1e-6
 
 def agree(first: Learner, second: Learner, inputs: Tensor, seed: int) -> bool:
     """The learners are left with the values that they had. Call it within `global_rng.preserved`."""
-    start = [(weight, weight.read().clone()) for build in (first, second) for weight in build.weights.values()]
+    weights = [weight for build in (first, second) for weight in build.weights.values()]
+    start = [(weight, weight.read().clone()) for weight in weights if weight.name not in first.layout.backbone]
     model = first.vector()
     model = model + NOISE * torch.randn(len(model), generator=rng.generator(seed, "comparison noise"))
     try:
@@ -53,7 +54,7 @@ def _logits(learner: Learner, model: Tensor, inputs: Tensor, key: int) -> Tensor
 
 
 def _scatter(calls: Tensor) -> float:
-    """The largest standard deviation of a finite logit over ``[calls, samples, classes]``."""
+    """The largest standard deviation of a finite logit over ``[calls, samples, ...]``."""
     return calls.std(0).nan_to_num(0).max().item()
 
 

@@ -8,8 +8,11 @@ import torch
 from torch import Tensor
 from torch.func import functional_call
 
+from airfed.tasks.learning.group_draws import CannotBatchError
 from airfed.tasks.learning.layout import Weight
 from airfed.tasks.learning.learner import Learner
+from airfed.tasks.learning.models import outputs_of
+from airfed.tasks.learning.named_inputs import Inputs
 from airfed.tasks.learning.torch_learner import TorchLearner, loss_gradients
 
 Tensors = dict[str, Tensor]
@@ -32,11 +35,13 @@ class FunctionalLearner(Learner):
     """It borrows the module and the constants of another learner, which nothing else may use meanwhile."""
 
     def __init__(self, lender: TorchLearner) -> None:
+        if lender.is_half:
+            raise CannotBatchError("the model is in half precision")
         travelling = [lender.weights[name] for name in lender.layout.names]
         weights: list[Weight] = [
             HeldWeight(weight.name, weight.trainable, weight.is_variance, weight.read()) for weight in travelling
         ]
-        super().__init__(weights, lender.former_layout, lender.may_draw)
+        super().__init__(weights, lender.former_layout, lender.objective, lender.may_draw)
         self.layout = lender.layout
         self.lender = lender
         self.scratch: Tensors = {}
@@ -58,7 +63,8 @@ class FunctionalLearner(Learner):
     def _buffers(self) -> Tensors:
         return {name: weight.read() for name, weight in self.weights.items() if not weight.trainable} | self.scratch
 
-    def gradients(self, inputs: Tensor, labels: Tensor) -> Tensors:
+    def gradients(self, inputs: Inputs, labels: Tensor) -> Tensors:
+        assert isinstance(inputs, Tensor)  # `vmap` hands out nothing else.
         # `vjp` only lets autograd work under `vmap`. `torch.func.grad` would import the compiler, which takes seconds.
         backward = partial(self._backward, inputs, labels)
         results: tuple[Any, ...] = torch.func.vjp(backward, self._trained(), has_aux=True)
@@ -78,19 +84,15 @@ class FunctionalLearner(Learner):
             name: inputs.new_empty(value.shape, dtype=value.dtype).copy_(value) for name, value in buffers.items()
         }
         tensors = trained | copies
-        logits = functional_call(self.lender.module, tensors, inputs)  # What the module reassigns lands in `tensors`.
-        gradients = loss_gradients(logits, labels, trained)
+        # What the module reassigns lands in `tensors`.
+        logits = outputs_of(functional_call(self.lender.module, tensors, inputs))
+        gradients = loss_gradients(self.objective.loss(logits, labels), trained)
         return logits, (gradients, {name: tensors[name] for name in buffers})
 
-    def step(self, inputs: Tensor, labels: Tensor, lr: float) -> None:
-        for name, gradient in self.gradients(inputs, labels).items():
-            weight = self.weights[name]
-            weight.write(weight.read().add(gradient, alpha=-lr))
-
     @torch.no_grad()
-    def logits(self, inputs: Tensor) -> Tensor:
+    def logits(self, inputs: Inputs) -> Tensor:
         with self.lender.evaluating():
-            return functional_call(self.lender.module, self._trained() | self._buffers(), inputs)
+            return outputs_of(functional_call(self.lender.module, self._trained() | self._buffers(), (inputs,)))
 
     def state_dict(self) -> Tensors:
         held = self._trained() | self._buffers()

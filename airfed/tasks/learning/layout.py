@@ -11,6 +11,8 @@ from torch import Tensor
 
 SMALLEST_VARIANCE = 1e-30
 """A variance is raised to this, so that its logarithm is finite."""
+SPOT_CHECKS = 256
+"""About so many entries stand for a tensor of a backbone."""
 
 
 @dataclass(eq=False)
@@ -33,6 +35,16 @@ class Weight(ABC):
 
     def logarithm(self) -> Tensor:
         return self.read().clamp(min=SMALLEST_VARIANCE).log()
+
+    def edits(self) -> int:
+        """How often it has been changed in place, as far as its framework counts."""
+        return 0
+
+    def spot_check(self) -> Tensor:
+        """A copy of a few entries. The stride is odd, so that they lie in many columns."""
+        entries = self.read().flatten()
+        stride = 2 * (len(entries) // (2 * SPOT_CHECKS)) + 1
+        return entries[::stride].clone()
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,14 +105,18 @@ class Layout:
 
     segments: tuple[Segment, ...] = ()
     constants: dict[str, Tensor] = field(default_factory=dict)
-    """The value of each tensor that does not travel."""
+    """The value of each tensor that does not travel, but for those of the backbone."""
+    backbone: dict[str, Tensor] = field(default_factory=dict)
+    """The `Weight.spot_check` of each frozen tensor of a large model."""
 
     @classmethod
-    def of(cls, weights: Iterable[Weight], travelling: Collection[str]) -> "Layout":
+    def of(cls, weights: Iterable[Weight], travelling: Collection[str], backbone: Collection[str] = ()) -> "Layout":
         trainable_first = sorted(weights, key=lambda weight: not weight.trainable)
         segments = tuple(Segment.of(weight) for weight in trainable_first if weight.name in travelling)
-        constants = {weight.name: weight.read().clone() for weight in trainable_first if weight.name not in travelling}
-        return cls(segments, constants)
+        staying = [weight for weight in trainable_first if weight.name not in travelling]
+        constants = {weight.name: weight.read().clone() for weight in staying if weight.name not in backbone}
+        spot_checks = {weight.name: weight.spot_check() for weight in staying if weight.name in backbone}
+        return cls(segments, constants, spot_checks)
 
     @cached_property
     def names(self) -> list[str]:
@@ -144,7 +160,7 @@ def differs(before: Tensor, after: Tensor) -> bool:
 
 
 def _equal(first: Tensor, second: Tensor) -> bool:
-    """NumPy compares several times faster, and a frozen backbone is compared in every round."""
+    """NumPy compares several times faster, and constants are compared in every round."""
     if first.is_cpu and first.dtype == second.dtype == torch.float32:
         return np.array_equal(first.numpy(), second.numpy())
     return torch.equal(first, second)

@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from airfed.core import global_rng, plugins
 from airfed.core.access import Access
 from airfed.core.errors import InputError, suggest
+from airfed.tasks.learning.datasets.reading import Shape
 
 KERNEL = 5
 """The side of the convolutions of `cnn`."""
@@ -18,14 +19,14 @@ SMALLEST_UNPADDED = 16
 """The side of the smallest image of which its two convolutions and poolings leave a pixel."""
 
 
-def linear(shape: tuple[int, ...], classes: int) -> nn.Module:
-    """Softmax regression."""
-    return nn.Sequential(nn.Flatten(), nn.Linear(math.prod(shape), classes))
+def linear(shape: tuple[int, ...], outputs: int) -> nn.Module:
+    """Linear, logistic or softmax regression, as the loss makes it."""
+    return nn.Sequential(nn.Flatten(), nn.Linear(math.prod(shape), outputs))
 
 
-def mlp(shape: tuple[int, ...], classes: int) -> nn.Module:
+def mlp(shape: tuple[int, ...], outputs: int) -> nn.Module:
     """One hidden layer of 64."""
-    return nn.Sequential(nn.Flatten(), nn.Linear(math.prod(shape), 64), nn.ReLU(), nn.Linear(64, classes))
+    return nn.Sequential(nn.Flatten(), nn.Linear(math.prod(shape), 64), nn.ReLU(), nn.Linear(64, outputs))
 
 
 class MaxPool(nn.Module):
@@ -38,7 +39,7 @@ class MaxPool(nn.Module):
         return torch.maximum(rows[..., :-1:2], rows[..., 1::2])
 
 
-def cnn(shape: tuple[int, ...], classes: int) -> nn.Module:
+def cnn(shape: tuple[int, ...], outputs: int) -> nn.Module:
     """The REED paper's network: 21,840 parameters on 28×28 images. Images under 16×16 are padded."""
     if len(shape) != 3 or min(shape[1:]) < 4:
         raise InputError(f"task.model: cnn needs images of 4×4 or more, and the samples are {list(shape)}; use mlp")
@@ -56,7 +57,7 @@ def cnn(shape: tuple[int, ...], classes: int) -> nn.Module:
         nn.Flatten(),
         nn.Linear(20 * pixels_left, 50),
         nn.ReLU(),
-        nn.Linear(50, classes),
+        nn.Linear(50, outputs),
     )
     return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
@@ -82,15 +83,28 @@ def find(name: str, access: Access) -> Callable[..., Any]:
         return plugins.load(name, access)
 
 
-def build(name: str, access: Access, shape: tuple[int, ...], classes: int) -> Any:
-    """A built-in model, or what the user's function returns for ``(shape, classes)`` or for no arguments."""
+def build(name: str, access: Access, shape: Shape, outputs: int) -> Any:
+    """A built-in model, or what the user's function returns for ``(shape, outputs)`` or for no arguments."""
     function = find(name, access)
     try:
-        return function(*_arguments_for(function, (shape, classes)))
+        return function(*_arguments_for(function, (shape, outputs)))
     except InputError:
         raise
     except Exception as error:
         raise InputError(f"task.model: {name} failed: {type(error).__name__}: {error}") from error
+
+
+def outputs_of(returned: Any) -> Any:
+    """The tensor that a model returns, alone or as the ``logits`` of an object or a dictionary."""
+    if hasattr(returned, "shape"):
+        return returned
+    logits = returned.get("logits") if isinstance(returned, Mapping) else getattr(returned, "logits", None)
+    if logits is None:
+        raise InputError(
+            f"task.model: it returns a {type(returned).__name__} without logits; return one tensor, or an object or "
+            "a dictionary that has it as logits. Join several outputs along their last axis"
+        )
+    return logits
 
 
 def _arguments_for(function: Callable[..., Any], offered: tuple[Any, ...]) -> tuple[Any, ...]:

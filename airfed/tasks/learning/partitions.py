@@ -1,7 +1,7 @@
 """How the training data is shared out among the devices."""
 
 from abc import abstractmethod
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -18,10 +18,16 @@ class Partition(Component):
 
     family: ClassVar[str] = "partition"
     default_kind: ClassVar[str] = "iid"
+    by_device: ClassVar[bool] = False
+    """Whether `split` gets the data's own device labels in place of the classes."""
 
     @abstractmethod
     def split(self, labels: np.ndarray, devices: int, random: np.random.Generator) -> list[np.ndarray]:
-        """Each device's sample indices."""
+        """Each device's sample indices. Shares may overlap or leave samples out, but none may be empty.
+
+        ``labels`` has each training sample's class, numbered from 0. Other targets, such as real values, are sorted
+        and cut into ten classes of equal size. Draw only from ``random``, so that every node finds the same shares.
+        """
 
 
 class Iid(Partition):
@@ -34,7 +40,7 @@ class Iid(Partition):
 
 
 class Dirichlet(Partition):
-    """Each class is shared out in proportions drawn from a Dirichlet law. Every device gets at least one sample."""
+    """Each class, or tenth of the real targets, is shared out in Dirichlet proportions. No device is left empty."""
 
     kind: str = "dirichlet"
     alpha: float = Field(0.3, gt=0)
@@ -52,9 +58,7 @@ class Dirichlet(Partition):
             owners[members] = np.searchsorted(edges, middles)
         one_for_each = order[:devices]
         owners[one_for_each] = np.arange(len(one_for_each))
-        by_owner = np.argsort(owners, stable=True)
-        sizes = np.bincount(owners, minlength=devices)
-        return np.split(by_owner, sizes.cumsum()[:-1])
+        return _shares_of(owners, devices)
 
 
 class Shards(Partition):
@@ -96,3 +100,47 @@ class Sample(Partition):
             "lower it, or use fewer devices",
         )
         return [random.choice(len(labels), self.size, replace=False) for _ in range(devices)]
+
+
+class ByDevice(Partition):
+    """Each device gets the samples that the data set's `device_train` gives it, in the labels' sorted order."""
+
+    kind: str = "by-device"
+    by_device: ClassVar[bool] = True
+    merge: bool = False
+    """With fewer `devices` than the data has, let each take all samples of several, drawn at random."""
+
+    def split(self, labels: np.ndarray, devices: int, random: np.random.Generator) -> list[np.ndarray]:
+        labelled = int(labels.max()) + 1
+        if devices == labelled:
+            return _shares_of(labels, devices)
+        if devices < labelled and self.merge:
+            owners = random.permutation(labelled) % devices
+            return _shares_of(owners[labels], devices)
+        other_remedy = ", or set task.partition.merge: true" if devices < labelled else ""
+        raise InputError(f"devices: {devices}, but the data comes from {labelled}; set it to that{other_remedy}")
+
+
+def _shares_of(owners: np.ndarray, devices: int) -> list[np.ndarray]:
+    """Each device's sample indices, given each sample's device."""
+    by_owner = np.argsort(owners, stable=True)
+    sizes = np.bincount(owners, minlength=devices)
+    return np.split(by_owner, sizes.cumsum()[:-1])
+
+
+def checked(partition: Partition, shares: Any, samples: int, devices: int) -> list[np.ndarray]:
+    """What a partition gave, as arrays, unless it is not one list of sample indices for each device."""
+    arrays = [np.asarray(share) for share in shares]
+    if len(arrays) != devices:
+        raise InputError(f"task.partition: {partition.kind} gives {len(arrays)} shares; give one to each of {devices}")
+    for device, share in enumerate(arrays):
+        if not share.size and devices > samples:
+            raise InputError(f"devices: {devices} are too many for the {samples} training samples; lower it")
+        holds_indices = share.ndim == 1 and share.size > 0 and share.dtype.kind in "iu"
+        if not holds_indices or share.min() < 0 or share.max() >= samples:
+            shown = np.array2string(share, threshold=6)
+            raise InputError(
+                f"task.partition: {partition.kind} gives device {device} the share {shown}; "
+                f"give it one index or more, each from 0 to {samples - 1}"
+            )
+    return arrays

@@ -31,11 +31,11 @@ class Shares:
         return self.sizes[device], device
 
     def of(self, device: int) -> tuple[Tensor, Tensor]:
-        """The inputs, ``[samples, ...]``, and the labels, ``[samples]``."""
+        """The inputs, ``[samples, ...]``, and the targets, ``[samples, ...]``."""
         return self._take(self.positions[device])
 
     def of_group(self, devices: list[int]) -> tuple[Tensor, Tensor]:
-        """Of shares of one size, the inputs, ``[devices, samples, ...]``, and the labels, ``[devices, samples]``."""
+        """Of shares of one size, the inputs and the targets, each ``[devices, samples, ...]``."""
         positions = np.stack([self.positions[device] for device in devices])
         inputs, labels = self._take(positions.ravel())
         return inputs.unflatten(0, positions.shape), labels.unflatten(0, positions.shape)

@@ -1,15 +1,14 @@
-"""Federated training of a classifier: the task's keys, and building its model and data from them."""
+"""Federated training of a model: how the data is shared out, what travels, and each node's side."""
 
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any
 
 import numpy as np
-import torch
-from pydantic import Field, field_validator
-from torch import Tensor, nn
+from pydantic import Field
+from torch import Tensor
 
 from airfed.core import global_rng, rng
 from airfed.core.access import Access
@@ -17,35 +16,25 @@ from airfed.core.components import AnyKind, by_kind
 from airfed.core.errors import InputError
 from airfed.phy.setup import Setup
 from airfed.tasks import base
-from airfed.tasks.base import Aggregator, Task, Worker, Workload
-from airfed.tasks.learning import comparison, datasets, models, trial
+from airfed.tasks.base import Aggregator, Worker, Workload
+from airfed.tasks.learning import backbone, comparison, datasets, models, partitions, trial
 from airfed.tasks.learning.algorithms import Algorithm
 from airfed.tasks.learning.algorithms.fedavg import FedAvg
 from airfed.tasks.learning.cohort import Cohort
+from airfed.tasks.learning.keys import ProblemKeys
 from airfed.tasks.learning.layout import Layout
 from airfed.tasks.learning.learner import Learner
 from airfed.tasks.learning.local_training import LocalTraining
 from airfed.tasks.learning.partitions import Iid, Partition
+from airfed.tasks.learning.problem import Problem
 from airfed.tasks.learning.shares import Shares
-from airfed.tasks.learning.torch_learner import TorchLearner
 from airfed.tasks.learning.trainer import Trainer
 
-PROBE_SAMPLES = 2
-"""The batch on which a new model is first called. Batch norm may refuse a single sample."""
 
-
-class Learning(Task):
+class Learning(ProblemKeys):
     """Devices train a shared model on their own data, weighted by how much they have."""
 
     kind: str = "learning"
-    columns: ClassVar[tuple[str, ...]] = ("accuracy", "loss")
-
-    dataset: str = "digits"
-    """`digits`, `mnist`, `fashion-mnist`, `cifar10`, an `.npz` file or `file.py:function`."""
-    normalize: Literal["unit", "standard"] = "unit"
-    """Bytes scaled to [0, 1], or inputs with zero mean and unit variance."""
-    model: str = "linear"
-    """`linear`, `mlp`, `cnn` or `file.py:function`."""
     also_send: list[str] = []
     """Tensors that travel even if a trial training leaves them unchanged: names, or patterns like `experts.*`."""
     partition: Annotated[AnyKind[Partition], by_kind(Partition)] = Iid()
@@ -53,46 +42,24 @@ class Learning(Task):
     evaluate_every: int = Field(1, ge=1)
     """Rounds between tests of the model. The last round is always tested, also if the run is later extended."""
 
-    @field_validator("dataset", "model")
-    @classmethod
-    def _any_case(cls, name: str) -> str:
-        names_a_file = ":" in name or "." in name
-        return name if names_a_file else name.lower()
-
-    def _data(self) -> datasets.Dataset:
-        return datasets.load(self.dataset, self._access)
-
-    def preload(self) -> None:
-        data = self._data()
-        data.inputs(data.x_test[:1], self.normalize)  # This also works out the moments, if they are needed.
+    def defaults(self) -> dict[str, int]:
+        if not self.partition.by_device:
+            return {}
+        return {"devices": int(_device_numbers(self._data()).max()) + 1}
 
     def _shares(self, setup: Setup) -> list[np.ndarray]:
         """Each device's sample indices."""
-        return _split(self.partition.model_dump_json(), self._access, self._data(), setup.devices, setup.seed)
-
-    def _tensors(self, setup: Setup, inputs: np.ndarray, labels: np.ndarray) -> tuple[Tensor, Tensor]:
-        scaled = self._data().inputs(inputs, self.normalize)
-        return scaled.to(setup.compute), torch.from_numpy(labels).to(setup.compute)
+        return _split(self.partition.model_dump_json(), self._access, self._problem(), setup.devices, setup.seed)
 
     def _training_samples(self, setup: Setup, indices: np.ndarray | slice) -> tuple[Tensor, Tensor]:
-        data = self._data()
-        return self._tensors(setup, data.x_train[indices], data.y_train[indices])
+        return self._problem().training_samples(setup.compute, indices)
 
     def learner(self, setup: Setup) -> Learner:
         """The initial model, which is the same on every node."""
-        request = _LayoutRequest(
-            task_keys=self.model_dump_json(),
-            seed=setup.seed,
-            devices=setup.devices,
-            compute=setup.compute,
-            model_function=models.find(self.model, self._access),
-            algorithm_class=type(self.algorithm),
-            data=self._data(),
-            find=partial(self._find_layout, setup),
-        )
-        layout = _cached_layout(request)
+        problem = self._problem()
+        layout = _cached_layout(self._layout_request(setup))
         with global_rng.seeded(rng.key(setup.seed, "model")):
-            learner = self._build(setup)
+            learner = problem.build(setup.compute, setup.seed)
         learner.layout = layout
         if unequal := learner.restore_constants():
             raise InputError(
@@ -101,16 +68,32 @@ class Learning(Task):
             )
         return learner
 
+    def _layout_request(self, setup: Setup) -> "_LayoutRequest":
+        return _LayoutRequest(
+            task_keys=self.model_dump_json(),
+            seed=setup.seed,
+            devices=setup.devices,
+            compute=setup.compute,
+            algorithm_class=type(self.algorithm),
+            problem=self._problem(),
+            find=partial(self._find_layout, setup),
+            build=partial(self.learner, setup),
+        )
+
     def _find_layout(self, setup: Setup) -> Layout:
+        problem = self._problem()
+        frozen: set[str] = set()
         with global_rng.seeded(rng.key(setup.seed, "model")):
-            learner = self._build(setup)
-            self._check_logits(setup, learner)
+            learner = problem.build(setup.compute, setup.seed)
+            problem.checked_outputs(learner, setup.compute)
             travelling = trial.also_sent(self.also_send, learner)
             if self.model in models.BUILT_IN:  # They have no constants.
                 travelling = set(learner.weights)
             if travelling != learner.weights.keys():
-                travelling = self._try_training(setup, learner, travelling)
-        layout = Layout.of(learner.weights.values(), travelling)
+                frozen = backbone.find(learner, *problem.probe_samples(setup.compute), travelling)
+                with backbone.hidden(learner, frozen):
+                    travelling = self._try_training(setup, learner, travelling)
+        layout = Layout.of(learner.weights.values(), travelling, frozen)
         if not layout.trained.length:
             raise InputError(f"task.model: the logits of {self.model} depend on no trainable parameter; unfreeze one")
         return layout
@@ -128,16 +111,6 @@ class Learning(Task):
                 "are at fault, skip it with task.also_send: ['*']"
             ) from error
 
-    def _check_logits(self, setup: Setup, learner: Learner) -> None:
-        data = self._data()
-        inputs, _ = self._training_samples(setup, slice(PROBE_SAMPLES))
-        logits = learner.logits(inputs)
-        has_parameters = any(weight.trainable for weight in learner.weights.values())
-        if logits.ndim != 2 or logits.shape[1] < data.classes or not has_parameters:
-            raise InputError(
-                f"task.model: {self.model} must have parameters and give {data.classes} logits for a sample"
-            )
-
     def _check_builds_agree(self, setup: Setup, learner: Learner) -> None:
         inputs, _ = self._training_samples(setup, slice(comparison.SAMPLES))
         with global_rng.preserved():
@@ -148,55 +121,36 @@ class Learning(Task):
                     "one with a fixed seed, such as numpy.random.default_rng(0)"
                 )
 
-    def _build(self, setup: Setup) -> Learner:
-        """Call it within `global_rng.seeded`, from which the weights are drawn."""
-        data = self._data()
-        build = partial(models.build, self.model, self._access, data.shape, data.classes)
-        model = build()
-        if isinstance(model, nn.Module):
-            return TorchLearner(model, setup.compute, may_draw=self.model not in models.BUILT_IN)
-        if not _is_keras_model(model):
-            raise InputError(f"task.model: {self.model} returned {type(model).__name__}, not a PyTorch or Keras model")
-        from airfed.tasks.learning.keras_learner import KerasLearner  # TensorFlow is optional.
-
-        # It builds the model again, now that it is known that Keras must be seeded first.
-        return KerasLearner(build, rng.key(setup.seed, "model"), torch.zeros(PROBE_SAMPLES, *data.shape))
-
     def survey(self, setup: Setup, rounds: int, signs: bool) -> Workload:
         # The user's model or partition, or what they import or read, may have changed since this process's last run.
-        _split.cache_clear()
-        _cached_layout.cache_clear()
-        data = self._data()
+        for cache in (_split, _cached_layout, _shared_learner):
+            cache.cache_clear()
+        self._forget_problem()
+        problem = self._problem()
         sizes = [float(len(share)) for share in self._shares(setup)]
-        if min(sizes) == 0:
-            raise InputError(
-                f"devices: {setup.devices} are too many for the {len(data.y_train)} training samples; lower it"
-            )
-        try:
+        with problem.blaming_the_model():
             learner = self.learner(setup)
             if self.model not in models.BUILT_IN:
                 self._check_builds_agree(setup, learner)
-            return Workload(length=learner.layout.length, weights=sizes)
-        except InputError:
-            raise
-        except Exception as error:
-            raise InputError(
-                f"task.model: {self.model} fails on samples of shape {list(data.shape)}: {error}"
-            ) from error
+        return Workload(length=learner.layout.length, weights=sizes)
 
     def worker(self, setup: Setup, device: int) -> Worker:
-        learner = self.learner(setup)
+        learner = self._learner_of_a_device(setup)
         inputs, labels = self._training_samples(setup, self._shares(setup)[device])
-        return LocalTraining(self.algorithm, learner, inputs, labels, setup.seed, device).update
+        return _in_turn(LocalTraining(self.algorithm, learner, inputs, labels, setup.seed, device).update)
+
+    def _learner_of_a_device(self, setup: Setup) -> Learner:
+        """The devices of one process share a model that has a backbone. Each loads what travels before it trains."""
+        request = self._layout_request(setup)
+        return _shared_learner(request) if _cached_layout(request).backbone else self.learner(setup)
 
     def cohort(self, setup: Setup) -> base.Cohort:
         shares = Shares(self._shares(setup), len(self._data().y_train), partial(self._training_samples, setup))
         return Cohort(self.algorithm, self.learner(setup), shares, setup.seed).updates
 
     def aggregator(self, setup: Setup, signs: bool) -> Aggregator:
-        data = self._data()
         learner = self.learner(setup)
-        inputs, labels = self._tensors(setup, data.x_test, data.y_test)
+        inputs, labels = self._problem().test_samples(setup.compute)
         return Trainer(self.algorithm, learner, inputs, labels, self.evaluate_every, signs, setup.seed)
 
     def export(self, setup: Setup, model: Tensor) -> dict[str, Tensor]:
@@ -205,23 +159,28 @@ class Learning(Task):
         return learner.state_dict()
 
 
-def _is_keras_model(model: object) -> bool:
-    """Found out without importing Keras, which may not be installed."""
-    return any(base.__module__.startswith("keras") for base in type(model).__mro__)
+def _in_turn(worker: Worker) -> Worker:
+    """Runs in several threads may share a learner, so one finishes its round before another loads its model."""
+
+    def work(*arguments: Any) -> Tensor:
+        with global_rng.LOCK:
+            return worker(*arguments)
+
+    return work
 
 
 @dataclass(frozen=True)
 class _LayoutRequest:
-    """All that a layout depends on, and how to find it if it is not in the cache."""
+    """All that a layout depends on, and how to find it and build its learner if they are not in the cache."""
 
     task_keys: str
     seed: int
     devices: int
     compute: str
-    model_function: Callable[..., Any]
     algorithm_class: type[Algorithm]
-    data: datasets.Dataset
+    problem: Problem
     find: Callable[[], Layout] = field(compare=False)
+    build: Callable[[], Learner] = field(compare=False)
 
 
 @lru_cache(maxsize=1)
@@ -231,7 +190,26 @@ def _cached_layout(request: _LayoutRequest) -> Layout:
 
 
 @lru_cache(maxsize=1)
-def _split(partition: str, access: Access, data: datasets.Dataset, devices: int, seed: int) -> list[np.ndarray]:
-    """Cached, since every device of a process needs it. The partition comes as JSON, which can be hashed."""
+def _shared_learner(request: _LayoutRequest) -> Learner:
+    return request.build()
+
+
+@lru_cache(maxsize=1)
+def _split(keys: str, access: Access, problem: Problem, devices: int, seed: int) -> list[np.ndarray]:
+    """Cached, since every device of a process needs it. The partition's keys come as JSON, which can be hashed."""
+    partition = Partition.choose(json.loads(keys), access)
+    labels = _device_numbers(problem.reading.data) if partition.by_device else problem.targets.strata()
     random = np.random.default_rng(rng.key(seed, "partition"))
-    return Partition.choose(json.loads(partition), access).split(data.y_train, devices, random)
+    shares = partition.split(labels.copy(), devices, random)  # A user's own may shuffle them in place.
+    return partitions.checked(partition, shares, len(labels), devices)
+
+
+def _device_numbers(data: datasets.Dataset) -> np.ndarray:
+    """Each training sample's device by the data's own labels, which are numbered in sorted order."""
+    if data.device_train is None:
+        raise InputError(
+            "task.partition: the data set does not say which device each sample comes from; add the array "
+            "device_train to its file, or return it last from its function"
+        )
+    _, numbers = np.unique(data.device_train, return_inverse=True)
+    return numbers

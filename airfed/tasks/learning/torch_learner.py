@@ -1,5 +1,6 @@
 """A PyTorch model, behind the interface that the learning task trains."""
 
+import inspect
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -8,15 +9,21 @@ from functools import partial
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
 
 from airfed.core import global_rng
 from airfed.core.threads import in_order
+from airfed.tasks.learning.cast_watch import CastWatch
 from airfed.tasks.learning.layout import Layout, Segment, Weight
 from airfed.tasks.learning.learner import Learner
+from airfed.tasks.learning.models import outputs_of
+from airfed.tasks.learning.named_inputs import Inputs, NamedInputs, batches_of, map_inputs, tensors_of
+from airfed.tasks.learning.objective import Objective
+from airfed.tasks.learning.precision import HALF, LOSS_SCALE, precise, widened
 
 TEST_BATCH_VALUES = 2**16
 """Input values in a batch of a test."""
+TOKEN_VALUES = 64
+"""A token counts as so many, since a model turns it into a vector."""
 FEWEST_PARALLEL_BATCHES = 8
 """Fewer are not worth starting threads for."""
 
@@ -30,6 +37,9 @@ class TorchParameter(Weight):
 
     def write(self, value: Tensor) -> None:
         self.parameter.detach().copy_(value)
+
+    def edits(self) -> int:
+        return self.parameter._version
 
 
 @dataclass(eq=False)
@@ -49,13 +59,21 @@ class TorchBuffer(Weight):
             setattr(self.owner, self.attribute, self.original)
         self.original.detach().copy_(value)
 
+    def edits(self) -> int:
+        return self.original._version
+
 
 class TorchLearner(Learner):
-    """The module returns logits. It gets images channels-first."""
+    """The module returns its outputs, alone or as ``logits``. It gets images channels-first."""
 
-    def __init__(self, module: nn.Module, compute: str, may_draw: bool) -> None:
+    def __init__(self, module: nn.Module, compute: str, objective: Objective, may_draw: bool) -> None:
         self.module = module.to(compute)
         self.compute = compute
+        types = [parameter.dtype for parameter in module.parameters() if parameter.is_floating_point()]
+        self.input_type = types[0] if types and types[0] in HALF else None
+        """That of the first layer, if floating-point inputs must be rounded to it."""
+        self.has_float16 = torch.float16 in types
+        _widen_running_statistics(module)
 
         buffers = _buffers(module)
         saved = module.state_dict()
@@ -75,7 +93,21 @@ class TorchLearner(Learner):
         # A view of a trained parameter follows it, so it is no constant and need not travel.
         trained_memory = {_memory(parameter) for parameter in self.trained.values()}
         others = [weight for weight in (*float_buffers, *frozen) if _memory(weight.read()) not in trained_memory]
-        super().__init__([*trainable, *others], former_layout, may_draw)
+        super().__init__(precise([*trainable, *others]), former_layout, objective, may_draw)
+
+    def _forward(self, inputs: Inputs) -> Tensor:
+        if self.input_type:
+            inputs = map_inputs(self._rounded, inputs)
+        if not isinstance(inputs, NamedInputs):
+            returned = self.module(inputs)
+        elif _takes_keywords(self.module, inputs):
+            returned = self.module(**inputs.tensors)
+        else:
+            returned = self.module(dict(inputs.tensors))
+        return widened(outputs_of(returned))
+
+    def _rounded(self, inputs: Tensor) -> Tensor:
+        return inputs.to(self.input_type) if inputs.is_floating_point() else inputs
 
     def _enter_training(self) -> None:
         self.module.train()
@@ -103,31 +135,47 @@ class TorchLearner(Learner):
         else:
             torch.manual_seed(key)
 
-    def gradients(self, inputs: Tensor, labels: Tensor) -> dict[str, Tensor]:
+    def gradients(self, inputs: Inputs, labels: Tensor) -> dict[str, Tensor]:
         if not self.module.training:
             self._enter_training()
         with torch.enable_grad():
-            gradients = loss_gradients(self.module(inputs), labels, self.trained)
+            loss = self.objective.loss(self._forward(inputs), labels)
+            gradients = self._half_gradients(loss) if self.is_half else loss_gradients(loss, self.trained)
         self.reached.update(gradients)
         return gradients
 
+    def _half_gradients(self, loss: Tensor) -> dict[str, Tensor]:
+        """As float32. With float16 the loss is scaled up, unless that makes a gradient overflow."""
+        if self.has_float16:
+            scaled = loss_gradients(LOSS_SCALE * loss, self.trained, retain_graph=True)
+            if all(gradient.isfinite().all() for gradient in scaled.values()):
+                return {name: widened(gradient) / LOSS_SCALE for name, gradient in scaled.items()}
+        return {name: widened(gradient) for name, gradient in loss_gradients(loss, self.trained).items()}
+
     @torch.no_grad()
-    def step(self, inputs: Tensor, labels: Tensor, lr: float) -> None:
-        gradients = self.gradients(inputs, labels)
-        if gradients:
+    def step(self, inputs: Inputs, labels: Tensor, lr: float) -> None:
+        if self.is_half:
+            super().step(inputs, labels, lr)
+        elif gradients := self.gradients(inputs, labels):
             # One call for all parameters, since a small model's step is mostly the overhead of calls.
             torch._foreach_add_([self.trained[name] for name in gradients], list(gradients.values()), alpha=-lr)
 
-    def logits(self, inputs: Tensor) -> Tensor:
+    def logits(self, inputs: Inputs) -> Tensor:
         """Fixed batches on all cores, so that the result does not depend on how many there are."""
-        forward = torch.no_grad()(self.module)
-        batch_size = max(2, TEST_BATCH_VALUES // inputs[0].numel())
-        jobs = [partial(forward, batch) for batch in inputs.split(batch_size)]
+        forward = torch.no_grad()(self._forward)
+        batch_size = max(2, TEST_BATCH_VALUES // _values_in(inputs[0]))
+        jobs = [partial(forward, batch) for batch in batches_of(inputs, batch_size)]
         with self.evaluating():
             parallel = len(jobs) >= FEWEST_PARALLEL_BATCHES
             if parallel and self.may_draw:  # Threads would share out the draws in the order in which they ask.
                 parallel = not draws(jobs[0])
-            return torch.cat(list(in_order(jobs, parallel)))
+            # A model that squeezes its outputs leaves a batch of one sample without any axis.
+            return torch.cat(torch.atleast_1d(list(in_order(jobs, parallel))))
+
+    def casts_to_integers(self, inputs: Tensor) -> bool:
+        with self.evaluating(), torch.no_grad(), CastWatch(inputs) as watch:
+            self._forward(inputs)
+        return watch.has_seen_a_cast
 
     def state_dict(self) -> dict[str, Tensor]:
         return {
@@ -136,10 +184,14 @@ class TorchLearner(Learner):
         }
 
 
-def loss_gradients(logits: Tensor, labels: Tensor, parameters: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """Of the mean cross-entropy, by each of the parameters that it depends on."""
-    found = torch.autograd.grad(cross_entropy(logits, labels), list(parameters.values()), allow_unused=True)
-    return {name: gradient for name, gradient in zip(parameters, found, strict=True) if gradient is not None}
+def loss_gradients(loss: Tensor, parameters: Mapping[str, Tensor], retain_graph: bool = False) -> dict[str, Tensor]:
+    """By each of the parameters that the loss depends on."""
+    found = torch.autograd.grad(loss, list(parameters.values()), retain_graph=retain_graph, allow_unused=True)
+    return {
+        name: gradient.to_dense() if gradient.is_sparse else gradient  # As an embedding's may be.
+        for name, gradient in zip(parameters, found, strict=True)
+        if gradient is not None
+    }
 
 
 def draws(job: Callable[[], object]) -> bool:
@@ -154,6 +206,25 @@ def draws(job: Callable[[], object]) -> bool:
         and all(map(torch.equal, before.cuda, after.cuda))
     )
     return not unmoved
+
+
+def _values_in(sample: Inputs) -> int:
+    return sum(tensor.numel() * (1 if tensor.is_floating_point() else TOKEN_VALUES) for tensor in tensors_of(sample))
+
+
+def _takes_keywords(module: nn.Module, inputs: NamedInputs) -> bool:
+    """Whether it takes the inputs by their names, and not in one dictionary."""
+    parameters = inspect.signature(module.forward).parameters
+    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+    return takes_any or not parameters.keys().isdisjoint(inputs.tensors)
+
+
+def _widen_running_statistics(module: nn.Module) -> None:
+    """Batch norm would round each small change of its statistics away. In float32 it takes half inputs too."""
+    for layer in module.modules():
+        mean = getattr(layer, "running_mean", None)
+        if isinstance(layer, nn.modules.batchnorm._NormBase) and mean is not None and mean.dtype in HALF:
+            layer.float()
 
 
 def _parameters(module: nn.Module) -> list[TorchParameter]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from airfed.core import array_files
 from airfed.core.memory import require_memory
-from airfed.tasks.learning.datasets.dataset import INPUT_BYTES, check_headers
+from airfed.tasks.learning.datasets.dataset import ARRAY_NAMES, INPUT_BYTES, check_headers
 from airfed.tasks.learning.datasets.download import Download, find_or_download
 
 PUBLISHED = {
@@ -43,12 +43,13 @@ CIFAR_TEST_BATCHES = ["test_batch.bin"]
 
 
 def read(name: str) -> list[np.ndarray]:
-    """The arrays ``x_train``, ``y_train``, ``x_test`` and ``y_test`` of a published data set."""
+    """The arrays ``x_train``, ``y_train``, ``x_test`` and ``y_test`` of a published data set, channels first."""
     paths = find_or_download(name, PUBLISHED[name])
     if name == "cifar10":
         return _read_cifar(paths[0])
-    check_headers([array_files.idx_header(path) for path in paths])
-    return [array_files.read_idx(path) for path in paths]
+    check_headers({name: array_files.idx_header(path) for name, path in zip(ARRAY_NAMES, paths, strict=True)})
+    x_train, y_train, x_test, y_test = (array_files.read_idx(path) for path in paths)
+    return [x_train[:, None], y_train, x_test[:, None], y_test]
 
 
 def _read_cifar(path: Path) -> list[np.ndarray]:
