@@ -44,3 +44,4 @@ from .results.sweep import Sweep as Sweep
 from .studies.checking import check as check
 from .studies.replaying import replay as replay
 from .studies.sweeping import sweep as sweep
+from .tasks.learning.partitions import Partition as Partition

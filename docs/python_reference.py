@@ -22,6 +22,7 @@ TOPICS = {
         *("ToAll", "Private", "NextExchange", "pack", "unpack", "power_of", "rms_of", "Whitening"),
     ],
     "Writing an attack": ["Attack", "AttackView"],
+    "Writing a partition": ["Partition"],
     "Types for annotations": ["Csi", "Report", "Plan", "Tables", "State", "Progress"],
     "Writing a channel": ["Channel", "TapChannel", "Paths", "GridChannel"],
     "Writing a radio": [

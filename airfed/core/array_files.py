@@ -66,7 +66,12 @@ def npy_header(path: Path) -> Header:
         return _numpy_header("an array", file, path.stat().st_size)
 
 
-def npz_headers(path: Path, names: Sequence[str]) -> list[Header]:
+def npz_names(path: Path) -> list[str]:
+    with zipfile.ZipFile(path) as archive:
+        return list(_members(archive))
+
+
+def npz_headers(path: Path, names: Sequence[str], may_hold_text: Sequence[str] = ()) -> list[Header]:
     with zipfile.ZipFile(path) as archive:
         members = _members(archive)
         if missing := [name for name in names if name not in members]:
@@ -78,7 +83,7 @@ def npz_headers(path: Path, names: Sequence[str]) -> list[Header]:
             if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
                 raise InputError(f"{name} is not packed as NumPy does it; save it with numpy.savez_compressed")
             with archive.open(member) as file:
-                headers.append(_numpy_header(name, file, member.file_size))
+                headers.append(_numpy_header(name, file, member.file_size, name in may_hold_text))
         return headers
 
 
@@ -97,13 +102,13 @@ def _members(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
     return {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
 
 
-def _numpy_header(name: str, file: IO[bytes], length: int) -> Header:
+def _numpy_header(name: str, file: IO[bytes], length: int, may_hold_text: bool = False) -> Header:
     start = io.BytesIO(file.read(LONGEST_HEADER))  # NumPy would read as long a header as the file claims to have.
     if np.lib.format.read_magic(start) == (1, 0):
         shape, _, dtype = np.lib.format.read_array_header_1_0(start)
     else:
         shape, _, dtype = np.lib.format.read_array_header_2_0(start)
-    return _checked(Header(name, shape, dtype), length - start.tell())
+    return _checked(Header(name, shape, dtype), length - start.tell(), may_hold_text)
 
 
 def idx_header(path: Path) -> Header:
@@ -140,8 +145,11 @@ def _idx_shape(path: Path, file: io.BufferedIOBase) -> tuple[int, ...]:
     return tuple(int.from_bytes(file.read(4), "big") for _ in range(magic[3]))
 
 
-def _checked(header: Header, most_bytes: int) -> Header:
-    if header.dtype.kind not in "fiubc" or min(header.shape, default=1) < 1:
+def _checked(header: Header, most_bytes: int, may_hold_text: bool = False) -> Header:
+    if may_hold_text and header.dtype == object:
+        raise InputError(f"{header} is pickled, as pandas keeps text; save it after .astype(str)")
+    kinds = "fiubcUS" if may_hold_text else "fiubc"
+    if header.dtype.kind not in kinds or min(header.shape, default=1) < 1:
         raise InputError(f"{header} holds no numbers; save a plain numeric array")
     if header.nbytes > most_bytes:
         raise InputError(

@@ -23,7 +23,8 @@ class Stamp(NamedTuple):
 def files_of(source: str) -> dict[str, Path]:
     """The files of ``file.py`` or ``package.module`` and of all the user's modules that it imports, by name.
 
-    Installed libraries are left out, except for the package of ``source`` itself.
+    Installed libraries are left out, except for the package of ``source`` itself. PyTorch always is: a loss may be
+    named in it, and reading all its files takes many seconds.
     """
     if source.endswith(".py"):
         files = {source: Path(source)} if Path(source).is_file() else {}
@@ -35,7 +36,7 @@ def files_of(source: str) -> dict[str, Path]:
     while pending:
         name = pending.pop()
         package = name.partition(".")[0]
-        if name in seen or package in ("", "airfed", "__main__") or package in sys.stdlib_module_names:
+        if name in seen or package in ("", "airfed", "torch", "__main__") or package in sys.stdlib_module_names:
             continue
         seen.add(name)
         pending.append(name.rpartition(".")[0])

@@ -144,6 +144,7 @@ class ResultWriter:
             "status": status,
             "versions": library_versions(),
             "summary": summary.summarise(columns, final=self.run.final_columns),
+            "task_columns": self.run.final_columns,
             "events": Counter(row["event"] for row in events),
             "inputs": self.run.inputs,
             **facts,
