@@ -7,16 +7,20 @@ from functools import cached_property, lru_cache
 import torch
 from torch import Tensor
 
+from airfed.core.errors import InputError
+from airfed.phy.ofdm import Ofdm
 from airfed.phy.setup import Setup
 
 MAX_TAPS = 4096
-"""The longest delay, in samples, that a built-in channel accepts."""
+"""The widest delay spread, in samples, that a built-in channel accepts."""
 SINC_TAIL = 6
 """Taps kept before the first path and after the last, as in Sionna."""
 DELAY_TOLERANCE = 1e-6
 """A delay this close to a whole number of samples counts as one."""
 KNOT_RADIANS = 0.15
 """The most that a path turns between two knots of the filter. Linear interpolation then errs by -54 dB at worst."""
+MIN_KNOT_SPACING = 8
+"""In samples. It bounds the Doppler shift that a sample rate supports."""
 STEP_RADIANS = 1.0
 """The same between two samples of the paths, which a polynomial through eight of them joins to -62 dB."""
 INDEPENDENT_PERIODS = 7.3
@@ -33,15 +37,25 @@ class ImpulseResponses:
 
     Args:
         path_gains: As `Paths.gains`.
-        delays: Seconds, ``[devices, paths]``.
+        delays: Seconds, ``[devices, paths]`` or ``[devices, antennas, paths]``.
         doppler: The largest Doppler shift in hertz.
         amplitudes: Each link's large-scale gain, ``[devices]``.
         setup: The keys that all nodes share.
+        tapered: As `Paths.tapered`.
+        duration: As `Paths.duration`.
     """
 
     def __init__(
-        self, path_gains: Callable[[Tensor], Tensor], delays: Tensor, doppler: float, amplitudes: Tensor, setup: Setup
+        self,
+        path_gains: Callable[[Tensor], Tensor],
+        delays: Tensor,
+        doppler: float,
+        amplitudes: Tensor,
+        setup: Setup,
+        tapered: bool = False,
+        duration: float = math.inf,
     ) -> None:
+        self.duration = duration
         self.path_gains = path_gains
         self.doppler = doppler
         self.amplitudes = amplitudes
@@ -51,9 +65,10 @@ class ImpulseResponses:
         self.lags = _lags_of(delay_samples)
         """The taps' delays in samples."""
         lags = torch.arange(self.lags.start, self.lags.stop)
-        pulses = torch.sinc(lags - delay_samples[..., None]) * amplitudes[:, None, None]
-        self.pulses = pulses.to(torch.complex64)
-        """The taps of each path at unit gain, ``[devices, paths, lags]``."""
+        offsets = lags - delay_samples[..., None]
+        pulses = tapered_sinc(offsets, setup.ofdm) if tapered else torch.sinc(offsets)
+        self.pulses = torch.einsum("k...,k->k...", pulses, amplitudes.double()).to(torch.complex64)
+        """The taps of each path at unit gain, with the axes of the delays and then the lags."""
         self.to_subcarriers = setup.ofdm.delay(lags)
         """Taps times this ``[lags, subcarriers]`` matrix are the frequency response."""
 
@@ -70,6 +85,7 @@ class ImpulseResponses:
         """The interpolated taps at rising times in samples, ``[times, antennas, devices, lags]``."""
         if not self.doppler:
             return self._static.expand(len(times), -1, -1, -1)
+        self._check_time(float(times[-1]))
         positions = times / self.step
         steps = positions.floor().long()[:, None] + _NEIGHBOURS
         first_step = int(steps[0, 0])
@@ -83,19 +99,28 @@ class ImpulseResponses:
     def exact(self, seconds: Tensor) -> Tensor:
         """The taps from the paths themselves at times in seconds, ``[times, antennas, devices, lags]``."""
         gains = self.path_gains(seconds).to(torch.complex64)
-        return torch.einsum("tkap,kpl->takl", gains, self.pulses).contiguous()
+        equation = "tkap,kpl->takl" if self.pulses.ndim == 3 else "tkap,kapl->takl"
+        return torch.einsum(equation, gains, self.pulses).contiguous()
 
     def independent_fades(self, count: int) -> Iterator[Tensor]:
         """Frequency responses at ``count`` times far apart, in pieces of ``[times, antennas, devices, subcarriers]``.
 
-        Paths that never change give only one.
+        Paths that never change give only one, and those that end are gone through again.
         """
         if not self.doppler:
             yield self._static @ self.to_subcarriers
             return
         seconds = torch.arange(count, dtype=torch.float64) * (INDEPENDENT_PERIODS / self.doppler)
-        for piece in seconds.split(self.page_size):
+        for piece in (seconds % self.duration).split(self.page_size):
             yield self.exact(piece) @ self.to_subcarriers
+
+    def _check_time(self, time: float) -> None:
+        """A filter's last knot may lie after its last sample."""
+        if time - self.knot_spacing > self.duration * self.sample_rate:
+            raise InputError(
+                f"channel: its paths end after {self.duration:g} s, and the run has reached "
+                f"{time / self.sample_rate:g} s; lower rounds or round_interval, or for a file set channel.extrapolate"
+            )
 
     @cached_property
     def _static(self) -> Tensor:
@@ -112,6 +137,25 @@ class ImpulseResponses:
     def _evaluate_page(self, number: int) -> Tensor:
         steps = torch.arange(number * self.page_size, (number + 1) * self.page_size, dtype=torch.float64)
         return self.exact(steps * self.step / self.sample_rate)
+
+
+def max_doppler(ofdm: Ofdm) -> float:
+    """The largest Doppler shift in hertz that the filter can follow."""
+    return KNOT_RADIANS * ofdm.sample_rate / (2 * math.pi * MIN_KNOT_SPACING)
+
+
+def tapered_sinc(offsets: Tensor, ofdm: Ofdm) -> Tensor:
+    """A delay's pulse at offsets in samples, under a window whose main lobe just fills the guard band.
+
+    The window is ``exp(β·(√(1 - x²) - 1))``, which is nearly Kaiser's at a third of the cost. On three quarters of the
+    band the response errs by -58 dB at worst. That of a sinc which is cut off errs by -27 dB.
+    """
+    half_width = SINC_TAIL + 1
+    guard_band = 1 - 2 * ofdm.frequencies.abs().max().item()
+    beta = math.pi * half_width * guard_band
+    semicircle = (1 - (offsets / half_width) ** 2).clamp(min=0).sqrt()
+    window = torch.exp(beta * (semicircle - 1)) * (semicircle > 0)
+    return torch.sinc(offsets) * window
 
 
 def _lags_of(delays: Tensor) -> range:

@@ -74,7 +74,8 @@ class LinkPowers:
             return True
         soon = self._path_powers(self._probe_seconds).mean(0)
         much_later = self._path_powers(self._probe_seconds * FAR_PROBES).mean(0)
-        return bool((self._unknown | ((10 * (much_later / soon).log10()).abs() < FADING_DB)).all())
+        has_trend = (10 * (much_later / soon).log10()).abs() >= FADING_DB  # A link without paths has none.
+        return bool((self._unknown | ~has_trend).all())
 
     @cached_property
     def _long_run(self) -> Tensor:
@@ -100,7 +101,7 @@ class LinkPowers:
             powers.append(_mean_over_band(self.responses.exact(seconds) @ self.responses.to_subcarriers))
         ratios = torch.cat(powers) / self._path_powers(self._probe_seconds)
         usable = ratios.isfinite() & (ratios > 0)
-        return ratios.where(usable, math.nan).nanmean(0)
+        return ratios.where(usable, math.nan).nanmean(0).where(usable.any(0), 1)
 
     @cached_property
     def _probe_seconds(self) -> Tensor:
