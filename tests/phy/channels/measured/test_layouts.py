@@ -37,8 +37,8 @@ def response(scenario_keys, seconds=(0,)):
     return (gains[..., None] * np.exp(-2j * np.pi * delays[..., None] * FREQUENCIES)).sum(3)
 
 
-def exact(a, tau):
-    return (a[..., None] * np.exp(-2j * np.pi * tau[..., None] * FREQUENCIES)).sum(-2)
+def exact(a, tau, frequencies=FREQUENCIES):
+    return (a[..., None] * np.exp(-2j * np.pi * tau[..., None] * frequencies)).sum(-2)
 
 
 @pytest.mark.parametrize(("name", "devices"), [("downlink.npz", 4), ("uplink.npz", 3)])
@@ -186,7 +186,8 @@ def test_each_antenna_may_have_its_own_delays(tmp_path):
     np.savez(tmp_path / "apart.npz", a=a, tau=tau)
     _, medium = medium_of(**keys(tmp_path / "apart.npz", 2, antennas=3, gains_db=[0, -20]))
     applied = medium.responses.at(torch.zeros(1))[0] @ medium.responses.to_subcarriers
-    assert error_db(applied[..., COLUMNS], exact(a, tau).swapaxes(0, 1) * [[1], [0.1]]) < -58
+    expected = exact(a, tau, np.r_[-96:0, 1:97] * 30e3).swapaxes(0, 1) * [[1], [0.1]]
+    assert error_db(applied, expected) < -58
 
 
 def test_plain_arrays_from_matlab_which_drops_a_last_axis(tmp_path):
