@@ -52,7 +52,8 @@ class SymbolSounder:
         if isinstance(devices, Tensor):
             if self.scenario.measures_link_powers or self.air.deployment.drift:
                 raise NotBatchedError("each trial calibrates other devices")
-            self.calibrate(range(self.scenario.devices))
+            if len(self.calibrate(range(self.scenario.devices))) < self.scenario.devices:
+                raise NotBatchedError("in some trials a device without a link is drawn")
             return devices
         is_due = self.scenario.calibration.is_due
         due = [device for device in devices if is_due(self.links.calibrated[device], self.schedule.round)]

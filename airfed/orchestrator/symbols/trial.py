@@ -107,9 +107,10 @@ class TrialRound:
 
     def _places_of(self, calibrated: Devices, devices: Devices) -> list[int]:
         known = set(calibrated)
+        reason = "its pilots are lost in the noise" if self.scenario.measures_link_powers else "its link has no power"
         for device in devices:
             if device not in known:
-                self.events.append(Event(f"device-{device}", "not calibrated", "its pilots are lost in the noise"))
+                self.events.append(Event(f"device-{device}", "not calibrated", reason))
         return [place for place, device in enumerate(devices) if device in known]
 
     def _roster(self, devices: Devices, honest: int, vectors: Tensor, model: Tensor | None) -> Roster:

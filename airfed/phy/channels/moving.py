@@ -10,7 +10,7 @@ from torch import Tensor
 
 from airfed.core import rng
 from airfed.core.errors import InputError
-from airfed.phy.channels.impulse_responses import KNOT_RADIANS, MAX_TAPS
+from airfed.phy.channels.impulse_responses import MAX_TAPS, max_doppler
 from airfed.phy.channels.taps import TapChannel
 from airfed.phy.setup import Setup
 from airfed.phy.sionna_import import frequencies_for, seeded, sionna
@@ -22,8 +22,6 @@ DOUBLE_ON_CPU = {"precision": "double", "device": "cpu"}
 """Sionna's models run in double precision, since a Doppler phase grows without bound."""
 COHERENCE_PERIODS = 0.383
 """The Doppler periods after which the autocorrelation ``J0(2π·doppler·t)`` is first zero."""
-MIN_KNOT_SPACING = 8
-"""In samples. It bounds the Doppler shift that a sample rate supports."""
 LONGEST_DELAY_SPREADS = 21
 """The longest profile, E, reaches this many times its RMS delay."""
 
@@ -58,14 +56,15 @@ class MovingChannel(TapChannel):
     def check(self, setup: Setup, csi: Csi) -> None:
         super().check(setup, csi)
         is_carried = self._placement is not None and self._placement.moves
-        if is_carried and self.speed not in (DEFAULT_SPEED, max(self.speeds(setup))):
+        fastest = max(self.speeds(setup))
+        if is_carried and self.speed not in (DEFAULT_SPEED, fastest):
             raise InputError("channel.speed: the placement's devices move, and so give the speeds; remove it")
-        max_doppler = KNOT_RADIANS * setup.ofdm.sample_rate / (2 * math.pi * MIN_KNOT_SPACING)
-        if self.doppler(setup) > max_doppler:
+        limit = max_doppler(setup.ofdm)
+        if self.doppler(setup) > limit:
+            key = "placement" if is_carried else "channel.speed"
             raise InputError(
-                f"{'placement' if is_carried else 'channel.speed'}: {max(self.speeds(setup)):g} m/s "
-                f"is a Doppler shift of {self.doppler(setup):.0f} Hz, and this "
-                f"sample rate supports {max_doppler:.0f} Hz; lower it or raise ofdm.sample_rate"
+                f"{key}: {fastest:g} m/s is a Doppler shift of {self.doppler(setup):.0f} Hz, and this "
+                f"sample rate supports {limit:.0f} Hz; lower it or raise ofdm.sample_rate"
             )
 
     def memory(self, setup: Setup) -> int:

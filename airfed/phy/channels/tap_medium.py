@@ -98,7 +98,8 @@ class TapMedium(Medium):
     def sample(self, count: int) -> Tensor:
         fades = self.responses.independent_fades(math.ceil(count / self.setup.devices))
         at_first_antenna = torch.cat([gains[:, 0] for gains in fades])
-        return (at_first_antenna / self.link_powers.sqrt()[:, None]).flatten(0, 1)
+        heard = self.link_powers > 0
+        return (at_first_antenna[:, heard] / self.link_powers[heard].sqrt()[:, None]).flatten(0, 1)
 
     def _faded_sum(self, frame: Frame, bursts: Mapping[int, Signal], gains: Tensor) -> Iterator[Tensor]:
         """What arrives before any noise, in chunks of ``[antennas, samples]``."""

@@ -94,7 +94,7 @@ def check_prefix(responses: ImpulseResponses, ofdm: Ofdm) -> None:
     if not beyond.any():
         return
     profiles = power_of(responses.at(torch.zeros(1, dtype=torch.float64))).sum((0, 1))
-    spilt = (profiles @ (2 * beyond / ofdm.fft_size).clamp(max=1) / profiles.sum(1)).max().item()
+    spilt = (profiles @ (2 * beyond / ofdm.fft_size).clamp(max=1) / profiles.sum(1)).nan_to_num().max().item()
     if spilt > MOST_INTERFERENCE:
         raise InputError(
             f"ofdm.cyclic_prefix: {ofdm.cyclic_prefix} samples are too few for this channel, whose symbols interfere "

@@ -42,6 +42,11 @@ class Paths:
     powers: Tensor | Callable[[float], Tensor] | None = None
     """Each link's mean power, ``[devices]``, or a function that gives it at a time in seconds. If it is not given, it
     is measured from the gains, as far as it can be told from their fading. Without a `doppler` it always is."""
+    tapered: bool = False
+    """Whether to taper the sinc pulses of delays between samples. The response on the subcarriers is then that of the
+    paths; otherwise the taps are those of Sionna's `cir_to_time_channel`."""
+    duration: float = math.inf
+    """The seconds for which the gains are known. A run that goes further is stopped."""
 
 
 class TapChannel(Channel):
@@ -84,7 +89,9 @@ class TapChannel(Channel):
         delays = paths.delays
         if travel is not None:
             delays = delays - travel.view(-1, *[1] * (delays.ndim - 1)) / setup.ofdm.sample_rate
-        responses = ImpulseResponses(paths.gains, delays, paths.doppler, self.amplitudes(setup), setup)
+        responses = ImpulseResponses(
+            paths.gains, delays, paths.doppler, self.amplitudes(setup), setup, paths.tapered, paths.duration
+        )
         powers = LinkPowers(responses, paths.powers, self.stationary, setup)
         return self._with_travel(TapMedium(responses, powers, self.noise, setup), setup, travel)
 
