@@ -8,6 +8,7 @@ import msgspec
 import torch
 from torch import Tensor
 
+from airfed.core.batching import map_tensors
 from airfed.nodes.config import StationConfig
 from airfed.nodes.radios.base import READY_SECONDS, Inspection, Radio, Status
 from airfed.nodes.remote import remote
@@ -25,6 +26,7 @@ from airfed.phy.sender import Sender
 from airfed.phy.setup import State
 from airfed.phy.tracking import ChannelChange, Span, Tracker, TrackerState
 from airfed.phy.window import Window
+from airfed.tasks import guarded
 
 STREAM_SECONDS = 0.05
 """The longest that samples take from a radio to its host."""
@@ -142,7 +144,7 @@ class Device:
         self.index = index
         self.tables = tables
         self.mappers = mappers
-        self.worker = config.task.worker(config, index)
+        self.worker = guarded.worker(config.task, config, index)
         self.tracker = Tracker(config)
         self.scheme_state: State = {}
         self.energy = 0.0
@@ -151,7 +153,7 @@ class Device:
     @remote
     def compute(self, round_: int, model: Tensor | None, state: State) -> Computed | None:
         """Compute the round's vector from the task's state as earlier rounds have left it. None if it is not finite."""
-        state = copy.deepcopy(state) if state else {}
+        state = map_tensors(torch.clone, state)  # In one process, the orchestrator holds the same tensors.
         self.vector = self.worker(round_, model, state)
         return Computed(self.vector, state) if is_finite(self.vector) else None
 

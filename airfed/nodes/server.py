@@ -1,6 +1,7 @@
 """The parameter server: it plans the uplink, decodes the sum and applies it."""
 
 import copy
+import itertools
 import math
 import time
 from collections import Counter
@@ -28,6 +29,7 @@ from airfed.phy.setup import State
 from airfed.phy.uplink_csi import Sounded
 from airfed.phy.whitening import sample_covariance
 from airfed.phy.window import Window
+from airfed.tasks import guarded
 
 
 class ServerState(msgspec.Struct, frozen=True):
@@ -115,10 +117,12 @@ class Server:
         self.radio = radio
         self.tables = tables
         self.mappers = mappers
-        self.aggregator = config.task.aggregator(config, config.scheme.signs)
+        self.aggregator = guarded.aggregator(config.task, config, config.scheme.signs)
         self.receiver = Receiver(radio)
         self.scheme_state: State = {}
         self.estimate: Tensor | None = None
+        self.participants: set[int] = set()
+        """The devices whose values are in the estimate."""
         self.metrics: Counter[str] = Counter()
         """The scheme's own, summed over the round's finished segments."""
         self.segment_metrics: Counter[str] = Counter()
@@ -223,7 +227,9 @@ class Server:
         self.estimate = self.segment.put(outcome, self.estimate)
         if self.segment.is_first:
             self.metrics.clear()
+            self.participants.clear()
         self.metrics.update(self.segment_metrics)
+        self.participants.update(itertools.compress(view.devices, view.selected.tolist()))
         return Decoded(events, None, copy.deepcopy(self.scheme_state))
 
     def _note_for_replay(self) -> None:
@@ -238,8 +244,8 @@ class Server:
     def aggregate(self, round_: int, last: bool, heard: bool) -> Aggregated:
         """End a round, and apply its estimate if any device was ``heard``."""
         if not heard:
-            return Aggregated(self.aggregator.apply(round_, None, last), self.state(), self.model())
-        metrics = dict(self.metrics) | self.aggregator.apply(round_, self.estimate, last)
+            return Aggregated(self.aggregator.apply(round_, None, [], last), self.state(), self.model())
+        metrics = dict(self.metrics) | self.aggregator.apply(round_, self.estimate, sorted(self.participants), last)
         return Aggregated(metrics, self.state(), self.model(), self.estimate, self.receiver.snapshot)
 
     @remote

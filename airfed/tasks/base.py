@@ -29,22 +29,26 @@ class Workload(NamedTuple):
     length: int
     """Of a device's vector."""
     weights: list[float]
-    """Each device's, in any unit."""
+    """Each device's, in any unit. A device whose weight is 0 never takes part."""
 
 
 class Aggregator:
-    """The server's side of a task."""
+    """The server's side of a task. By default it does nothing."""
 
-    def apply(self, round_: int, estimate: Tensor | None, last: bool) -> dict[str, float]:
-        """Use the round's estimate, if it has one, and give the task's columns."""
+    def apply(self, round_: int, estimate: Tensor | None, devices: list[int], last: bool) -> dict[str, float]:
+        """End a round, and give any of the task's `columns`.
+
+        The ``estimate`` is that of the weighted mean over ``devices``, or None if nobody was heard. ``last`` tells
+        whether this is the run's last round.
+        """
         return {}
 
     def broadcast(self) -> Tensor | None:
-        """The model that the devices get before the next round, if the task has one."""
+        """The flat vector, such as a model, that the devices get before the next round, if the task has one."""
         return None
 
     def state(self) -> State:
-        """What to checkpoint."""
+        """What to checkpoint: all that later rounds depend on."""
         return {}
 
     def restore(self, state: State) -> None:
@@ -52,14 +56,18 @@ class Aggregator:
 
 
 class Task(Component):
-    """Where the devices' vectors come from, and what their weighted mean is for."""
+    """Where the devices' vectors come from, and what their weighted mean is for.
+
+    Only `survey` and `worker` must be written. Parameters are pydantic fields. Each node has a copy of its own, so
+    what lasts between rounds goes in a device's state or in the `Aggregator`.
+    """
 
     family: ClassVar[str] = "task"
     default_kind: ClassVar[str] = "learning"
     columns: ClassVar[tuple[str, ...]] = ()
     """Those that its `Aggregator` adds to ``metrics.csv``."""
     keeps_estimates: ClassVar[bool] = False
-    """Whether each round's `result` is saved."""
+    """Whether each round's `result` is saved in ``estimates.npy``."""
     has_trials: ClassVar[bool] = False
     """Whether it has `trial`."""
 
@@ -78,15 +86,9 @@ class Task(Component):
     def worker(self, setup: Setup, device: int) -> Worker:
         """Set up one device's side."""
 
-    def cohort(self, setup: Setup) -> Cohort:
-        """Set up all devices' sides in one process."""
-        workers = [self.worker(setup, device) for device in range(setup.devices)]
-
-        def one_by_one(round_: int, devices: list[int], model: Tensor | None, states: list[State]) -> Tensor:
-            pairs = zip(devices, states, strict=True)
-            return torch.stack([workers[device](round_, model, state) for device, state in pairs])
-
-        return one_by_one
+    def cohort(self, setup: Setup) -> Cohort | None:
+        """Set up all devices' sides at once, for ``fidelity: symbol``, if that beats each `worker` in turn."""
+        return None
 
     def trial(self, setup: Setup) -> Readings:
         """Set up the devices' side of independent copies of the run. It is run in a batch."""
@@ -109,5 +111,5 @@ class Task(Component):
         return 1.0
 
     def export(self, setup: Setup, model: Tensor) -> dict[str, Tensor]:
-        """The model's tensors by name."""
-        return {}
+        """What ``model.safetensors`` holds, given the last broadcast. By default that, under the name ``model``."""
+        return {"model": model}

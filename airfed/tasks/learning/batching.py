@@ -2,13 +2,16 @@
 
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
 
 from airfed.core import global_rng, rng
+from airfed.core.batching import map_tensors, tensors_in
+from airfed.phy.setup import State
 from airfed.tasks.learning import comparison
-from airfed.tasks.learning.algorithms import Algorithm
+from airfed.tasks.learning.federation import Federation
 from airfed.tasks.learning.group_draws import CannotBatchError
 from airfed.tasks.learning.group_training import GroupTraining
 from airfed.tasks.learning.local_training import LocalTraining
@@ -21,7 +24,7 @@ CONVOLUTIONS = (nn.Conv1d, nn.Conv2d, nn.Conv3d, nn.ConvTranspose1d, nn.ConvTran
 REHEARSAL_DEVICES = 2
 REHEARSAL_SAMPLES = 16
 ROUNDING = 1e-3
-"""How far apart the two ways' updates may be in the rehearsal, over their norm."""
+"""How far apart the two ways' updates and states may be in the rehearsal, over their norm."""
 
 
 def is_suitable(learner: TorchLearner) -> bool:
@@ -46,33 +49,44 @@ def succeeds(training: Callable[[], object]) -> bool:
             return False
 
 
-def passes_rehearsal(algorithm: Algorithm, learner: TorchLearner, inputs: Tensor, labels: Tensor, seed: int) -> bool:
-    """Whether a short round on some of these samples gives the same updates in a group as one by one.
+def form_of(state: State) -> str:
+    """All of a state but its tensors' values. Only devices whose states have one form can train together."""
+    return repr(map_tensors(lambda tensor: (tensor.shape, tensor.dtype), state))
+
+
+def passes_rehearsal(federation: Federation, learner: TorchLearner, inputs: Tensor, labels: Tensor) -> bool:
+    """Whether a short round on some of these samples gives the same updates and states in a group as one by one.
 
     Only this shows a model that reaches its parameters in a way that a group cannot follow, as through a view.
     """
     devices = list(range(REHEARSAL_DEVICES))
-    random = rng.generator(seed, "rehearsal")
+    random = rng.generator(federation.seed, "rehearsal")
     chosen = torch.randint(len(labels), (REHEARSAL_DEVICES, REHEARSAL_SAMPLES), generator=random)
     model = learner.vector()
     model = model + comparison.NOISE * torch.randn(len(model), generator=random)
+    broadcast = federation.start(learner.layout, model).broadcast()
     round_ = 1
 
     def rehearse() -> None:
-        own_algorithm = algorithm.model_copy(deep=True)
-        group = GroupTraining(own_algorithm, learner, seed)
-        together = group.updates(round_, devices, model, inputs[chosen], labels[chosen])
-        if own_algorithm != algorithm:
-            raise CannotBatchError("the algorithm keeps state")
+        own = replace(federation, algorithm=federation.algorithm.model_copy(deep=True))
+        group = GroupTraining(own, learner)
+        updates, states = group.updates(round_, devices, broadcast, inputs[chosen], labels[chosen], [{}] * len(devices))
+        if own.algorithm != federation.algorithm:
+            raise CannotBatchError("the algorithm keeps something in itself")
         for device, samples in enumerate(chosen):
+            state: State = {}
             with global_rng.preserved():  # A device's round seeds them, which would look like a draw.
-                training = LocalTraining(own_algorithm, learner, inputs[samples], labels[samples], seed, device)
-                alone = training.update(round_, model, {})
-            agree = (together[device] - alone).norm() <= ROUNDING * alone.norm()
-            if not agree:
-                raise CannotBatchError("a group's updates differ from the devices' own")
+                training = LocalTraining(own, learner, inputs[samples], labels[samples], device)
+                update = training.update(round_, broadcast, state)
+            together = tensors_in([updates[device], states[device]])
+            if not all(map(_agree, together, tensors_in([update, state]))):
+                raise CannotBatchError("a group's results differ from the devices' own")
 
     with global_rng.LOCK, warnings.catch_warnings():
         # PyTorch's words for an operation that it can only loop over.
         warnings.filterwarnings("error", "There is a performance drop")
         return succeeds(rehearse)
+
+
+def _agree(together: Tensor, alone: Tensor) -> bool:
+    return bool((together.double() - alone.double()).norm() <= ROUNDING * alone.double().norm())

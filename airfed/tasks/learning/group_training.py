@@ -6,7 +6,9 @@ import threading
 import torch
 from torch import Tensor
 
-from airfed.tasks.learning.algorithms import Algorithm
+from airfed.core.batching import tensors_in, with_tensors
+from airfed.phy.setup import State
+from airfed.tasks.learning.federation import Federation
 from airfed.tasks.learning.functional_learner import FunctionalLearner
 from airfed.tasks.learning.group_draws import CannotBatchError, GroupDraws
 from airfed.tasks.learning.local_training import batch_generator
@@ -20,29 +22,53 @@ class GroupTraining:
     Threads may share it. If it raises, or moves a global generator, its results are void and it must be dropped.
     """
 
-    def __init__(self, algorithm: Algorithm, learner: TorchLearner, seed: int) -> None:
-        self.algorithm = algorithm
+    def __init__(self, federation: Federation, learner: TorchLearner) -> None:
+        self.federation = federation
         self.learner = learner
-        self.seed = seed
         self.thread = threading.local()
 
-    def updates(self, round_: int, devices: list[int], model: Tensor, inputs: Tensor, labels: Tensor) -> Tensor:
-        """The vectors to aggregate, ``[devices, length]``, from inputs and labels of ``[devices, samples, ...]``."""
+    def updates(
+        self, round_: int, devices: list[int], broadcast: Tensor, inputs: Tensor, labels: Tensor, states: list[State]
+    ) -> tuple[Tensor, list[State]]:
+        """The vectors to aggregate, ``[devices, length]``, and the devices' next states.
+
+        The inputs and labels are ``[devices, samples, ...]``. The states differ only in their tensors' values, and are
+        left as they are.
+        """
+        federation = self.federation
         learner = self._own_learner()
-        learner.load(model)
+        learner.load(federation.model_in(learner.layout, broadcast))
+        next_state: State = {}
 
         def generators() -> list[torch.Generator]:
-            return [batch_generator(self.seed, round_, device) for device in devices]
+            return [batch_generator(federation.seed, round_, device) for device in devices]
 
-        def local(member: Tensor, inputs: Tensor, labels: Tensor) -> Tensor:
-            with GroupDraws(generators, member) as draws, QuickSelection(inputs):
-                return self.algorithm.local(learner, model, inputs, labels, round_, draws.generator)
+        def local(member: Tensor, inputs: Tensor, labels: Tensor, *held: Tensor) -> list[Tensor]:
+            state = with_tensors(states[0], held)
+            draws = GroupDraws(generators, member)
+            view = federation.local_view(
+                learner,
+                round_,
+                broadcast,
+                inputs=inputs,
+                labels=labels,
+                random=draws.generator,
+                state=state,
+                _device=member,
+            )
+            with draws, QuickSelection(inputs):
+                update = federation.payload(view)
+            next_state.update(view.state)
+            return [update, *tensors_in(next_state)]
 
+        held = [torch.stack(alike) for alike in zip(*map(tensors_in, states), strict=True)]
         # With "same", a draw is an ordinary one, and `GroupDraws` can make one for each device.
-        updates = torch.func.vmap(local, randomness="same")(torch.arange(len(devices)), inputs, labels)
+        updates, *kept = torch.func.vmap(local, randomness="same")(torch.arange(len(devices)), inputs, labels, *held)
         if learner.restore_constants():
             raise CannotBatchError("training changes a tensor that does not travel")
-        return updates
+        if not kept:
+            return updates, [next_state] * len(devices)
+        return updates, [with_tensors(next_state, own) for own in zip(*kept, strict=True)]
 
     def _own_learner(self) -> FunctionalLearner:
         """Each thread has a copy of the module, because a call puts its values into it."""

@@ -9,7 +9,8 @@ from airfed.core import global_rng, rng
 from airfed.core.errors import RunError
 from airfed.phy.arrays import is_finite
 from airfed.phy.setup import State
-from airfed.tasks.learning.algorithms import Algorithm
+from airfed.tasks import checks
+from airfed.tasks.learning.federation import Federation
 from airfed.tasks.learning.learner import Learner, not_finite_at_start
 
 
@@ -17,23 +18,39 @@ from airfed.tasks.learning.learner import Learner, not_finite_at_start
 class LocalTraining:
     """One device with its own model and data."""
 
-    algorithm: Algorithm
+    federation: Federation
     learner: Learner
     inputs: Tensor
     labels: Tensor
-    seed: int
     device: int
 
-    def update(self, round_: int, model: Tensor | None, state: State) -> Tensor:
-        """Train from the broadcast model, and give the vector to aggregate."""
-        assert model is not None
-        self.learner.load(model)
-        random = batch_generator(self.seed, round_, self.device)
+    def update(self, round_: int, broadcast: Tensor | None, state: State) -> Tensor:
+        """Train from the broadcast, and give the vector to aggregate. The ``state`` is changed in place."""
+        assert broadcast is not None
+        federation = self.federation
+        self.learner.load(federation.model_in(self.learner.layout, broadcast))
+        view = federation.local_view(
+            self.learner,
+            round_,
+            broadcast,
+            inputs=self.inputs,
+            labels=self.labels,
+            random=batch_generator(federation.seed, round_, self.device),
+            state=dict(state),
+            _device=self.device,
+        )
         with global_rng.LOCK:
-            self.learner.reseed(rng.key(self.seed, "dropout", round_, self.device))
-            update = self.algorithm.local(self.learner, model, self.inputs, self.labels, round_, random)
+            self.learner.reseed(rng.key(federation.seed, "dropout", round_, self.device))
+            update = federation.payload(view)
         _check_nothing_is_lost(self.learner, update, round_)
+        keep(view.state, state)
         return update
+
+
+def keep(left: State, state: State) -> None:
+    """Make a device's ``state`` a copy of what the algorithm has ``left`` in its view."""
+    state.clear()
+    state.update(checks.state(left, "the algorithm's"))
 
 
 def batch_generator(seed: int, round_: int, device: int) -> torch.Generator:

@@ -2,6 +2,7 @@
 
 import fnmatch
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -11,7 +12,7 @@ from airfed.core import rng
 from airfed.core.errors import InputError, suggest
 from airfed.phy.arrays import is_finite
 from airfed.phy.setup import State
-from airfed.tasks.learning.algorithms import Algorithm
+from airfed.tasks.learning.federation import Federation, GlobalState
 from airfed.tasks.learning.layout import Layout, Segment, changed_entries, differs, finite_entries
 from airfed.tasks.learning.learner import Learner, not_finite_at_start
 
@@ -21,6 +22,8 @@ SHORT_ROUND_SAMPLES = 32
 RELATIVE_NOISE = 2.0
 """The standard deviation of the noise on a tensor, over that tensor's RMS."""
 SMALLEST_NOISE = 0.01
+DEVICE = 0
+"""The number of the one that trains on trial."""
 
 Fetch = Callable[[np.ndarray], tuple[Tensor, Tensor]]
 """Gives the inputs and labels of the training samples with these indices."""
@@ -47,16 +50,17 @@ class Trial:
     the global generators, so run it within `global_rng.seeded`.
     """
 
-    def __init__(self, learner: Learner, algorithm: Algorithm, fetch: Fetch, seed: int) -> None:
+    def __init__(self, learner: Learner, federation: Federation, fetch: Fetch) -> None:
         self.learner = learner
-        self.algorithm = algorithm.model_copy(deep=True)  # A user's own may keep state.
+        self.seed = federation.seed
         self.fetch = fetch
-        self.seed = seed
+        self.short = _on_trial(federation, short=True)
+        self.full = _on_trial(federation, short=False)
         self.start = {name: weight.read().clone() for name, weight in learner.weights.items()}
         self.trainable = {name for name, weight in learner.weights.items() if weight.trainable}
         segments = [Segment.of(weight) for weight in learner.weights.values() if weight.trainable]
         learner.layout = Layout(tuple(segments))
-        self.initial = learner.vector()
+        self.initial = self.short.start(learner.layout, learner.vector())
         self.in_doubt = set(learner.weights)
         """The tensors that have not been seen to change."""
         self.round = 0
@@ -67,38 +71,37 @@ class Trial:
         short_rounds = _short_rounds(shares, self.seed)
         longest_round = max(shares, key=len)
         # Short rounds find what is used only sometimes, and the longest real one what changes only late in a round.
-        model = self._train([*short_rounds, longest_round])
-        self._train_with_noise(model, short_rounds)
-        self.learner.load(self.initial)
+        latest = self._train([*((self.short, samples) for samples in short_rounds), (self.full, longest_round)])
+        self._train_with_noise(latest, short_rounds)
+        self.learner.load(self.initial.model)
         self._rewind()
         return self.start.keys() - self.in_doubt
 
-    def _train(self, rounds: list[np.ndarray]) -> Tensor:
-        model = self.initial
-        optimizer: State = {}
-        for samples in rounds:
+    def _train(self, rounds: list[tuple[Federation, np.ndarray]]) -> GlobalState:
+        latest = self.initial
+        state: State = {}
+        for federation, samples in rounds:
             if not self.in_doubt:
                 break
-            update = self._run_round(model, samples)
+            update = self._run_round(federation, latest, samples, state)
             if update is None:
-                model = self.initial
-                optimizer = {}
+                latest = self.initial
+                state = {}
             else:
-                signs = False  # The trial's channel is perfect, whatever the scheme.
-                model = model + self.algorithm.change(update, self.round, signs, optimizer)
-        return model
+                latest = federation.advanced(self.learner.layout, latest, self.round, update, [DEVICE])
+        return latest
 
-    def _train_with_noise(self, model: Tensor, rounds: list[np.ndarray]) -> None:
+    def _train_with_noise(self, latest: GlobalState, rounds: list[np.ndarray]) -> None:
         """Add noise, as a channel will: an expert that no sample chooses now may be chosen once its router moves."""
         if not self._parameters_in_doubt():
             return
-        noise_std = self._noise_std(model)
+        noise_std = self._noise_std(latest.model)
         random = rng.generator(self.seed, "trial noise")
         for samples in rounds:
             if not self._parameters_in_doubt():
                 break
-            noise = noise_std * torch.randn(len(model), generator=random)
-            self._run_round(model + noise, samples)
+            noise = noise_std * torch.randn(len(latest.model), generator=random)
+            self._run_round(self.short, replace(latest, model=latest.model + noise), samples, {})
 
     def _parameters_in_doubt(self) -> set[str]:
         return self.in_doubt & self.trainable
@@ -112,22 +115,35 @@ class Trial:
             pieces.append(torch.full_like(values, std))
         return torch.cat(pieces)
 
-    def _run_round(self, model: Tensor, samples: np.ndarray) -> Tensor | None:
+    def _run_round(
+        self, federation: Federation, latest: GlobalState, samples: np.ndarray, state: State
+    ) -> Tensor | None:
         """Note what a round changes, and give its update. It has none if it diverges, as short rounds may."""
         learner = self.learner
         self.round += 1
-        learner.load(model)
+        learner.load(latest.model)
         learner.reseed(rng.key(self.seed, "trial dropout", self.round))
         batches = rng.generator(self.seed, "trial batches", self.round)
         inputs, labels = self.fetch(samples)
-        update = self.algorithm.local(learner, model, inputs, labels, self.round, batches)
+        view = federation.local_view(
+            learner,
+            self.round,
+            latest.broadcast(),
+            inputs=inputs,
+            labels=labels,
+            random=batches,
+            state=state,
+            _device=DEVICE,
+        )
+        update = federation.payload(view)
         self.in_doubt -= learner.reached
         self.in_doubt = {name for name in sorted(self.in_doubt) if not self._has_changed(name)}
         if not is_finite(update):
             self._rewind()
             return None
         # A user's algorithm may find its gradients without the learner's help.
-        self.in_doubt -= {name for name, values in learner.layout.split(update).items() if values.any()}
+        by_name = learner.layout.split(update[: learner.layout.length])
+        self.in_doubt -= {name for name, values in by_name.items() if values.any()}
         return update
 
     def _has_changed(self, name: str) -> bool:
@@ -152,6 +168,11 @@ class Trial:
         for name, weight in self.learner.weights.items():
             if differs(self.start[name], weight.read()):
                 weight.write(self.start[name])
+
+
+def _on_trial(federation: Federation, short: bool) -> Federation:
+    """The trial's channel is perfect, whatever the scheme."""
+    return replace(federation, algorithm=federation.algorithm.on_trial(short), signs=False, exact=True)
 
 
 def _short_rounds(shares: list[np.ndarray], seed: int) -> list[np.ndarray]:

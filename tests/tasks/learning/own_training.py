@@ -1,78 +1,182 @@
 """Algorithms and models as users might write them, with no thought of groups."""
 
+import os
+import signal
+import time
+
 import numpy as np
 import torch
 from torch import nn
 
-from airfed.tasks.learning.algorithms.fedavg import FedAvg
+import airfed
+from airfed.tasks.learning.algorithms.scaffold import Scaffold
 
 
-class Proximal(FedAvg):
+class Proximal(airfed.FedAvg):
     """Samples with replacement, is pulled back to the global model, and adds noise."""
 
-    def local(self, learner, model, inputs, labels, round_, random):
+    def local(self, view):
         for _ in range(3):
-            batch = torch.randint(len(labels), (5,), generator=random)
-            here = learner.vector()
-            learner.load(here - self.lr * (learner.gradient(inputs[batch], labels[batch]) + here - model))
-        return learner.vector() - model + 0.01 * torch.randn(len(model), generator=random)
+            batch = torch.randint(len(view.labels), (5,), generator=view.random)
+            view.parameters -= self.lr * (view.gradient(batch) + view.moved())
+        return view.moved() + 0.01 * torch.randn(len(view.start), generator=view.random)
 
 
-class Confident(FedAvg):
-    def local(self, learner, model, inputs, labels, round_, random):
-        update = super().local(learner, model, inputs, labels, round_, random)
-        return update * learner.logits(inputs).softmax(1).max() * learner.state_dict()["1.bias"].norm()
+class Confident(airfed.FedAvg):
+    def local(self, view):
+        update = super().local(view)
+        return update * view.learner.logits(view.inputs).softmax(1).max() * view.learner.state_dict()["1.bias"].norm()
 
 
-class Clipped(FedAvg):
+class Clipped(airfed.FedAvg):
     """Branches on its update, but not in round 1."""
 
-    def local(self, learner, model, inputs, labels, round_, random):
-        update = super().local(learner, model, inputs, labels, round_, random)
-        if round_ > 1 and update.norm() > 0.01:
+    def local(self, view):
+        update = super().local(view)
+        if view.round > 1 and update.norm() > 0.01:
             return update * (0.01 / update.norm())
         return update
 
 
-class LateNoise(FedAvg):
+class LateNoise(airfed.FedAvg):
     """Draws in one of several ways, but not in round 1."""
 
     way: str
 
-    def local(self, learner, model, inputs, labels, round_, random):
-        update = super().local(learner, model, inputs, labels, round_, random)
-        return update if round_ == 1 else update + self.noise(len(model), random)
+    def local(self, view):
+        update = super().local(view)
+        return update if view.round == 1 else update + self.noise(len(update), view)
 
-    def noise(self, length, random):
+    def noise(self, length, view):
         if self.way == "global":
             return torch.randn(length)
         if self.way == "in place":
-            return torch.empty(length).normal_(generator=random)
-        return torch.from_numpy(np.random.default_rng(random.initial_seed()).random(length, np.float32))
+            return torch.empty(length).normal_(generator=view.random)
+        seed = view.device if self.way == "number" else view.random.initial_seed()
+        return torch.from_numpy(np.random.default_rng(seed).random(length, np.float32))
 
 
-class Counting(FedAvg):
+class Counting(airfed.FedAvg):
     _calls: int = 0
 
-    def local(self, learner, model, inputs, labels, round_, random):
+    def local(self, view):
         self._calls += 1
-        update = super().local(learner, model, inputs, labels, round_, random)
+        update = super().local(view)
         return update if self._calls < 10 else 2 * update
 
 
-class PastTheEnd(FedAvg):
-    def local(self, learner, model, inputs, labels, round_, random):
-        first = (labels[:1] == 0) * len(labels) * (round_ - 1)
-        return learner.gradient(inputs.index_select(0, first), labels[:1])
+class Remembering(airfed.FedAvg):
+    """Keeps a number and nested tensors, and changes them in place. It may branch where shares have 15 samples."""
+
+    branches: bool = False
+
+    def local(self, view):
+        update = super().local(view)
+        view.state["rounds"] = view.state.get("rounds", 0) + 1
+        total = view.state.setdefault("sums", {"updates": [torch.zeros_like(update)]})["updates"][0]
+        total += update
+        if self.branches and len(view.labels) == 15 and total.norm() > 0:
+            return total
+        return total / view.state["rounds"]
 
 
-class Diverging(FedAvg):
+class PastTheEnd(airfed.FedAvg):
+    def local(self, view):
+        return view.gradient((view.labels[:1] == 0) * len(view.labels) * (view.round - 1))
+
+
+class Diverging(airfed.FedAvg):
     """After round 1, a device whose first label is even divides its inputs by zero."""
 
-    def local(self, learner, model, inputs, labels, round_, random):
-        if round_ > 1:
-            inputs = inputs / (labels[0] % 2)
-        return super().local(learner, model, inputs, labels, round_, random)
+    def local(self, view):
+        if view.round > 1:
+            view.inputs = view.inputs / (view.labels[0] % 2)
+        return super().local(view)
+
+
+class Talkative(airfed.Algorithm):
+    """Sends its count of samples besides a gradient, is told the last mean count, and spoils all that it is given."""
+
+    def also_sends(self, parameters):
+        return {"samples": 1}
+
+    def also_broadcasts(self, parameters):
+        return {"samples": 1, "share": 1}
+
+    def gain(self, name, view):
+        return 1 / view.mean_samples
+
+    def local(self, view):
+        view.extras["samples"] = torch.tensor([len(view.labels)])
+        view.state["told"] = torch.cat((view.broadcast["samples"], view.broadcast["share"]))
+        view.start.zero_()
+        view.broadcast["samples"].zero_()
+        return view.gradient()
+
+    def change(self, aggregate, view):
+        view.broadcast["samples"] = view.extras["samples"]
+        view.broadcast["share"].fill_(view.share)
+        view.state.setdefault("devices", []).append(view.devices)
+        view.parameters.zero_()
+        return aggregate.mul_(-self.lr)
+
+
+class Mistaken(Talkative):
+    mistake: str
+
+    def also_sends(self, parameters):
+        return ["samples"] if self.mistake == "no lengths" else super().also_sends(parameters)
+
+    def gain(self, name, view):
+        return 0 if self.mistake == "gain" else 1
+
+    def local(self, view):
+        update = super().local(view)
+        if self.mistake == "no extra":
+            view.extras.clear()
+        if self.mistake == "long extra":
+            view.extras["samples"] = torch.ones(2)
+        if self.mistake == "state":
+            view.state["array"] = np.ones(2)
+        return update[1:] if self.mistake == "short update" else update
+
+    def change(self, aggregate, view):
+        if self.mistake == "broadcast":
+            view.broadcast["sample"] = torch.ones(1)
+        return None if self.mistake == "no change" else aggregate
+
+
+class Mortal(Scaffold):
+    """The process of the node that $VICTIM names is killed in round 5. The last checkpoint is then that of round 2."""
+
+    def local(self, view):
+        update = super().local(view)
+        self.reach(f"device-{view.device}", view.round)
+        return update
+
+    def change(self, aggregate, view):
+        self.reach("server", view.round)
+        return super().change(aggregate, view)
+
+    def reach(self, node, round_):
+        if node == os.environ.get("VICTIM") and round_ == 2:
+            time.sleep(0.6)
+        if node == os.environ.get("VICTIM") and round_ == 5:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+
+class Quadratic(nn.Module):
+    """A sample is (a, b), and its cross-entropy is ½·Σ a·(x - b)² plus a constant: a spare class takes all the mass."""
+
+    def __init__(self, shape, classes):
+        super().__init__()
+        self.x = nn.Parameter(torch.zeros(shape[0] // 2))
+        self.classes = classes
+
+    def forward(self, samples):
+        curvatures, centres = samples.chunk(2, dim=1)
+        loss = (curvatures * (self.x - centres).square()).sum(1, keepdim=True) / 2
+        return nn.functional.pad(loss + 40, (self.classes, 0))
 
 
 def dropout():

@@ -21,6 +21,7 @@ DEVICES = 100
 SOME = [61, 3, 99, 40, 41, 42, 7, 0, 1, 2, 35, 36, 37, 80, 12, 64]
 """Out of order. With equal shares they make two groups, of 15 samples and of 14."""
 FEDAVG = {"kind": "fedavg", "epochs": 2, "batch_size": 7, "lr_decay_power": 0.5}
+REGULARISED = {"clip_norm": 1.0, "weight_decay": 0.1}
 
 
 @pytest.fixture
@@ -64,7 +65,15 @@ def assert_equals_workers(devices=SOME, **task):
 
 @pytest.mark.parametrize("model", ["linear", "mlp"])
 @pytest.mark.parametrize(
-    "algorithm", ["fedsgd", {"kind": "fedsgd", "batch_size": 4}, FEDAVG, f"{OWN}:Proximal", f"{OWN}:Confident"]
+    "algorithm",
+    [
+        "fedsgd",
+        {"kind": "fedsgd", "batch_size": 4, **REGULARISED},
+        FEDAVG,
+        {"kind": "fedprox", "steps": 3, "batch_size": 7, "momentum": 0.5, **REGULARISED},
+        f"{OWN}:Proximal",
+        f"{OWN}:Confident",
+    ],
 )
 def test_small_models_train_in_groups(alone, model, algorithm):
     assert_equals_workers(model=model, algorithm=algorithm)
@@ -109,14 +118,40 @@ def test_a_keras_model_trains_alone():
 
 @pytest.mark.parametrize(
     "algorithm",
-    [f"{OWN}:Clipped", *({"kind": f"{OWN}:LateNoise", "way": way} for way in ("global", "in place", "seed"))],
+    [f"{OWN}:Clipped", *({"kind": f"{OWN}:LateNoise", "way": way} for way in ("global", "in place", "seed", "number"))],
 )
 def test_a_round_that_cannot_be_batched_trains_alone(alone, algorithm):
     assert_equals_workers(algorithm=algorithm)
     assert alone == SOME
 
 
-def test_an_algorithm_with_state_is_called_once_for_each_device():
+@pytest.mark.parametrize(
+    ("model", "algorithm", "in_groups"),
+    [
+        ("mlp", FEDAVG | {"kind": "scaffold"}, True),
+        (f"{MODELS}:Normalised", "scaffold", True),
+        ("linear", f"{OWN}:Remembering", True),
+        ("linear", {"kind": f"{OWN}:Remembering", "branches": True}, False),  # One group fails, and another does not.
+    ],
+)
+def test_each_device_of_a_group_has_its_own_state(alone, model, algorithm, in_groups):
+    scenario, _ = prepare(model=model, algorithm=algorithm)
+    broadcast = scenario.task.aggregator(scenario, False).broadcast() + 0.01
+    train = scenario.task.cohort(scenario)
+    workers = [scenario.task.worker(scenario, device) for device in range(31, 49)]
+    together = {device: {} for device in range(31, 49)}
+    apart = {device: {} for device in range(31, 49)}
+    # Up to 36 the shares have 15 samples, and then 14. In round 2 some of those have a state, and some have none.
+    for round_, devices in enumerate([range(31, 43), range(31, 49)], 1):
+        rows = train(round_, list(devices), broadcast, [together[device] for device in devices])
+        expected = [workers[device - 31](round_, broadcast, apart[device]) for device in devices]
+        torch.testing.assert_close(rows, torch.stack(expected))
+        torch.testing.assert_close(together, apart)
+    assert all(apart.values())
+    assert (not alone) == in_groups
+
+
+def test_an_algorithm_that_changes_itself_is_called_once_for_each_device():
     scenario, model = prepare(algorithm=f"{OWN}:Counting")
     rows = cohort_of(scenario)(1, SOME, model)
     scenario, model = prepare(algorithm=f"{OWN}:Counting")
