@@ -20,8 +20,8 @@ def _is_built_in(task: Task) -> bool:
     return type(task).__module__.startswith("airfed.")
 
 
-def _seeded(setup: Setup, *purpose: str | int) -> AbstractContextManager[None]:
-    return global_rng.seeded(rng.key(setup.seed, "task", *purpose))
+def _seeded(setup: Setup, call: str, *numbers: int) -> AbstractContextManager[None]:
+    return global_rng.seeded(rng.key(setup.seed, f"task's {call}", *numbers))
 
 
 def _copy(tensor: Tensor | None) -> Tensor | None:
@@ -92,7 +92,24 @@ def aggregator(task: Task, setup: Setup, signs: bool) -> Aggregator:
         own = task.aggregator(setup, signs)
     if not isinstance(own, Aggregator):
         raise RunError(f"the task's aggregator gave a {type(own).__name__}; give an instance of airfed.Aggregator")
+    if _overrides(own, "apply", "broadcast") and not _overrides(own, "state", "restore"):
+        raise RunError(
+            f"the aggregator {type(own).__name__} has apply and broadcast, so a resumed run would lose what it has "
+            "learnt; give it state and restore too"
+        )
     return _GuardedAggregator(own, task.columns, setup)
+
+
+def _overrides(own: Aggregator, *methods: str) -> bool:
+    return all(getattr(type(own), name) is not getattr(Aggregator, name) for name in methods)
+
+
+def export(task: Task, setup: Setup, model: Tensor) -> dict[str, Tensor]:
+    named = task.export(setup, model)
+    if _is_built_in(task):
+        return named
+    # The file takes no views, such as a transposed part of the model.
+    return {name: torch.as_tensor(value).clone(memory_format=torch.contiguous_format) for name, value in named.items()}
 
 
 class _GuardedAggregator(Aggregator):

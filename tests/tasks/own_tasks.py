@@ -58,7 +58,14 @@ class Summing(airfed.Aggregator):
         self.total = state.get("total", torch.zeros(1))
 
 
+class Forgetful(Summing):
+    state = airfed.Aggregator.state
+
+
 class Together(Counting):
+    def export(self, setup, model):
+        return {"whole": model, "repeated": model.expand(2), "array": model.numpy()}
+
     def cohort(self, setup):
         def work(round_, devices, broadcast, states):
             for state in states:
@@ -90,7 +97,7 @@ class Mistaken(Counting):
         return work
 
     def aggregator(self, setup, signs):
-        aggregator = Summing()
+        aggregator = Forgetful() if self.mistake == "no state" else Summing()
         if self.mistake == "no number":
             aggregator.apply = lambda *given: {"total": torch.ones(2)}
         if self.mistake == "no columns":

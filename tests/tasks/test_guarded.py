@@ -38,9 +38,10 @@ def test_it_gives_the_same_in_one_process_and_on_symbols(run):
     np.testing.assert_allclose(run(scenario(fidelity="symbol")).estimates, result.estimates, rtol=1e-6)
 
 
-def test_its_own_cohort_is_used_on_symbols(run):
-    estimates = run(scenario("Together", "symbol")).estimates
-    np.testing.assert_allclose(estimates, [[1, 1, 0, 0], [1, 2, 0, 0], [1, 3, 0, 0]], rtol=1e-6)
+def test_its_own_cohort_and_export_are_used(run):
+    result = run(scenario("Together", "symbol"))
+    np.testing.assert_allclose(result.estimates, [[1, 1, 0, 0], [1, 2, 0, 0], [1, 3, 0, 0]], rtol=1e-6)
+    np.testing.assert_allclose(torch.cat(list(result.model.values())), [6] * 4, rtol=1e-6)
 
 
 def test_global_draws_differ_between_devices_rounds_and_seeds(run):
@@ -96,6 +97,7 @@ MISTAKES = {
     "state": "the worker's state holds a set",
     "undeclared": "gave the column 'total'; add it to the task's columns",
     "no number": "for total; give one real number",
+    "no state": "give it state and restore too",
     "no columns": "apply gave None",
     "broadcast": r"broadcast gave the shape \[2, 2\]",
 }

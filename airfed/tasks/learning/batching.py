@@ -51,7 +51,7 @@ def succeeds(training: Callable[[], object]) -> bool:
 
 def form_of(state: State) -> str:
     """All of a state but its tensors' values. Only devices whose states have one form can train together."""
-    return repr(map_tensors(lambda tensor: (tensor.shape, tensor.dtype), state))
+    return repr(map_tensors(lambda tensor: (tensor.shape, tensor.dtype), state)) if state else ""
 
 
 def passes_rehearsal(federation: Federation, learner: TorchLearner, inputs: Tensor, labels: Tensor) -> bool:

@@ -147,6 +147,8 @@ def _joined(pieces: list[Tensor]) -> Tensor:
 
 def _split(vector: Tensor, lengths: dict[str, int]) -> tuple[Tensor, Vectors]:
     """A vector's first part, and the further vectors at its end."""
+    if not lengths:
+        return vector, {}
     first, *further = vector.split([len(vector) - sum(lengths.values()), *lengths.values()])
     return first, dict(zip(lengths, further, strict=True))
 

@@ -61,7 +61,7 @@ class GroupTraining:
             next_state.update(view.state)
             return [update, *tensors_in(next_state)]
 
-        held = [torch.stack(alike) for alike in zip(*map(tensors_in, states), strict=True)]
+        held = [torch.stack(alike) for alike in zip(*map(tensors_in, filter(None, states)), strict=True)]
         # With "same", a draw is an ordinary one, and `GroupDraws` can make one for each device.
         updates, *kept = torch.func.vmap(local, randomness="same")(torch.arange(len(devices)), inputs, labels, *held)
         if learner.restore_constants():

@@ -50,7 +50,8 @@ class LocalTraining:
 def keep(left: State, state: State) -> None:
     """Make a device's ``state`` a copy of what the algorithm has ``left`` in its view."""
     state.clear()
-    state.update(checks.state(left, "the algorithm's"))
+    if left:
+        state.update(checks.state(left, "the algorithm's"))
 
 
 def batch_generator(seed: int, round_: int, device: int) -> torch.Generator:

@@ -31,7 +31,8 @@ class Trainer(Aggregator):
 
     def apply(self, round_: int, estimate: Tensor | None, devices: list[int], last: bool) -> dict[str, float]:
         if estimate is not None:
-            self.latest = self.federation.advanced(self.learner.layout, self.latest, round_, estimate, devices)
+            with global_rng.seeded(rng.key(self.federation.seed, "change", round_)):  # A user's algorithm may draw.
+                self.latest = self.federation.advanced(self.learner.layout, self.latest, round_, estimate, devices)
         if last or round_ % self.evaluate_every == 0:
             return self._test(round_)
         return {}

@@ -121,6 +121,15 @@ class Talkative(airfed.Algorithm):
         return aggregate.mul_(-self.lr)
 
 
+class Shaking(airfed.FedAvg):
+    def change(self, aggregate, view):
+        return aggregate + 0.01 * (torch.randn(len(aggregate)) + torch.randn(len(aggregate), generator=view.random))
+
+
+class Voting(Talkative):
+    extras_may_be_signs = True
+
+
 class Mistaken(Talkative):
     mistake: str
 

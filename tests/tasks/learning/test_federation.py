@@ -45,6 +45,17 @@ def test_further_vectors_go_both_ways_beside_the_buffers(run, fidelity):
         np.testing.assert_allclose(nodes.workers[device]["told"], told, rtol=1e-5)
 
 
+def test_the_servers_draws_follow_the_seed(run):
+    keys = {"rounds": 1, "devices": 2, "scheme": "ideal", "task": {"algorithm": f"{OWN}:Shaking"}}
+    assert_same(run(keys), run(keys))
+
+
+def test_an_algorithm_that_can_use_the_signs_of_a_further_vector_gets_them_unscaled(run):
+    link = {"scheme": "obda", "channel": {"kind": "awgn", "snr_db": 30}, "fidelity": "symbol"}
+    result = run(link | {"rounds": 1, "task": {"algorithm": f"{OWN}:Voting"}})
+    assert nodes_of(result).server.task["also_broadcast"]["samples"] == 1
+
+
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [
