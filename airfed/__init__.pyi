@@ -44,4 +44,16 @@ from .results.sweep import Sweep as Sweep
 from .studies.checking import check as check
 from .studies.replaying import replay as replay
 from .studies.sweeping import sweep as sweep
+from .tasks.base import Aggregator as Aggregator
+from .tasks.base import Cohort as Cohort
+from .tasks.base import Task as Task
+from .tasks.base import Worker as Worker
+from .tasks.base import Workload as Workload
+from .tasks.learning.algorithms.base import Algorithm as Algorithm
+from .tasks.learning.algorithms.fedavg import FedAvg as FedAvg
+from .tasks.learning.algorithms.optimizers import Optimizer as Optimizer
+from .tasks.learning.algorithms.views import GlobalView as GlobalView
+from .tasks.learning.algorithms.views import LocalView as LocalView
+from .tasks.learning.algorithms.views import RoundView as RoundView
+from .tasks.learning.learner import Learner as Learner
 from .tasks.learning.partitions import Partition as Partition

@@ -23,6 +23,8 @@ TOPICS = {
     ],
     "Writing an attack": ["Attack", "AttackView"],
     "Writing a partition": ["Partition"],
+    "Writing an algorithm": ["Algorithm", "FedAvg", "LocalView", "GlobalView", "RoundView", "Learner", "Optimizer"],
+    "Writing a task": ["Task", "Workload", "Aggregator", "Worker", "Cohort"],
     "Types for annotations": ["Csi", "Report", "Plan", "Tables", "State", "Progress"],
     "Writing a channel": ["Channel", "TapChannel", "Paths", "GridChannel"],
     "Writing a radio": [

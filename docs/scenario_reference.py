@@ -1,6 +1,7 @@
 """Prints docs/scenario.md from the scenario's models. `make docs` runs it."""
 
 import json
+from functools import cache
 from typing import Literal, get_args, get_origin
 
 from airfed.core.components import Component
@@ -62,6 +63,7 @@ def describe(model, title, skip=()):
                 describe_section(section, path)
 
 
+@cache  # The kinds of one family may share a section, which is described once.
 def describe_section(section, path):
     describe(section, path)
     if issubclass(section, Component):

@@ -23,7 +23,7 @@ from airfed.orchestrator.symbols import limits
 from airfed.phy.channels.grid import GridChannel
 from airfed.phy.schemes.checks import check_declarations, trial_shape
 from airfed.phy.schemes.views import Tables
-from airfed.tasks import Task
+from airfed.tasks import Task, checks, guarded
 
 T = TypeVar("T")
 MOST_OWN_PROCESSES = 100
@@ -64,7 +64,7 @@ class Experiment:
             )
         air.check(scenario, in_process)
         _check_keys(scenario)
-        length, weights = scenario.task.survey(scenario, scenario.rounds, scenario.scheme.signs)
+        length, weights = guarded.survey(scenario.task, scenario, scenario.rounds, scenario.scheme.signs)
         shape = GridShape()
         if scenario.scheme.over_the_air and (stated := scenario.scheme.shape(scenario, length)):
             shape = GridShape(*stated)
@@ -190,9 +190,11 @@ class Experiment:
 
 def _check_scheme(scenario: Scenario) -> None:
     check_declarations(scenario.scheme)
+    checks.columns(scenario.task)
     for name, count in Counter(scenario.columns).items():
         if count > 1:
-            raise InputError(f"scheme: {scenario.scheme.kind} declares the column {name}, which is taken; rename it")
+            owner = scenario.scheme if name in scenario.scheme.columns else scenario.task
+            raise InputError(f"{owner.family}: {owner.kind} declares the column {name}, which is taken; rename it")
 
 
 def _check_keys(scenario: Scenario) -> None:

@@ -19,6 +19,7 @@ from airfed.orchestrator.link.uplink import Delivery, Uplink
 from airfed.orchestrator.metrics import costs, errors, links, truth
 from airfed.results.checkpoint import Checkpoint
 from airfed.results.records import RoundRecord
+from airfed.tasks import checks
 
 HEAVY_SECONDS = 0.005
 """Devices that take longer than this each to compute are given the cores in turn."""
@@ -104,6 +105,8 @@ class Rounds:
         self.computing_is_heavy = time.perf_counter() - started > HEAVY_SECONDS * len(calls)
         answers = {device: results[self.names[device]] for device in chosen if self.names[device] in results}
         computed = {device: own for device, own in answers.items() if own is not None}
+        for device, own in computed.items():
+            checks.length(own.vector, device, self.experiment.length)
         not_finite = [self.names[device] for device in answers if device not in computed]
         if computed:
             self.diverged.clear()

@@ -26,6 +26,7 @@ from airfed.results.checkpoint import Checkpoint
 from airfed.results.records import RoundRecord
 from airfed.results.result import Result
 from airfed.results.writer import ResultWriter, RunDescription
+from airfed.tasks import guarded
 
 
 @process.borrowed()
@@ -147,7 +148,7 @@ def _play(
                     on_round(record)
                     progress("Rounds", record.checkpoint.round, scenario.rounds)
         if rounds.model is not None:
-            writer.save_model(scenario.task.export(scenario, rounds.model))
+            writer.save_model(guarded.export(scenario.task, scenario, rounds.model))
         columns = csv_files.read_columns(folder / "metrics.csv")
         if not columns["participants"].any():
             raise RunError(f"no device was heard in any round; {folder / 'events.csv'} says why")

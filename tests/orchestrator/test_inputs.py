@@ -27,7 +27,7 @@ class Scaled(airfed.Scheme):
 from airfed.tasks.learning.algorithms.fedavg import FedAvg
 
 class Damped(FedAvg):
-    def change(self, aggregate, round_, signs, state):
+    def change(self, aggregate, view):
         return aggregate * 1.0
 """,
     "lab-1.dist-info/METADATA": "Name: lab\nVersion: 1\n",

@@ -40,7 +40,7 @@ def test_files_as_people_save_them(tmp_path, text, encoding):
         ("scheme: read", "scheme.kind: unknown scheme 'read'; did you mean reed?"),
         (
             "task: {algorithm: {kind: fedsgd, optimizer: adamm}}",
-            "task.algorithm.optimizer: unknown value 'adamm'; did you mean adam?",
+            "task.algorithm.optimizer.kind: unknown optimizer 'adamm'; did you mean adam?",
         ),
         ("rounds:\xa07\nseed: 1", "no-break spaces"),
         ("seed: 1\nSeed: 2", "line 2: Seed is given twice"),

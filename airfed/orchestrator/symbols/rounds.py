@@ -1,6 +1,5 @@
 """The rounds of a run with one trial, which may be of any task."""
 
-import copy
 import time
 from collections.abc import Iterator
 from functools import partial
@@ -9,6 +8,7 @@ import msgspec
 import torch
 from torch import Tensor
 
+from airfed.core.batching import map_tensors
 from airfed.core.errors import RunError
 from airfed.nodes.server import ServerState
 from airfed.nodes.transport.wire import convert
@@ -23,6 +23,7 @@ from airfed.phy.channels.symbol_fading import Devices
 from airfed.phy.setup import State
 from airfed.results.checkpoint import Checkpoint, NodeStates
 from airfed.results.records import Event, RoundRecord
+from airfed.tasks import guarded
 
 
 class SymbolRounds:
@@ -33,8 +34,8 @@ class SymbolRounds:
         self.first_round = checkpoint.round + 1
         self.state = convert(checkpoint.symbols, TrialState) if checkpoint.symbols else TrialState()
         self.nodes = NodeStates(workers=dict(checkpoint.nodes.workers))
-        self.cohort = scenario.task.cohort(scenario)
-        self.aggregator = scenario.task.aggregator(scenario, scenario.scheme.signs)
+        self.cohort = guarded.cohort(scenario.task, scenario, deployment.experiment.length)
+        self.aggregator = guarded.aggregator(scenario.task, scenario, scenario.scheme.signs)
         self.aggregator.restore(checkpoint.nodes.server.task)
         self.model = self.aggregator.broadcast()
         self.diverged: set[int] = set()
@@ -53,12 +54,12 @@ class SymbolRounds:
         scenario = self.scenario
         drawn = scenario.participation.draw(sorted(self.deployment.candidates), scenario.seed, round_)
         events = [Event(f"device-{device}", "straggled") for device in drawn.stragglers]
-        outcome = self.fallback.attempt(lambda batching: self._send(round_, drawn.punctual, batching))
+        outcome, participants = self.fallback.attempt(lambda batching: self._send(round_, drawn.punctual, batching))
         self.state = outcome.state
         outcome.events = [*self.fallback.take_events(), *events, *outcome.events]
         outcome.metrics["broadcast_bits"] += costs.model_bits(scenario, self.model)
         estimate = None if outcome.mean is None else outcome.mean.detach().clone()
-        outcome.metrics |= self.aggregator.apply(round_, estimate, last=round_ == scenario.rounds)
+        outcome.metrics |= self.aggregator.apply(round_, estimate, participants, last=round_ == scenario.rounds)
         self.model = self.aggregator.broadcast()
         symbols = msgspec.structs.asdict(self.state) | {"together": self.fallback.ways[0].devices}
         self.nodes.server = ServerState(task=self.aggregator.state())
@@ -66,12 +67,15 @@ class SymbolRounds:
         record.metrics["seconds"] = time.perf_counter() - started
         return record
 
-    def _send(self, round_: int, chosen: list[int], batching: Batching) -> Outcome:
-        """The vectors are computed for each attempt, since the link overwrites them."""
+    def _send(self, round_: int, chosen: list[int], batching: Batching) -> tuple[Outcome, list[int]]:
+        """It also gives the participants. The vectors are computed for each attempt, since the link overwrites them."""
         deployment = self.deployment
         taking_part = set(chosen)
         devices = [device for device in deployment.candidates if device in taking_part]
-        states = {device: copy.deepcopy(self.nodes.workers.get(device, {})) for device in devices}
+        held = self.nodes.workers
+        states: dict[int, State] = {
+            device: map_tensors(torch.clone, held[device]) if device in held else {} for device in devices
+        }
         playing = TrialRound(deployment, self.state, round_, torch.tensor(0), (), batching.devices)
         vectors, downlink_metrics = self._compute(playing, devices, states)
         finite = _are_finite(vectors)
@@ -85,8 +89,9 @@ class SymbolRounds:
             outcome = playing.play(senders, len(deployment.experiment.honest(devices)), vectors, self.model)
         outcome.metrics |= downlink_metrics
         outcome.events += [Event(f"device-{device}", "left out", "its update is not finite") for device in left_out]
-        self.nodes.commit_workers({device: states[device] for device in playing.participants()})
-        return outcome
+        participants = sorted(playing.participants())
+        self.nodes.commit_workers({device: states[device] for device in participants})
+        return outcome, participants
 
     def _compute(
         self, playing: TrialRound, devices: list[int], states: dict[int, State]

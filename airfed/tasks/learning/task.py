@@ -21,6 +21,7 @@ from airfed.tasks.learning import backbone, comparison, datasets, models, partit
 from airfed.tasks.learning.algorithms import Algorithm
 from airfed.tasks.learning.algorithms.fedavg import FedAvg
 from airfed.tasks.learning.cohort import Cohort
+from airfed.tasks.learning.federation import Federation
 from airfed.tasks.learning.keys import ProblemKeys
 from airfed.tasks.learning.layout import Layout
 from airfed.tasks.learning.learner import Learner
@@ -50,6 +51,9 @@ class Learning(ProblemKeys):
     def _shares(self, setup: Setup) -> list[np.ndarray]:
         """Each device's sample indices."""
         return _split(self.partition.model_dump_json(), self._access, self._problem(), setup.devices, setup.seed)
+
+    def _federation(self, setup: Setup) -> Federation:
+        return Federation.of(self.algorithm, self._shares(setup), setup)
 
     def _training_samples(self, setup: Setup, indices: np.ndarray | slice) -> tuple[Tensor, Tensor]:
         return self._problem().training_samples(setup.compute, indices)
@@ -101,7 +105,7 @@ class Learning(ProblemKeys):
     def _try_training(self, setup: Setup, learner: Learner, known: set[str]) -> set[str]:
         fetch = partial(self._training_samples, setup)
         try:
-            return trial.Trial(learner, self.algorithm, fetch, setup.seed).changing(self._shares(setup), known)
+            return trial.Trial(learner, self._federation(setup), fetch).changing(self._shares(setup), known)
         except InputError:
             raise
         except Exception as error:
@@ -132,12 +136,12 @@ class Learning(ProblemKeys):
             learner = self.learner(setup)
             if self.model not in models.BUILT_IN:
                 self._check_builds_agree(setup, learner)
-        return Workload(length=learner.layout.length, weights=sizes)
+            return Workload(length=self._federation(setup).survey(learner.layout), weights=sizes)
 
     def worker(self, setup: Setup, device: int) -> Worker:
         learner = self._learner_of_a_device(setup)
         inputs, labels = self._training_samples(setup, self._shares(setup)[device])
-        return _in_turn(LocalTraining(self.algorithm, learner, inputs, labels, setup.seed, device).update)
+        return _in_turn(LocalTraining(self._federation(setup), learner, inputs, labels, device).update)
 
     def _learner_of_a_device(self, setup: Setup) -> Learner:
         """The devices of one process share a model that has a backbone. Each loads what travels before it trains."""
@@ -146,16 +150,16 @@ class Learning(ProblemKeys):
 
     def cohort(self, setup: Setup) -> base.Cohort:
         shares = Shares(self._shares(setup), len(self._data().y_train), partial(self._training_samples, setup))
-        return Cohort(self.algorithm, self.learner(setup), shares, setup.seed).updates
+        return Cohort(self._federation(setup), self.learner(setup), shares).updates
 
     def aggregator(self, setup: Setup, signs: bool) -> Aggregator:
         learner = self.learner(setup)
         inputs, labels = self._problem().test_samples(setup.compute)
-        return Trainer(self.algorithm, learner, inputs, labels, self.evaluate_every, signs, setup.seed)
+        return Trainer(self._federation(setup), learner, inputs, labels, self.evaluate_every)
 
     def export(self, setup: Setup, model: Tensor) -> dict[str, Tensor]:
         learner = self.learner(setup)
-        learner.load(model)
+        learner.load(model[: learner.layout.length])  # The algorithm may broadcast more.
         return learner.state_dict()
 
 
