@@ -19,7 +19,6 @@ SMALL_LENGTH = 333
 LARGE_LENGTH = 77_777
 SHORTER_LENGTHS = {"scheme: digital": 1_777, "scheme: digital, fixed rate": 7_777}
 """In place of the large one, since LDPC decoding is slow."""
-BITS_PER_VALUE = 32
 FLAT = {"channel": {"coherence": "round", "frequency_correlation": 1}}
 SCHEMES = {
     "ideal": {},
@@ -79,6 +78,20 @@ def gnuradio_channel(scenario, run):
     return Baseline("GNU Radio's channel", run.samples / rate)
 
 
+CELL = {"link_budget": {}, "placement": {"radius": 300}}
+SITES = {
+    "link_budget and placement": CELL,
+    "moving devices, csi: estimated": CELL | {"placement": {"speed": 1.4}, "csi": "estimated"},
+    "interferer: noise": {"interferers": [{"kind": "noise", "duty_cycle": 0.5}]},
+    "interferer: ofdm": {"interferers": ["ofdm"]},
+    "csi_age": {"csi_age": 1e-3, "channel": "tdl", "scheme": "inversion"},
+    "channel: ray-traced file": {
+        "link_budget": {},
+        "channel": {"kind": "file", "file": str(loading.BUILT_IN / "street-canyon.npz")},
+    },
+}
+
+
 def training_alone(scenario, run):
     workers = [scenario.task.worker(scenario, device) for device in range(DEVICES)]
     model = scenario.task.learner(scenario).vector()
@@ -101,6 +114,8 @@ def vector_features(taps_file):
         yield Feature(key, {"channel": "awgn", "impairments": {key: value}}, bare_arithmetic)
     yield Feature("drift", {"drift": {"power_db": 2}}, bare_arithmetic)
     yield Feature("csi: estimated", {"csi": "estimated"}, bare_arithmetic)
+    for name, keys in SITES.items():
+        yield Feature(name, keys, bare_arithmetic)
     yield Feature("recording the server", {"record": ["server"]}, bare_arithmetic)
 
 
@@ -120,8 +135,7 @@ def row(feature, size):
     scenario = loading.load(keys)
     baseline = feature.baseline(scenario, in_process)
 
-    # A model's size shows in what is broadcast.
-    values = getattr(scenario.task, "length", in_process.summary["broadcast_bits"] / BITS_PER_VALUE)
+    values = scenario.task.survey(scenario, scenario.rounds, scenario.scheme.signs).length
     fastest = min(in_process.round_seconds, across_processes.round_seconds)
     return (
         feature.name,
@@ -147,3 +161,5 @@ def rows():
         task = {"model": model, "algorithm": algorithm}
         feature = Feature(f"learning: {model}, {algorithm}", {"task": task}, training_alone)
         yield row(feature, {"devices": DEVICES, "rounds": 15})
+    noisy = Feature("learning: mlp, analog downlink", {"task": {"model": "mlp"}, "downlink": "analog"}, training_alone)
+    yield row(noisy, {"devices": DEVICES, "rounds": 15})

@@ -10,7 +10,8 @@ task:
   model: linear
   algorithm: {kind: fedavg, epochs: 1, batch_size: 32, lr: 0.2}
 scheme: inversion
-channel: {kind: file, file: street-canyon.npz, noise_power: 1.0e-10}
+link_budget: {tx_power_dbm: 0, noise_figure_db: 7}
+channel: {kind: file, file: street-canyon.npz}
 expect:
   accuracy: {min: 0.9}
   mse: {theory: true}

@@ -15,7 +15,8 @@ from airfed.results.sweep import Sweep
 
 def run_sections(result: Result) -> list[Section]:
     summary = summary_table({result.folder.name: [result]})
-    sections = [Section("Summary", f"{_headline(result)}. {SUMMARY_CAPTION}", tables=[summary])]
+    sentences = [f"{_headline(result)}.", result.described.get("links"), _csi(result), SUMMARY_CAPTION]
+    sections = [Section("Summary", " ".join(filter(None, sentences)), tables=[summary])]
     if result.verdicts:
         sections.append(Section("Expectations", tables=[verdict_table(result.verdicts)]))
     if result.events:
@@ -71,3 +72,13 @@ def _headline(result: Result) -> str:
     if scenario["description"]:
         return f"{scenario['description']} ({facts})"
     return facts
+
+
+def _csi(result: Result) -> str:
+    """Which kind the run had, since that decides whether two runs' errors and costs can be compared."""
+    scenario = result.scenario
+    if scenario["csi"] == "estimated":
+        return "Timing and any CSI were measured with pilots, whose airtime is counted."
+    age = scenario.get("csi_age")
+    known = "knew each symbol's channel beforehand" if age is None else f"knew the channel of {age:g} s earlier"
+    return f"Timing and any CSI came from the oracle, which {known}. It is free: no pilots or airtime are counted."

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,6 +12,7 @@ from torch import Tensor
 from airfed.phy.ofdm import Ofdm
 from airfed.results import storage
 from airfed.results.report.line_chart import COLOURS
+from airfed.results.report.site_map import draw_map, has_map
 from airfed.results.result import SNAPSHOT_FILE, Result
 
 SHOWN_DEVICES = len(COLOURS)
@@ -32,6 +34,8 @@ def pictures(result: Result) -> Iterator[Picture]:
     """Those that a run has the data for."""
     yield from _last_round(result)
     yield from _devices(result)
+    if has_map(result):
+        yield Picture("map", "Where the devices are", partial(draw_map, result))
 
 
 def _last_round(result: Result) -> Iterator[Picture]:

@@ -15,6 +15,7 @@ from airfed.phy.channels.measured.responses import Responses
 from airfed.phy.channels.taps import Paths, TapChannel
 from airfed.phy.ofdm import Ofdm
 from airfed.phy.setup import Setup
+from airfed.phy.window import Csi
 
 READ_ERRORS = (*array_files.READ_ERRORS, LookupError, OverflowError)
 """A damaged MATLAB file may also lack an entry that its layout has, or state an absurd size."""
@@ -55,6 +56,11 @@ class Measured(TapChannel):
         if self.extrapolate and self.time_step is None:
             raise BadKeyError("extrapolate", "it has no effect without time_step; give that, or remove it")
         return self
+
+    def check(self, setup: Setup, csi: Csi) -> None:
+        if self._placement:
+            raise InputError("placement: a file's links have their places already; remove it")
+        super().check(setup, csi)
 
     def paths(self, setup: Setup) -> Paths:
         if isinstance(self.users, list) and len(self.users) != setup.devices:

@@ -1,0 +1,39 @@
+"""A map of where a run's devices were."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.patches import Circle
+
+from airfed.phy.setup import Setup
+from airfed.phy.site.placement import Disc, Placement
+from airfed.results.report.line_chart import COLOURS
+from airfed.results.result import Result
+
+TRACK_POINTS = 200
+MOST_LABELS = 30
+
+
+def has_map(result: Result) -> bool:
+    """A placement of the user's own is not drawn, since reading a result runs none of the code that it names."""
+    keys = result.scenario.get("placement")
+    return keys is not None and keys["kind"] in Placement.kinds and "time" in result.metrics
+
+
+def draw_map(result: Result, axes: Axes) -> None:
+    scenario = result.scenario
+    placement = Placement.choose(scenario["placement"])
+    tracks = placement.tracks(Setup(seed=scenario["seed"], devices=scenario["devices"]))
+    seconds = np.linspace(0, result.metrics["time"][-1], TRACK_POINTS if placement.moves else 1)
+    places = np.array([tracks.places(second).numpy() for second in seconds])
+    starts = places[0]
+    if isinstance(placement, Disc):
+        axes.add_patch(Circle((0, 0), placement.radius, fill=False, color="0.7"))
+    axes.plot(places.real, places.imag, color=COLOURS[0], linewidth=0.8)
+    axes.plot(starts.real, starts.imag, "o", color=COLOURS[0], markersize=4, label="Device, at the start")
+    axes.plot(0, 0, "k^", markersize=8, label="Server")
+    if len(starts) <= MOST_LABELS:
+        for device, start in enumerate(starts):
+            axes.annotate(str(device), (start.real, start.imag), xytext=(3, 3), textcoords="offset points", fontsize=8)
+    axes.set(xlabel="x (m)", ylabel="y (m)")
+    axes.set_aspect("equal", adjustable="datalim")
+    axes.legend(fontsize=8)
