@@ -57,3 +57,4 @@ from .tasks.learning.algorithms.views import LocalView as LocalView
 from .tasks.learning.algorithms.views import RoundView as RoundView
 from .tasks.learning.learner import Learner as Learner
 from .tasks.learning.partitions import Partition as Partition
+from .testbed.testbed import Testbed as Testbed

@@ -3,7 +3,7 @@
 import argparse
 
 from airfed.core import process
-from benchmarks import beamforming, channel, features, learning, many_devices, radios, rounds, scale, symbols
+from benchmarks import beamforming, channel, features, learning, many_devices, radios, rounds, scale, symbols, testbed
 
 SECTIONS = {
     "learning": learning,
@@ -15,6 +15,7 @@ SECTIONS = {
     "beamforming": beamforming,
     "symbols": symbols,
     "many_devices": many_devices,
+    "testbed": testbed,
 }
 
 

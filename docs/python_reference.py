@@ -16,6 +16,7 @@ tensors unless NumPy's are named. Fields that are keys of a scenario are in the 
 """
 TOPICS = {
     "Running": ["run", "Listen", "sweep", "check", "replay", "report", "SymbolLink", "InputError", "RunError"],
+    "Your own training loop": ["Testbed"],
     "Results": ["Result", "Sweep"],
     "Writing a scheme": [
         *("Scheme", "Inversion", "DeviceView", "ServerView", "Truth", "Setup", "File"),
@@ -58,6 +59,8 @@ def call(function):
         if parameter.kind is griffe.ParameterKind.var_positional:
             words.append(f"*{parameter.name}")
             starred = True
+        elif parameter.kind is griffe.ParameterKind.var_keyword:
+            words.append(f"**{parameter.name}")
         elif parameter.name not in ("self", "cls"):
             if parameter.kind is griffe.ParameterKind.keyword_only and not starred:
                 words.append("*")

@@ -34,7 +34,8 @@ class _Found:
     """The process as a borrower found it."""
 
     threads: int
-    generators: global_rng.Snapshot
+    dtype: torch.dtype
+    generators: global_rng.Snapshot | None = None
 
 
 _loans: list[_Found] = []
@@ -42,18 +43,28 @@ _loans: list[_Found] = []
 
 
 @contextmanager
-def borrowed() -> Iterator[None]:
-    """Compute on one thread as a node would, and leave the thread count and global generators as they were."""
+def borrowed(generators: bool = True) -> Iterator[None]:
+    """Compute as a node would, on one thread and in single precision, and leave all global settings as they were.
+
+    Saving the global ``generators`` takes a twentieth of a small round, which work that draws from none can spare.
+    """
     with global_rng.LOCK:
         threads = torch.get_num_threads()
-        _loans.append(_loans[0] if _loans else _Found(threads, global_rng.Snapshot()))
+        found = _loans[0] if _loans else _Found(threads, torch.get_default_dtype())
+        if generators and not found.generators:
+            found.generators = global_rng.Snapshot()
+        _loans.append(found)
         torch.set_num_threads(1)
+        torch.set_default_dtype(torch.float32)
     try:
-        yield
+        with torch.inference_mode(False), torch.autocast("cpu", enabled=False):  # The first also undoes `no_grad`.
+            yield
     finally:
         with global_rng.LOCK:
-            found = _loans.pop()
+            _loans.pop()
             if not _loans:
-                found.generators.restore()
+                if found.generators:
+                    found.generators.restore()
+                torch.set_default_dtype(found.dtype)
                 threads = found.threads
             torch.set_num_threads(threads)

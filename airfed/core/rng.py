@@ -29,7 +29,9 @@ def complex_normal(shape: tuple[int, ...], random: torch.Generator, power: float
     return torch.view_as_complex(parts)
 
 
-_CIRCLE = torch.polar(torch.ones(256), torch.arange(256) * (2 * math.pi / 256))
+_CIRCLE = torch.polar(
+    torch.ones(256, dtype=torch.float32), torch.arange(256, dtype=torch.float32) * (2 * math.pi / 256)
+)
 
 
 def phasors(count: int, random: torch.Generator) -> Tensor:

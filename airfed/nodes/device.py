@@ -158,9 +158,9 @@ class Device:
         return Computed(self.vector, state) if is_finite(self.vector) else None
 
     @remote
-    def substitute(self, forged: Tensor) -> None:
-        """An attacker's vector for this round, as the attackers have agreed on it."""
-        self.vector = forged
+    def substitute(self, vector: Tensor) -> None:
+        """This round's vector from outside: a `Testbed`'s, or the one on which attackers have agreed."""
+        self.vector = vector
 
     @remote
     def listen(self, window: Window) -> None:

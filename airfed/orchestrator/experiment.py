@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 import torch
 
 from airfed.core.batching import map_tensors
-from airfed.core.errors import InputError, suggest
+from airfed.core.errors import InputError
 from airfed.core.memory import free_bytes, require_memory
 from airfed.core.progress import Progress
 from airfed.core.threads import cores
@@ -47,7 +47,7 @@ class Experiment:
     air: type[Air]
     length: int
     weights: list[float]
-    """Of all devices, in any unit."""
+    """Of all devices, in any unit. `Rounds` replaces them for a round that has its own."""
     shape: GridShape
     tables: Tables = field(default_factory=dict)
 
@@ -122,6 +122,11 @@ class Experiment:
     def lent(self, tensors: T) -> T:
         """Tensors that are needed again, for a scheme. A user's may change them in place, so it gets copies."""
         return map_tensors(torch.clone, tensors) if self.runs_users_code else tensors
+
+    @property
+    def candidates(self) -> list[int]:
+        """The devices that have a weight."""
+        return [device for device, weight in enumerate(self.weights) if weight]
 
     def honest(self, devices: list[int]) -> list[int]:
         attackers = set(self.scenario.attackers)
@@ -214,10 +219,12 @@ def _check_keys(scenario: Scenario) -> None:
             raise InputError(
                 f"record: there is no node {name}; choose server, devices, or device-0 to device-{scenario.devices - 1}"
             )
-    for metric, expectation in scenario.expect.items():
-        if metric not in scenario.columns:
-            raise InputError(f"expect.{metric}: this run has no such metric; {suggest(metric, scenario.columns)}")
-        expectation.check(metric, scenario.rounds)
+    if scenario.save_updates and scenario.trials > 1:
+        raise InputError("save_updates: each trial has updates of its own; remove it, or trials")
+    if scenario.save_updates and scenario.task.gain(scenario) != 1:
+        raise InputError("save_updates: a replay gives the weighted mean, and this task another function; remove it")
+    if not scenario.has_caller:
+        scenario.check_expectations(scenario.columns, scenario.rounds)
 
 
 def _check_downlink(scenario: Scenario) -> None:

@@ -11,7 +11,7 @@ from airfed.core.components import Component
 from airfed.core.errors import InputError
 from airfed.core.yaml_text import whole_characters
 
-PATH_KEYS = ("file", "folder", "baseline")
+PATH_KEYS = ("file", "weights_file", "folder", "baseline")
 DISPLACED = {
     "link_budget": ("power", "channel.snr_db", "channel.noise_power"),
     "placement": ("channel.path_loss.distances",),

@@ -48,9 +48,14 @@ def name_of(source: Source) -> str:
     return Path(source).stem if isinstance(source, str | os.PathLike) else "run"
 
 
+def stated_keys(source: Source, overrides: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """Not yet validated. Paths in a file start at its folder, and those in ``overrides`` at the current one."""
+    return merge(_keys_of(source), nested(overrides or {}))
+
+
 def load(source: Source, overrides: Mapping[str, Any] | None = None) -> Scenario:
-    """Validate a scenario. Paths in a file start at its folder, and those in ``overrides`` at the current one."""
-    keys = merge(_keys_of(source), nested(overrides or {}))
+    """Validate a scenario, with the keys that its task and its radios imply."""
+    keys = stated_keys(source, overrides)
     scenario = validate(Scenario, keys)
     implied: dict[str, Any] = dict(scenario.task.defaults())
     if scenario.live:

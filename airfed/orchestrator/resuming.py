@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 from airfed.core.errors import InputError
-from airfed.core.paths import draft_of
 from airfed.orchestrator import inputs, loading
 from airfed.orchestrator.scenario import Scenario
 from airfed.results import folders
@@ -16,8 +15,7 @@ MAY_CHANGE = ("rounds", "expect", "description")
 def check_folder(folder: Path, scenario: Scenario, resume: bool) -> None:
     """Refuse to overwrite anything, and to resume what is not the same run."""
     stored = folder / "scenario.yaml"
-    leftovers = (folders.LOCK, draft_of(stored).name)
-    if not folder.is_dir() or all(path.name in leftovers for path in folder.iterdir()):
+    if folders.is_unused(folder):
         return
     if not stored.exists():
         raise InputError(f"{folder} is not empty and holds no run; choose another --out")

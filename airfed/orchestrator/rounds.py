@@ -13,12 +13,14 @@ from airfed.nodes.transport.wire import Call
 from airfed.orchestrator import attackers
 from airfed.orchestrator.cluster.base import Cluster
 from airfed.orchestrator.experiment import Experiment
+from airfed.orchestrator.given import Given
 from airfed.orchestrator.link.downlink import send_model
 from airfed.orchestrator.link.sounding import Sounder
 from airfed.orchestrator.link.uplink import Delivery, Uplink
 from airfed.orchestrator.metrics import costs, errors, links, truth
+from airfed.phy.arrays import is_finite
 from airfed.results.checkpoint import Checkpoint
-from airfed.results.records import RoundRecord
+from airfed.results.records import RoundRecord, Updates
 from airfed.tasks import checks
 
 HEAVY_SECONDS = 0.005
@@ -34,7 +36,6 @@ class Rounds:
         self.cluster = cluster
         self.first_round = checkpoint.round + 1
         self.names = self.scenario.device_names
-        self.candidates = [device for device, weight in enumerate(experiment.weights) if weight]
         self.air = experiment.air(self.scenario, cluster, checkpoint)
         reopened = self.air.admit(cluster.newcomers())
         self.air.states.server = cluster.ask("server", "state")
@@ -49,12 +50,15 @@ class Rounds:
     def records(self) -> Iterator[RoundRecord]:
         return map(self.play, range(self.first_round, self.scenario.rounds + 1))
 
-    def play(self, round_: int) -> RoundRecord:
+    def play(self, round_: int, given: Given | None = None) -> RoundRecord:
         started = time.perf_counter()
         self._readmit()
         self.air.schedule.begin(round_)
+        if weights := given.weights if given else self.scenario.task.weights_in(round_):
+            self.experiment.weights = weights
         models, downlink_metrics = self._send_model(self._choose(round_))
-        computed = self._compute(round_, models)
+        answers = self._hand_out(given, list(models)) if given else self._compute(round_, models)
+        computed = self._finite(round_, answers)
         vectors = {device: own.vector for device, own in computed.items()}
         if self.scenario.attack:
             attackers.conspire(self.scenario.attack, self.air, vectors, self.model)
@@ -66,6 +70,8 @@ class Rounds:
         record.metrics |= downlink_metrics
         if deliveries:
             self._score(record, vectors, deliveries)
+        if self.scenario.save_updates:
+            record.updates = Updates(vectors, self.experiment.weights)
         self.model = aggregated.model
         record.metrics["seconds"] = time.perf_counter() - started
         return record
@@ -77,7 +83,7 @@ class Rounds:
             self.cluster.record(name, "rejoined")
 
     def _choose(self, round_: int) -> list[int]:
-        drawn = self.scenario.participation.draw(self.candidates, self.scenario.seed, round_)
+        drawn = self.scenario.participation.draw(self.experiment.candidates, self.scenario.seed, round_)
         for device in drawn.stragglers:
             self.cluster.record(self.names[device], "straggled")
         return [device for device in drawn.punctual if self.cluster.present(self.names[device])]
@@ -90,8 +96,8 @@ class Rounds:
         copies = send_model(downlink, self.air, self.model, chosen)
         return copies, costs.downlink(self.scenario, self.air.schedule, self.model, copies.values())
 
-    def _compute(self, round_: int, models: Mapping[int, Tensor | None]) -> dict[int, Computed]:
-        """Give the work of the devices that are in time with a finite vector."""
+    def _compute(self, round_: int, models: Mapping[int, Tensor | None]) -> dict[int, Computed | None]:
+        """Give the work of the devices that are in time. It is None if it is not finite."""
         chosen = list(models)
         largest_first = sorted(chosen, key=lambda device: self.experiment.weights[device], reverse=True)
         states = self.air.states.workers
@@ -103,7 +109,16 @@ class Rounds:
         started = time.perf_counter()
         results = self.cluster.call(calls, deadline=deadline, heavy=self.computing_is_heavy and deadline is None)
         self.computing_is_heavy = time.perf_counter() - started > HEAVY_SECONDS * len(calls)
-        answers = {device: results[self.names[device]] for device in chosen if self.names[device] in results}
+        return {device: results[self.names[device]] for device in chosen if self.names[device] in results}
+
+    def _hand_out(self, given: Given, chosen: list[int]) -> dict[int, Computed | None]:
+        """In place of `_compute`, give the devices their vectors."""
+        vectors = dict(zip(chosen, given.vectors(chosen), strict=True))
+        results = self.cluster.call([Call(self.names[device], "substitute", (own,)) for device, own in vectors.items()])
+        reached = {device: own for device, own in vectors.items() if self.names[device] in results}
+        return {device: Computed(own, {}) if is_finite(own) else None for device, own in reached.items()}
+
+    def _finite(self, round_: int, answers: dict[int, Computed | None]) -> dict[int, Computed]:
         computed = {device: own for device, own in answers.items() if own is not None}
         for device, own in computed.items():
             checks.length(own.vector, device, self.experiment.length)
@@ -119,7 +134,7 @@ class Rounds:
     def _check_divergence(self, round_: int, not_finite: list[str]) -> None:
         """With few devices in each round, it takes several rounds to know that all have diverged."""
         self.diverged.update(not_finite)
-        candidates = (self.names[device] for device in self.candidates)
+        candidates = (self.names[device] for device in self.experiment.candidates)
         if all(name in self.diverged for name in candidates if self.cluster.present(name)):
             raise RunError(f"no device's update is finite in round {round_}; training has diverged")
 

@@ -1,9 +1,7 @@
 """One run, from its scenario to its result folder."""
 
 import contextlib
-import dataclasses
 import os
-import shlex
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -11,22 +9,24 @@ from typing import Any
 from airfed.core import process
 from airfed.core.errors import InputError, RunError
 from airfed.core.progress import Progress, quiet
-from airfed.orchestrator import inputs, loading, resuming
+from airfed.orchestrator import loading, resuming
 from airfed.orchestrator.cluster.base import Cluster
 from airfed.orchestrator.cluster.in_process import InProcessCluster
 from airfed.orchestrator.cluster.listen import Listen
 from airfed.orchestrator.cluster.processes import ProcessCluster
 from airfed.orchestrator.experiment import Experiment
 from airfed.orchestrator.rounds import Rounds
+from airfed.orchestrator.scenario import Scenario
 from airfed.orchestrator.symbols.deployment import Deployment
 from airfed.orchestrator.symbols.rounds import SymbolRounds
 from airfed.orchestrator.symbols.trials import Trials
-from airfed.results import csv_files, folders, storage
+from airfed.orchestrator.writing import claimed, result_of, writing
+from airfed.results import folders, storage
 from airfed.results.checkpoint import Checkpoint
 from airfed.results.records import RoundRecord
 from airfed.results.result import Result
-from airfed.results.writer import ResultWriter, RunDescription
 from airfed.tasks import guarded
+from airfed.tasks.external import NEEDS_A_CALLER
 
 
 @process.borrowed()
@@ -60,34 +60,34 @@ def run(
         RunError: A node failed. The rounds that finished are kept.
     """
     loaded = loading.load(scenario, _without_stale_expectations(scenario, overrides))
-    if listen and in_process:
-        raise InputError("--listen waits for other processes; leave out --in-process")
-    if listen and loaded.fidelity == "symbol":
-        raise InputError("--listen waits for nodes, and fidelity: symbol has none; leave one of them out")
+    if loaded.has_caller:
+        raise InputError(NEEDS_A_CALLER)
+    check_listen(listen, loaded, in_process)
     if resume and out is None:
         out = _folder_of(scenario)
     if out is not None:
         resuming.check_folder(Path(out), loaded, resume)
         if resuming.is_finished(Path(out), loaded):
-            return _result(Path(out), report=report and not Path(out, "report.html").exists())
+            return result_of(Path(out), report=report and not Path(out, "report.html").exists())
     experiment = Experiment.of(loaded, in_process)
     experiment.prepare(storage.load_state(Path(out, "tables.safetensors")) if out else {}, progress)
 
     folder = Path(out or folders.new_folder(loading.name_of(scenario))).resolve()
-    with folders.locked(folder):
-        resuming.check_folder(folder, loaded, resume)
-        is_new = not (folder / "scenario.yaml").exists()
+    with claimed(folder, loaded, resume):
         try:
             _play(experiment, folder, listen, progress, on_round)
-        except InputError:
-            if is_new and not Result(folder).summary["rounds"]:  # A node or a socket refused.
-                folders.discard(folder)
-            raise
         except OSError as error:
             raise RunError(
                 f"cannot write to {folder}: {error.strerror or error}. Once it can, go on with --resume"
             ) from error
-    return _result(folder, report)
+    return result_of(folder, report)
+
+
+def check_listen(listen: Listen | None, scenario: Scenario, in_process: bool) -> None:
+    if listen and in_process:
+        raise InputError("--listen waits for other processes; leave out --in-process")
+    if listen and scenario.fidelity == "symbol":
+        raise InputError("--listen waits for nodes, and fidelity: symbol has none; leave one of them out")
 
 
 def _without_stale_expectations(source: loading.Source, overrides: Mapping[str, Any] | None) -> Mapping[str, Any]:
@@ -116,9 +116,10 @@ def connect(experiment: Experiment, folder: Path, listen: Listen | None, progres
 
 
 @contextlib.contextmanager
-def _rounds(
+def open_rounds(
     experiment: Experiment, folder: Path, listen: Listen | None, progress: Progress, checkpoint: Checkpoint
 ) -> Iterator[Rounds | SymbolRounds | Trials]:
+    """The round loop of the scenario's fidelity, with any nodes up."""
     scenario = experiment.scenario
     if scenario.trials > 1:
         yield Trials(Deployment(experiment), progress)
@@ -137,55 +138,11 @@ def _play(
     on_round: Callable[[RoundRecord], None],
 ) -> None:
     scenario = experiment.scenario
-    writer = ResultWriter(folder, _description(experiment))
-    try:
-        with contextlib.closing(writer):
-            if experiment.tables:
-                storage.save_state(folder / "tables.safetensors", experiment.tables)
-            with _rounds(experiment, folder, listen, progress, writer.checkpoint) as rounds:
-                for record in rounds.records():
-                    writer.add(record)
-                    on_round(record)
-                    progress("Rounds", record.checkpoint.round, scenario.rounds)
+    with writing(experiment, folder) as writer:
+        with open_rounds(experiment, folder, listen, progress, writer.checkpoint) as rounds:
+            for record in rounds.records():
+                writer.add(record)
+                on_round(record)
+                progress("Rounds", record.checkpoint.round, scenario.rounds)
         if rounds.model is not None:
             writer.save_model(guarded.export(scenario.task, scenario, rounds.model))
-        columns = csv_files.read_columns(folder / "metrics.csv")
-        if not columns["participants"].any():
-            raise RunError(f"no device was heard in any round; {folder / 'events.csv'} says why")
-    except BaseException as error:
-        _note_failure(writer, error)
-        raise
-    verdicts = []
-    for metric, expectation in scenario.expect.items():
-        verdicts += [dataclasses.asdict(verdict) for verdict in expectation.judge(metric, columns)]
-    (folder / "report.html").unlink(missing_ok=True)
-    writer.describe("finished", verdicts=verdicts)
-
-
-def _description(experiment: Experiment) -> RunDescription:
-    scenario = experiment.scenario
-    return RunDescription(
-        keys=scenario.model_dump(mode="json"),
-        inputs=inputs.digests(scenario),
-        columns=scenario.columns,
-        final_columns=scenario.task.columns,
-        devices=scenario.devices,
-        estimate_length=experiment.length if scenario.task.keeps_estimates else None,
-    )
-
-
-def _note_failure(writer: ResultWriter, error: BaseException) -> None:
-    with contextlib.suppress(OSError):  # A full disk must not hide the first error.
-        writer.describe("failed" if isinstance(error, Exception) else "interrupted", error=str(error))
-    if writer.rounds:
-        command = f"airfed run {shlex.quote(str(writer.folder))} --resume"
-        error.add_note(f"{writer.rounds} rounds are kept; go on with: {command}")
-
-
-def _result(folder: Path, report: bool) -> Result:
-    result = Result(folder)
-    if report:
-        from airfed.results.report import report as write_report
-
-        write_report(result.folder)
-    return result

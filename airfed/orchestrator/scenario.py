@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, field_validator
 
 from airfed.core.components import AnyKind, by_kind
+from airfed.core.errors import InputError, suggest
 from airfed.nodes.config import AttackConfig, EmulatorConfig, StationConfig
 from airfed.orchestrator.expect import Expectation
 from airfed.orchestrator.metrics.columns import columns_of
@@ -12,6 +13,7 @@ from airfed.orchestrator.participation import Participation
 from airfed.phy.calibration import Calibration
 from airfed.phy.channels import Channel
 from airfed.phy.downlink import AnalogDownlink, IdealDownlink, ModelDownlink
+from airfed.tasks import External
 
 
 class Scenario(AttackConfig, StationConfig, EmulatorConfig):
@@ -29,6 +31,8 @@ class Scenario(AttackConfig, StationConfig, EmulatorConfig):
     """With `fidelity: symbol` and `vectors`: independent copies of the run, whose metrics are averaged."""
     processes: int | None = Field(None, ge=1)
     """How many processes the local devices share. By default one each, and for over 100 devices one per core."""
+    save_updates: bool = False
+    """Keep every round's true updates and weights, and `updates.yaml`, a scenario that sends them again."""
     calibration: Calibration = Calibration()
     downlink: Annotated[AnyKind[ModelDownlink], by_kind(ModelDownlink)] = IdealDownlink()
     participation: Participation = Participation()
@@ -59,6 +63,11 @@ class Scenario(AttackConfig, StationConfig, EmulatorConfig):
         return self.radio.lead_time is not None
 
     @property
+    def has_caller(self) -> bool:
+        """Whether the caller of a `Testbed` gives the vectors, and decides how many rounds there are."""
+        return isinstance(self.task, External)
+
+    @property
     def channel_model(self) -> Channel | None:
         """Real radios have none."""
         return None if self.live else self.channel
@@ -86,14 +95,18 @@ class Scenario(AttackConfig, StationConfig, EmulatorConfig):
 
     @property
     def columns(self) -> tuple[str, ...]:
-        site = self.downlink.columns
-        if self.link_budget:
-            site += ("downlink_joules", "joules") if self.analog_downlink else ("joules",)
-        return columns_of(self.task, self.scheme, self.trials, site)
+        return columns_of(self.task, self.scheme, self.trials, bool(self.analog_downlink), bool(self.link_budget))
 
     @property
     def analog_downlink(self) -> AnalogDownlink | None:
         return self.downlink if isinstance(self.downlink, AnalogDownlink) else None
+
+    def check_expectations(self, columns: tuple[str, ...], rounds: int) -> None:
+        """Refuse those that cannot be judged on a run with these columns and so many rounds."""
+        for metric, expectation in self.expect.items():
+            if metric not in columns:
+                raise InputError(f"expect.{metric}: this run has no such metric; {suggest(metric, columns)}")
+            expectation.check(metric, rounds)
 
     def keys_of(self, role: str) -> dict[str, Any]:
         """Those that a node is told."""

@@ -25,7 +25,6 @@ class ModelDownlink(Component):
 
     family: ClassVar[str] = "downlink"
     default_kind: ClassVar[str] = "ideal"
-    columns: ClassVar[tuple[str, ...]] = ()
 
 
 class IdealDownlink(ModelDownlink):
@@ -41,7 +40,6 @@ class AnalogDownlink(ModelDownlink):
     """
 
     kind: str = "analog"
-    columns: ClassVar[tuple[str, ...]] = ("downlink_mse", "downlink_airtime", "downlink_energy")
     power_db: float = Field(0.0, ge=-100, le=100)
     """The power with which the server sends the model and its pilots, over a device's full power."""
 

@@ -75,6 +75,12 @@ def add_later_columns(path: Path) -> None:
         write_atomically(path, b"".join(longer))
 
 
+def set_columns(path: Path, header: tuple[str, ...]) -> None:
+    """Write a table of numbers again with more columns, whose cells are empty."""
+    rows = ([row.get(name, "") for name in header] for row in read_rows(path))
+    write_atomically(path, lines([header]) + "".join(",".join(row) + "\n" for row in rows).encode())
+
+
 def keep_rounds(path: Path, header: tuple[str, ...], last_round: float) -> int:
     """Start a file whose rows begin with their round, or cut one back to ``last_round``. Gives its number of rows."""
     rows = [row for row in _whole_lines(path)[1:] if row.strip()]

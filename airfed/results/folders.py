@@ -10,6 +10,7 @@ from pathlib import Path
 import filelock
 
 from airfed.core.errors import InputError
+from airfed.core.paths import draft_of
 
 LOCK = ".lock"
 
@@ -27,11 +28,18 @@ def new_folder(name: str) -> Path:
     raise InputError("results is not a folder; choose one with --out")
 
 
+def is_unused(folder: Path) -> bool:
+    """Whether it holds nothing, or only what a run leaves that is killed as it begins."""
+    leftovers = (LOCK, draft_of(folder / "scenario.yaml").name)
+    return not folder.is_dir() or all(path.name in leftovers for path in folder.iterdir())
+
+
 @contextlib.contextmanager
 def locked(folder: Path) -> Iterator[None]:
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(folder / LOCK).acquire(blocking=False)
+        # A testbed may be closed by another thread than the one that began it.
+        lock = filelock.FileLock(folder / LOCK, thread_local=False).acquire(blocking=False)
     except filelock.Timeout:
         raise InputError(f"{folder} is in use by another run") from None
     except OSError as error:

@@ -3,6 +3,7 @@
 import io
 import math
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -11,16 +12,19 @@ from numpy.typing import ArrayLike
 from airfed.core.errors import InputError
 
 FLOAT32 = np.dtype("<f4")
+FLOAT64 = np.dtype("<f8")
 
 
 class GrowingArray:
-    def __init__(self, path: Path, row_shape: tuple[int, ...], rows: int) -> None:
+    def __init__(self, path: Path, row_shape: tuple[int, ...], rows: int, dtype: np.dtype = FLOAT32) -> None:
         """Start the file, or go on after its first ``rows``."""
         path.touch()
-        self.row_bytes = FLOAT32.itemsize * math.prod(row_shape)
+        self.dtype = dtype
+        self.part_bytes = dtype.itemsize * math.prod(row_shape[1:])
+        self.row_bytes = dtype.itemsize * math.prod(row_shape)
         # NumPy pads the header so that the first axis can grow in place.
         header = io.BytesIO()
-        described = {"descr": FLOAT32.str, "fortran_order": False, "shape": (0, *row_shape)}
+        described = {"descr": dtype.str, "fortran_order": False, "shape": (0, *row_shape)}
         np.lib.format.write_array_header_1_0(header, described)
         self.before_count, _, self.after_count = header.getvalue().partition(b"(0,")
         self.header_bytes = header.tell()
@@ -34,11 +38,21 @@ class GrowingArray:
         self.file.truncate(self._end_of(rows))
 
     def append(self, row: ArrayLike) -> None:
-        remaining = np.ascontiguousarray(row, FLOAT32).data.cast("B")
-        end = self._end_of(self.rows + 1)
+        self._write(row, self._end_of(self.rows))
+        self._count(self.rows + 1)
+
+    def append_parts(self, parts: Mapping[int, ArrayLike]) -> None:
+        """A row from some entries of its first axis. The others are zeros, which most file systems do not store."""
+        self.file.truncate(self._end_of(self.rows + 1))
+        for index, part in parts.items():
+            self._write(part, self._end_of(self.rows) + index * self.part_bytes)
+        self._count(self.rows + 1)
+
+    def _write(self, values: ArrayLike, start: int) -> None:
+        remaining = np.ascontiguousarray(values, self.dtype).data.cast("B")
+        end = start + len(remaining)
         while remaining:  # A disk that fills up takes only a part, and refuses the next call.
             remaining = remaining[os.pwrite(self.file.fileno(), remaining, end - len(remaining)) :]
-        self._count(self.rows + 1)
 
     def _end_of(self, rows: int) -> int:
         return self.header_bytes + rows * self.row_bytes

@@ -25,6 +25,15 @@ class DeviceFigures(NamedTuple):
     calibrated_link_power: float = math.nan
 
 
+class Updates(NamedTuple):
+    """What the devices had to send in a round, before any attack."""
+
+    vectors: dict[int, Tensor]
+    """By device, for those that had a finite one ready."""
+    weights: list[float]
+    """Of all devices, in any unit."""
+
+
 @dataclass
 class RoundRecord:
     """A finished round, as `run` gives it to ``on_round``."""
@@ -44,6 +53,8 @@ class RoundRecord:
     """What that estimates."""
     samples: Tensor | None = None
     """The start of the payload at the server's first antenna."""
+    updates: Updates | None = None
+    """With ``save_updates``: the true ``vectors`` by device, and all devices' ``weights``."""
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import math
 import os
 import time
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import IO, Any
@@ -24,6 +24,7 @@ from airfed.results.checkpoint import Checkpoint
 from airfed.results.growing_array import GrowingArray
 from airfed.results.records import DeviceFigures, Event, RoundRecord
 from airfed.results.result import FORMAT, SNAPSHOT_FILE
+from airfed.results.saved_updates import SavedUpdates
 
 CHECKPOINT_SECONDS = 0.5
 """Rounds that are quicker than this share a checkpoint. Resuming plays them again, and keeps their rows."""
@@ -45,6 +46,8 @@ class RunDescription:
     devices: int
     estimate_length: int | None
     """None if the estimates are not kept."""
+    update_length: int | None
+    """None if the updates are not kept."""
 
 
 class ResultWriter:
@@ -53,9 +56,7 @@ class ResultWriter:
     def __init__(self, folder: Path, run: RunDescription) -> None:
         self.folder = folder
         self.run = run
-        write_atomically(
-            folder / "scenario.yaml", yaml.safe_dump(run.keys, sort_keys=False, allow_unicode=True).encode()
-        )
+        self.save_scenario()
         (folder / "logs").mkdir(exist_ok=True)
 
         csv_files.add_later_columns(folder / "metrics.csv")
@@ -73,11 +74,22 @@ class ResultWriter:
         if run.estimate_length:
             self.estimates = GrowingArray(folder / "estimates.npy", (run.estimate_length,), self.rounds)
             self.arrays.append(self.estimates)
-        self.files: list[IO[bytes]] = [self.metrics, self.events, *(array.file for array in self.arrays)]
+        self.updates = None
+        if run.update_length:
+            self.updates = SavedUpdates(folder, run.keys, run.update_length, self.rounds)
+            self.arrays += [self.updates.weights, self.updates.vectors]
 
         self.saved_at = time.monotonic()
         self.last_heard: RoundRecord | None = None
         self.describe("running")
+
+    @property
+    def files(self) -> list[IO[bytes]]:
+        return [self.metrics, self.events, *(array.file for array in self.arrays)]
+
+    def save_scenario(self, **changed: Any) -> None:
+        text = yaml.safe_dump(self.run.keys | changed, sort_keys=False, allow_unicode=True)
+        write_atomically(self.folder / "scenario.yaml", text.encode())
 
     def add(self, record: RoundRecord) -> None:
         if record.checkpoint.round > self.rounds:
@@ -97,14 +109,35 @@ class ResultWriter:
             self.estimates.append(record.estimate.numpy())
         elif self.estimates:
             self.estimates.append(np.full(self.run.estimate_length or 0, np.nan))
+        if self.updates and record.updates:
+            self.updates.append(record.updates)
         if record.events:
             rows = ((round_, node, event, " ".join(detail.split())) for node, event, detail in record.events)
             self.events.write(csv_files.lines(rows))
             self.events.flush()
-        row = [record.metrics.get(name, math.nan) for name in self.run.columns]
-        self.metrics.write(csv_files.lines([row]))
-        self.metrics.flush()
+        self._write_row(record.metrics)
         self.rounds = round_
+
+    def _write_row(self, metrics: dict[str, float]) -> None:
+        self.last_row = csv_files.lines([[metrics.get(name, math.nan) for name in self.run.columns]])
+        self.metrics.write(self.last_row)
+        self.metrics.flush()
+
+    def amend(self, metrics: dict[str, float]) -> None:
+        """Replace the latest row. A metric that is new gets a column, and counts as one of the task's."""
+        self.metrics.truncate(os.fstat(self.metrics.fileno()).st_size - len(self.last_row))
+        if added := [name for name in metrics if name not in self.run.columns]:
+            self._add_task_columns(added)
+        self._write_row(metrics)
+
+    def _add_task_columns(self, names: list[str]) -> None:
+        run = self.run
+        place = run.columns.index("participants") + 1 + len(run.final_columns)
+        columns = (*run.columns[:place], *names, *run.columns[place:])
+        self.run = replace(run, columns=columns, final_columns=(*run.final_columns, *names))
+        csv_files.set_columns(self.folder / "metrics.csv", columns)
+        self.metrics.close()
+        self.metrics = (self.folder / "metrics.csv").open("ab")
 
     def _save_checkpoint(self) -> None:
         for file in self.files:

@@ -82,6 +82,10 @@ class Task(Component):
     def survey(self, setup: Setup, rounds: int, signs: bool) -> Workload:
         """Check the task's input, and measure it. ``signs`` tells whether the scheme returns only signs."""
 
+    def weights_in(self, round_: int) -> list[float] | None:
+        """The devices' weights in a round, if they are not those of `survey`. A device with zero sits it out."""
+        return None
+
     @abstractmethod
     def worker(self, setup: Setup, device: int) -> Worker:
         """Set up one device's side."""

@@ -43,6 +43,7 @@ class Batch:
         self.locksteps = [Lockstep(some, TrialState()) for some in numbers.split(len(trials) if batching.trials else 1)]
 
     def play(self, round_: int) -> list[Played]:
+        self.deployment = self.deployment.with_weights(self.scenario.task.weights_in(round_))
         played = []
         for lockstep in self.locksteps:
             for some, devices, honest in self._by_participants(lockstep, round_):

@@ -39,16 +39,29 @@ class Deployment:
         self.medium.check_symbols(scenario.trials)
         self.interference = scenario.open_interference()
         self.drift = DriftProcess(scenario.drift, scenario) if scenario.drift.active else None
-        self.weights = stacked(experiment.weights).double()
         self.senders_at_once = limits.senders_at_once(scenario, experiment.length, experiment.shape)
+        self._weigh(experiment.weights)
+
+    def _weigh(self, weights: list[float]) -> None:
+        scenario = self.scenario
+        self.weight_list = weights
+        self.weights = stacked(weights).double()
         attackers = set(scenario.attackers)
-        candidates = [device for device, weight in enumerate(experiment.weights) if weight]
+        candidates = [device for device, weight in enumerate(weights) if weight]
         self.candidates = sorted(candidates, key=lambda device: device in attackers)
         """The devices that have a weight. Here and among senders, any attackers come last."""
-        self.honest = len(experiment.honest(candidates))
+        self.honest = len(self.experiment.honest(candidates))
         are_all = self.candidates == list(range(scenario.devices))
         self.everyone: Devices = range(scenario.devices) if are_all else self.candidates
         """The candidates, as a range if they are one, since rows can then be taken without a copy."""
+
+    def with_weights(self, weights: list[float] | None) -> "Deployment":
+        """For a round that may have weights of its own."""
+        if weights is None or weights == self.weight_list:
+            return self
+        changed = copy.copy(self)
+        changed._weigh(weights)
+        return changed
 
     def with_tables(self, tables: Tables) -> "Deployment":
         """With these in place of the scheme's tables of the same names."""

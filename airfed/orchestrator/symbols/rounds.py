@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from functools import partial
+from typing import NamedTuple
 
 import msgspec
 import torch
@@ -12,6 +13,7 @@ from airfed.core.batching import map_tensors
 from airfed.core.errors import RunError
 from airfed.nodes.server import ServerState
 from airfed.nodes.transport.wire import convert
+from airfed.orchestrator.given import Given
 from airfed.orchestrator.metrics import costs
 from airfed.orchestrator.symbols.deployment import Batching, Deployment, TrialState
 from airfed.orchestrator.symbols.downlink import send_model
@@ -22,8 +24,15 @@ from airfed.orchestrator.symbols.trial import TrialRound
 from airfed.phy.channels.symbol_fading import Devices
 from airfed.phy.setup import State
 from airfed.results.checkpoint import Checkpoint, NodeStates
-from airfed.results.records import Event, RoundRecord
+from airfed.results.records import Event, RoundRecord, Updates
 from airfed.tasks import guarded
+
+
+class _Sent(NamedTuple):
+    outcome: Outcome
+    participants: list[int]
+    updates: Updates | None
+    """If they are to be saved."""
 
 
 class SymbolRounds:
@@ -49,12 +58,13 @@ class SymbolRounds:
     def records(self) -> Iterator[RoundRecord]:
         return map(self.play, range(self.first_round, self.scenario.rounds + 1))
 
-    def play(self, round_: int) -> RoundRecord:
+    def play(self, round_: int, given: Given | None = None) -> RoundRecord:
         started = time.perf_counter()
         scenario = self.scenario
+        self.deployment = self.deployment.with_weights(given.weights if given else scenario.task.weights_in(round_))
         drawn = scenario.participation.draw(sorted(self.deployment.candidates), scenario.seed, round_)
         events = [Event(f"device-{device}", "straggled") for device in drawn.stragglers]
-        outcome, participants = self.fallback.attempt(lambda batching: self._send(round_, drawn.punctual, batching))
+        outcome, participants, updates = self.fallback.attempt(partial(self._send, round_, drawn.punctual, given))
         self.state = outcome.state
         outcome.events = [*self.fallback.take_events(), *events, *outcome.events]
         outcome.metrics["broadcast_bits"] += costs.model_bits(scenario, self.model)
@@ -64,11 +74,12 @@ class SymbolRounds:
         symbols = msgspec.structs.asdict(self.state) | {"together": self.fallback.ways[0].devices}
         self.nodes.server = ServerState(task=self.aggregator.state())
         record = outcome.record(scenario, Checkpoint(round_, nodes=self.nodes.copy(), symbols=symbols))
+        record.updates = updates
         record.metrics["seconds"] = time.perf_counter() - started
         return record
 
-    def _send(self, round_: int, chosen: list[int], batching: Batching) -> tuple[Outcome, list[int]]:
-        """It also gives the participants. The vectors are computed for each attempt, since the link overwrites them."""
+    def _send(self, round_: int, chosen: list[int], given: Given | None, batching: Batching) -> _Sent:
+        """The vectors are computed for each attempt, since the link overwrites them."""
         deployment = self.deployment
         taking_part = set(chosen)
         devices = [device for device in deployment.candidates if device in taking_part]
@@ -77,13 +88,16 @@ class SymbolRounds:
             device: map_tensors(torch.clone, held[device]) if device in held else {} for device in devices
         }
         playing = TrialRound(deployment, self.state, round_, torch.tensor(0), (), batching.devices)
-        vectors, downlink_metrics = self._compute(playing, devices, states)
+        vectors, downlink_metrics = (given.vectors(devices), {}) if given else self._compute(playing, devices, states)
         finite = _are_finite(vectors)
         left_out = [device for device, flag in zip(devices, finite, strict=True) if not flag]
         self._check_divergence(round_, left_out, any(finite))
         if left_out:
             devices = [device for device, flag in zip(devices, finite, strict=True) if flag]
             vectors = vectors[finite]
+        updates = None
+        if self.scenario.save_updates:
+            updates = Updates(dict(zip(devices, vectors.clone(), strict=True)), deployment.weight_list)
         senders: Devices = deployment.everyone if len(devices) == len(deployment.candidates) else devices
         with deployment.experiment.without_autograd():
             outcome = playing.play(senders, len(deployment.experiment.honest(devices)), vectors, self.model)
@@ -91,7 +105,7 @@ class SymbolRounds:
         outcome.events += [Event(f"device-{device}", "left out", "its update is not finite") for device in left_out]
         participants = sorted(playing.participants())
         self.nodes.commit_workers({device: states[device] for device in participants})
-        return outcome, participants
+        return _Sent(outcome, participants, updates)
 
     def _compute(
         self, playing: TrialRound, devices: list[int], states: dict[int, State]
@@ -114,7 +128,7 @@ class SymbolRounds:
             self.diverged.clear()
             return
         self.diverged.update(not_finite)
-        if len(self.diverged) == len(self.deployment.candidates):
+        if not_finite and self.diverged.issuperset(self.deployment.candidates):
             raise RunError(f"no device's update is finite in round {round_}; training has diverged")
 
 

@@ -16,7 +16,7 @@ from airfed.phy.schemes.messages import Plan, Report, stacked
 from airfed.phy.schemes.views import DeviceView, ServerView, Truth
 from airfed.phy.setup import Setup
 
-POSITIVE_AND_NEGATIVE = torch.tensor([[1.0], [-1.0]])
+POSITIVE_AND_NEGATIVE = torch.tensor([[1.0], [-1.0]], dtype=torch.float32)
 VALUES_AT_ONCE = 2**18
 """The closed form takes the senders in groups, and so makes no copy of all their values."""
 

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import fields
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import ClassVar, Literal, Self
 
@@ -19,6 +19,7 @@ from airfed.core.paths import File
 from airfed.phy.setup import Prior, Setup, State
 from airfed.tasks.base import Readings, Task, Worker, Workload
 from airfed.tasks.vectors.csv_file import NO_KEYS, CsvKeys, read_table
+from airfed.tasks.vectors.weights_file import read_weights
 
 CSV_SUFFIXES = (".csv", ".tsv", ".txt")
 LARGEST = 1e30
@@ -36,6 +37,7 @@ class Vectors(Task):
     kind: str = "vectors"
     keeps_estimates: ClassVar[bool] = True
     has_trials: ClassVar[bool] = True
+    rival_keys: ClassVar[tuple[str, ...]] = ("weights", "weights_file")
 
     file: File | None = None
     """An `.npy` of `[devices, d]` or `[rounds, devices, d]`, or a CSV file with one row per device."""
@@ -61,6 +63,8 @@ class Vectors(Task):
     """What the server wants. `polynomial` is the weighted sum of a polynomial of each value."""
     weights: list[float] | None = None
     """One per device; 1 by default. The means normalise them, and the sums allow negative ones."""
+    weights_file: File | None = None
+    """An `.npy` of `[rounds, devices]`, for a mean whose weights change. A device with zero sits the round out."""
     coefficients: list[float] | None = Field(None, min_length=1)
     """Of the polynomial, from the constant term up."""
 
@@ -72,6 +76,10 @@ class Vectors(Task):
             raise BadKeyError("weights", "all are zero; give at least one device a weight")
         if self.weights and min(self.weights) < 0 and not self._is_sum:
             raise BadKeyError("weights", f"a mean has no negative weight like {min(self.weights):g}; use weighted-sum")
+        if self.weights_file and self.weights:
+            raise BadKeyError("weights_file", "it and weights both weigh the devices; give only one")
+        if self.weights_file and self._is_sum:
+            raise BadKeyError("weights_file", f"it is for the means, and not for {self.function}; use weights")
         return self
 
     @model_validator(mode="after")
@@ -109,6 +117,15 @@ class Vectors(Task):
         path = self._access.locate(self.file)
         return _read(path, path.stat().st_mtime_ns, self._csv_keys)
 
+    @cached_property
+    def _stored_weights(self) -> np.ndarray:
+        """``[rounds, devices]``."""
+        assert self.weights_file
+        return read_weights(self._access.locate(self.weights_file))
+
+    def weights_in(self, round_: int) -> list[float] | None:
+        return self._stored_weights[round_ - 1].tolist() if self.weights_file else None
+
     def defaults(self) -> dict[str, int]:
         if self.file is None:
             return {}
@@ -124,6 +141,8 @@ class Vectors(Task):
 
     def survey(self, setup: Setup, rounds: int, signs: bool) -> Workload:
         weights = [abs(weight) for weight in per_device(self.weights or 1.0, setup.devices, "task.weights")]
+        if self.weights_file:
+            self._check_weights_file(setup, rounds)
         if signs and self.function != "mean":
             raise InputError(f"task.function: {self.function} needs a linear scheme, and this one returns only signs")
         if self.file is None:
@@ -134,6 +153,14 @@ class Vectors(Task):
         self._check_shape(stored, setup, rounds)
         self._check_values(stored)
         return Workload(stored.shape[-1], weights)
+
+    def _check_weights_file(self, setup: Setup, rounds: int) -> None:
+        stored = self._stored_weights
+        if len(stored) < rounds or stored.shape[1] != setup.devices:
+            raise InputError(
+                f"task.weights_file: {self.weights_file} is {list(stored.shape)}; it needs a row for each of the "
+                f"{rounds} rounds, and a column for each of the {setup.devices} devices"
+            )
 
     def _check_shape(self, stored: np.ndarray, setup: Setup, rounds: int) -> None:
         if stored.shape[-2] != setup.devices:

@@ -20,7 +20,7 @@ QAM_POWER_VARIANCE = 0.4
 """No constellation's symbols vary more in power."""
 LEVEL_SIGMAS = 3
 """By how many standard errors a burst's power must fall short to be made up."""
-DISTORTIONS = torch.logspace(-4, 0, 41)
+DISTORTIONS = torch.logspace(-4, 0, 41, dtype=torch.float32)
 """Those that are tried, relative to the symbols' power."""
 DISTORTION_SYMBOLS = 512
 """So many are enough to tell."""

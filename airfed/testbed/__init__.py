@@ -1,0 +1,1 @@
+"""The air for a training loop of the user's own."""

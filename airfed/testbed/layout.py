@@ -1,0 +1,91 @@
+"""Which arrays of an update travel, and how they become one vector and arrays again."""
+
+import itertools
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from airfed.core.errors import InputError
+from airfed.testbed.forms import Arrays, Place, name_of
+
+
+class Entry(NamedTuple):
+    """What an array must keep from device to device, and from call to call."""
+
+    shape: tuple[int, ...]
+    kind: str
+    """``real``, ``complex`` or ``integer``."""
+
+    def __str__(self) -> str:
+        return f"{self.kind} {list(self.shape)}"
+
+
+KINDS = {"f": "real", "c": "complex", "i": "integer", "u": "integer", "b": "integer"}
+
+
+class Layout:
+    """The vector holds the floating-point arrays in order, as float32. Integers are no signal, and stay off the air.
+
+    Args:
+        first: Any update of the first call.
+        constants: Floating-point arrays that stay off the air too.
+    """
+
+    def __init__(self, first: Arrays, constants: Collection[Place] = ()) -> None:
+        self.entries = {place: Entry(array.shape, KINDS[array.dtype.kind]) for place, array in first.items()}
+        self.integers = [place for place, entry in self.entries.items() if entry.kind == "integer"]
+        self.travelling = [place for place in first if place not in self.integers and place not in constants]
+        self.complex = {place for place in self.travelling if self.entries[place].kind == "complex"}
+        sizes = [first[place].size * (2 if place in self.complex else 1) for place in self.travelling]
+        self.edges = [0, *itertools.accumulate(sizes)]
+        self.length = self.edges[-1]
+
+    def check(self, updates: dict[int, Arrays]) -> None:
+        """Refuse updates, given by device, that do not fit."""
+        for device, arrays in updates.items():
+            found = {place: (array.shape, KINDS[array.dtype.kind]) for place, array in arrays.items()}
+            if found != self.entries:
+                place = next(place for place in self.entries | found if self.entries.get(place) != found.get(place))
+                raise InputError(
+                    f"updates: {name_of(place) or 'the array'} of device {device} is "
+                    f"{Entry(*found[place]) if place in found else 'missing'}, and in the first update it was "
+                    f"{self.entries.get(place, 'missing')}; all updates of a Testbed need one form"
+                )
+        for place in self.integers:
+            first, *others = (arrays[place] for arrays in updates.values())
+            if first.size > 1 and not all(np.array_equal(first, other) for other in others):
+                raise InputError(
+                    f"updates: {name_of(place)} holds integers that differ among the devices, and is no counter; "
+                    "convert it to floating point to send it, or leave it out"
+                )
+
+    def pack(self, arrays: Arrays, vector: np.ndarray) -> None:
+        """Write the travelling arrays into ``[length]``."""
+        parts = [_pairs(arrays[place]) if place in self.complex else arrays[place] for place in self.travelling]
+        np.concatenate(parts, axis=None, out=vector)
+
+    def unpack(self, vector: np.ndarray) -> Arrays:
+        """The travelling arrays, as views of the vector."""
+        arrays = {}
+        for place, (first, end) in zip(self.travelling, itertools.pairwise(self.edges), strict=True):
+            part = vector[first:end]
+            arrays[place] = (part.view(np.complex64) if place in self.complex else part).reshape(
+                self.entries[place].shape
+            )
+        return arrays
+
+    def off_air(self, updates: Sequence[Arrays], weights: Sequence[float]) -> Arrays:
+        """The integers: each counter's weighted mean, rounded, and each other array as all devices have it."""
+        arrays = {place: updates[0][place] for place in self.integers}
+        counters = [place for place, array in arrays.items() if array.size == 1]
+        if counters:
+            counts = np.array([[update[place].item() for place in counters] for update in updates], np.int64)
+            # Differences keep the last digits of counts that a double could not hold.
+            means = counts[0] + np.rint(np.average(counts - counts[0], 0, weights)).astype(np.int64)
+            arrays |= {place: np.full_like(arrays[place], mean) for place, mean in zip(counters, means, strict=True)}
+        return arrays
+
+
+def _pairs(array: np.ndarray) -> np.ndarray:
+    return np.stack((array.real, array.imag), -1)
