@@ -34,7 +34,7 @@ docs: .venv/installed
 	$(BIN)/python docs/python_reference.py > docs/python.md
 
 extras: .venv/installed
-	$(BIN)/pip install --quiet --constraint requirements-dev.txt --editable ".[cluster,tensorflow]"
+	$(BIN)/pip install --quiet --constraint requirements-dev.txt --editable ".[cluster,examples,tensorflow]" "flwr[simulation]"
 
 .venv/installed: pyproject.toml requirements-dev.txt
 	$(PYTHON) -c "import sys; sys.exit(0 if sys.version_info >= (3, 11) else 'airfed needs Python 3.11 or newer')"

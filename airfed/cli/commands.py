@@ -68,6 +68,7 @@ def run(
             report=report,
             listen=read_listen(address, keys, remote),
             progress=progress,
+            on_start=console.print,
             on_round=progress.on_round,
         )
     print_run(result)

@@ -50,6 +50,8 @@ class Experiment:
     """Of all devices, in any unit. `Rounds` replaces them for a round that has its own."""
     shape: GridShape
     tables: Tables = field(default_factory=dict)
+    links: str = ""
+    """Their SNRs in words, once the channel is open."""
 
     @classmethod
     def of(cls, scenario: Scenario, in_process: bool) -> "Experiment":

@@ -50,7 +50,7 @@ def name_of(source: Source) -> str:
 
 def stated_keys(source: Source, overrides: Mapping[str, Any] | None = None) -> dict[str, Any]:
     """Not yet validated. Paths in a file start at its folder, and those in ``overrides`` at the current one."""
-    return merge(_keys_of(source), nested(overrides or {}))
+    return merge(keys_of(source), nested(overrides or {}))
 
 
 def load(source: Source, overrides: Mapping[str, Any] | None = None) -> Scenario:
@@ -66,7 +66,7 @@ def load(source: Source, overrides: Mapping[str, Any] | None = None) -> Scenario
     return scenario
 
 
-def _keys_of(source: Source) -> dict[str, Any]:
+def keys_of(source: Source) -> dict[str, Any]:
     if isinstance(source, Scenario):
         return source.model_dump(mode="json")
     if isinstance(source, Mapping):

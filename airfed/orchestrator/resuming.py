@@ -12,6 +12,15 @@ from airfed.results.result import Result
 MAY_CHANGE = ("rounds", "expect", "description")
 
 
+def as_stored(folder: Path, scenario: Scenario) -> Scenario:
+    """With any keys that its task needs to mean what it did in the release that wrote the folder."""
+    stored = folder / "scenario.yaml"
+    if not stored.exists():
+        return scenario
+    keys = scenario.task.migrated(loading.keys_of(stored).get("task") or {})
+    return loading.load(scenario, {"task": keys}) if keys else scenario
+
+
 def check_folder(folder: Path, scenario: Scenario, resume: bool) -> None:
     """Refuse to overwrite anything, and to resume what is not the same run."""
     stored = folder / "scenario.yaml"
@@ -21,7 +30,8 @@ def check_folder(folder: Path, scenario: Scenario, resume: bool) -> None:
         raise InputError(f"{folder} is not empty and holds no run; choose another --out")
     if not resume:
         raise InputError(f"{folder} already holds a result; choose another --out, or add --resume")
-    _check_keys(folder, before=loading.load(stored).model_dump(mode="json"), now=scenario.model_dump(mode="json"))
+    before = as_stored(folder, loading.load(stored))
+    _check_keys(folder, before=before.model_dump(mode="json"), now=scenario.model_dump(mode="json"))
     _check_inputs(folder, scenario)
 
 

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from airfed.core import process
 from airfed.core.errors import InputError, RunError
 from airfed.core.progress import Progress, quiet
@@ -15,6 +17,7 @@ from airfed.orchestrator.cluster.in_process import InProcessCluster
 from airfed.orchestrator.cluster.listen import Listen
 from airfed.orchestrator.cluster.processes import ProcessCluster
 from airfed.orchestrator.experiment import Experiment
+from airfed.orchestrator.metrics import links
 from airfed.orchestrator.rounds import Rounds
 from airfed.orchestrator.scenario import Scenario
 from airfed.orchestrator.symbols.deployment import Deployment
@@ -40,6 +43,7 @@ def run(
     report: bool = True,
     listen: Listen | None = None,
     progress: Progress = quiet,
+    on_start: Callable[[str], None] = quiet,
     on_round: Callable[[RoundRecord], None] = quiet,
 ) -> Result:
     """Run a scenario and write its result folder.
@@ -53,6 +57,7 @@ def run(
         report: Write ``report.html``, which takes a few seconds.
         listen: Wait for nodes on other hosts.
         progress: Called with what is being done, the steps done and their total.
+        on_start: Called before the first round with a line on the links' SNRs, if those are known.
         on_round: Called with each finished round.
 
     Raises:
@@ -66,6 +71,7 @@ def run(
     if resume and out is None:
         out = _folder_of(scenario)
     if out is not None:
+        loaded = resuming.as_stored(Path(out), loaded) if resume else loaded
         resuming.check_folder(Path(out), loaded, resume)
         if resuming.is_finished(Path(out), loaded):
             return result_of(Path(out), report=report and not Path(out, "report.html").exists())
@@ -75,7 +81,7 @@ def run(
     folder = Path(out or folders.new_folder(loading.name_of(scenario))).resolve()
     with claimed(folder, loaded, resume):
         try:
-            _play(experiment, folder, listen, progress, on_round)
+            _play(experiment, folder, listen, progress, on_start, on_round)
         except OSError as error:
             raise RunError(
                 f"cannot write to {folder}: {error.strerror or error}. Once it can, go on with --resume"
@@ -121,13 +127,16 @@ def open_rounds(
 ) -> Iterator[Rounds | SymbolRounds | Trials]:
     """The round loop of the scenario's fidelity, with any nodes up."""
     scenario = experiment.scenario
-    if scenario.trials > 1:
-        yield Trials(Deployment(experiment), progress)
-    elif scenario.fidelity == "symbol":
-        yield SymbolRounds(Deployment(experiment), checkpoint)
-    else:
-        with connect(experiment, folder, listen, progress) as cluster:
-            yield Rounds(experiment, cluster, checkpoint)
+    if scenario.fidelity == "symbol":
+        deployment = Deployment(experiment)
+        experiment.links = links.described(scenario, deployment.medium.link_powers)
+        yield Trials(deployment, progress) if scenario.trials > 1 else SymbolRounds(deployment, checkpoint)
+        return
+    with connect(experiment, folder, listen, progress) as cluster:
+        rounds = Rounds(experiment, cluster, checkpoint)
+        survey = rounds.air.survey(0)
+        experiment.links = links.described(scenario, torch.tensor(survey.link_powers) if survey else None)
+        yield rounds
 
 
 def _play(
@@ -135,11 +144,14 @@ def _play(
     folder: Path,
     listen: Listen | None,
     progress: Progress,
+    on_start: Callable[[str], None],
     on_round: Callable[[RoundRecord], None],
 ) -> None:
     scenario = experiment.scenario
     with writing(experiment, folder) as writer:
         with open_rounds(experiment, folder, listen, progress, writer.checkpoint) as rounds:
+            if experiment.links:
+                on_start(experiment.links)
             for record in rounds.records():
                 writer.add(record)
                 on_round(record)

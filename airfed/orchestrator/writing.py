@@ -45,7 +45,7 @@ def writing(experiment: Experiment, folder: Path) -> Iterator[ResultWriter]:
         _note_failure(scenario, writer, error)
         raise
     (folder / "report.html").unlink(missing_ok=True)
-    writer.describe("finished", verdicts=verdicts)
+    writer.describe("finished", links=experiment.links, verdicts=verdicts)
 
 
 def result_of(folder: Path, report: bool) -> Result:

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
@@ -73,6 +73,10 @@ class Task(Component):
 
     def defaults(self) -> dict[str, int]:
         """Top-level keys that follow from the task's files, unless the scenario gives them."""
+        return {}
+
+    def migrated(self, stored: dict[str, Any]) -> dict[str, Any]:
+        """Keys that a run needs in order to resume, if an earlier release stored its task with only these."""
         return {}
 
     def preload(self) -> None:

@@ -17,10 +17,10 @@ from airfed.core.progress import Progress, quiet
 from airfed.orchestrator import loading, running
 from airfed.orchestrator.cluster.listen import Listen
 from airfed.orchestrator.given import Given
+from airfed.orchestrator.metrics.columns import is_standard
 from airfed.results import folders
 from airfed.results.records import Event, RoundRecord
 from airfed.results.result import Result
-from airfed.results.summary import STANDARD_ERROR
 from airfed.tasks import External
 from airfed.testbed import forms, keys
 from airfed.testbed.packer import Packer
@@ -170,7 +170,7 @@ class Testbed:
                 self._session.writer.amend(self.metrics)
 
     def _checked_metric(self, name: str, value: Any) -> float:
-        if name in (*self._columns, "rounds") or name.endswith(STANDARD_ERROR):
+        if name in self._columns or is_standard(name):
             raise InputError(f"log: airfed uses the name {name} itself; choose another")
         if not METRIC_NAME.fullmatch(name):
             raise InputError(f"log: {name!r} cannot name a column; use letters, digits and _, and no digit first")

@@ -5,7 +5,8 @@ import shutil
 import numpy as np
 import pytest
 import safetensors.torch
-from support import ROOT
+import yaml
+from support import ROOT, assert_same
 
 import airfed
 
@@ -59,3 +60,19 @@ def test_a_policy_with_default_levels_for_unequal_links_is_still_used(run):
     stored = STORED / "1/unequal-policy.safetensors"
     keys = {"rounds": 1, "devices": 2, "channel.gains_db": [0, -10], "scheme.policy": "dqn", "scheme.dqn.file": stored}
     assert_uses(run("sensors", keys), stored)
+
+
+def test_a_run_whose_labels_were_taken_as_indices_goes_on_with_them(run, tmp_path):
+    """Release 0.1.0 gave labels from 1 to 3 four logits, took these inputs as images, and had no key for either."""
+    random = np.random.default_rng(0)
+    inputs = random.normal(size=(60, 5, 2)).astype(np.float32)
+    labels = 1 + np.arange(60) % 3
+    np.savez(tmp_path / "data.npz", x_train=inputs, y_train=labels, x_test=inputs, y_test=labels)
+    task = {"dataset": str(tmp_path / "data.npz"), "normalize": "standard"}
+    as_then = {"devices": 2, "task": task | {"targets": "indices", "inputs": "images"}}
+    old = run(as_then | {"rounds": 1})
+    for key in ("targets", "inputs"):
+        del old.scenario["task"][key]
+    (old.folder / "scenario.yaml").write_text(yaml.safe_dump(old.scenario))
+    resumed = run({"devices": 2, "task": task, "rounds": 2}, out=old.folder, resume=True)
+    assert_same(resumed, run(as_then | {"rounds": 2}))

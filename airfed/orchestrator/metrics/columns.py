@@ -18,9 +18,8 @@ ELSEWHERE = ("rounds", "seed", "status", "error")
 
 def is_standard(name: str) -> bool:
     """Whether airfed itself gives the name a meaning, whatever the task and the scheme."""
-    return name in (*FIRST, "sign_errors", *COSTS, *DOWNLINK, *JOULES, *LAST, *ELSEWHERE) or name.endswith(
-        STANDARD_ERROR
-    )
+    own = (*FIRST, "sign_errors", *COSTS, *DOWNLINK, *JOULES, *LAST, *ELSEWHERE)
+    return name in own or name.endswith(STANDARD_ERROR)
 
 
 def columns_of(task: Task, scheme: Scheme, trials: int, analog_downlink: bool, link_budget: bool) -> tuple[str, ...]:

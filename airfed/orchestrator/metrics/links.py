@@ -10,11 +10,23 @@ from airfed.orchestrator.link.exchange import Exchange
 from airfed.orchestrator.link.uplink import Delivery
 from airfed.orchestrator.metrics.costs import energy_by_device
 from airfed.orchestrator.metrics.errors import calibration_error_db
+from airfed.orchestrator.scenario import Scenario
 from airfed.phy.frame import Frame
 from airfed.phy.schemes import checks
 from airfed.phy.schemes.messages import stacked
 from airfed.phy.schemes.views import Truth
 from airfed.results.records import DeviceFigures
+
+
+def described(scenario: Scenario, link_powers: Tensor | None) -> str:
+    """The range of the links' SNRs at the start, in words. Nothing is known of real radios' before they are used."""
+    if link_powers is None or not (scenario.scheme.over_the_air and scenario.channel.noise and link_powers.any()):
+        return ""
+    snrs_db = 10 * (link_powers[link_powers > 0].double() * scenario.power / scenario.channel.noise).log10()
+    lowest = f"{snrs_db.min():.1f}"
+    highest = f"{snrs_db.max():.1f}"
+    extent = lowest if lowest == highest else f"{lowest} to {highest}"
+    return f"The links have an SNR of {extent} dB at full power."
 
 
 def per_device(devices: int, deliveries: list[Delivery]) -> list[DeviceFigures]:

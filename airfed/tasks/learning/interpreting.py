@@ -175,3 +175,10 @@ def choose_classes(problem_with: Callable[[targets.Coding], Problem], data: Data
         outputs = numbered.build("cpu", SEED).logits(numbered.probe_samples("cpu")[0])
     has_room = outputs.ndim == 2 and outputs.shape[1] >= needed
     return replace(numbered, targets=targets.read(data, "classes", "indices" if has_room else "auto"))
+
+
+def may_be_sequences(stored: np.ndarray | dict[str, np.ndarray]) -> bool:
+    """Whether they might be ``[samples, time, features]``. Bytes and squares count as images."""
+    if isinstance(stored, dict) or stored.ndim != 3:
+        return False
+    return stored.dtype != np.uint8 and stored.shape[1] != stored.shape[2]

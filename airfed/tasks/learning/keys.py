@@ -109,6 +109,18 @@ class ProblemKeys(Task):
     def _readings(self) -> list[Reading]:
         return interpreting.possible_readings(self._data(), self.inputs, self.normalize, self.model)
 
+    def migrated(self, stored: dict[str, Any]) -> dict[str, Any]:
+        """Release 0.1.0 took all labels as the logits' indices, and all arrays with three axes as images."""
+        if "targets" in stored:
+            return {}
+        data = self._data()
+        keys = {}
+        if self.targets == "auto" and known_targets.logits_if_indices(data):
+            keys["targets"] = "indices"
+        if self.inputs == "auto" and self.normalize == "standard" and interpreting.may_be_sequences(data.x_train):
+            keys["inputs"] = "images"
+        return keys
+
     def preload(self) -> None:
         # This also works out the moments, if they are needed. No model may run before the nodes are forked.
         likeliest = self._readings()[0]

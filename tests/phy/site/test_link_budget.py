@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from support import FLAT, decibels, medium_of
+from support import FLAT, command, decibels, medium_of
 
 import airfed
 from airfed.orchestrator import loading
@@ -103,3 +103,14 @@ def test_joules_are_those_of_the_recorded_samples_and_latency_their_span(play, s
     on_symbols = play(**keys, fidelity="symbol").summary
     assert on_symbols["joules"] == pytest.approx(result.summary["joules"], rel=0.03)
     assert on_symbols["latency"] == result.summary["latency"]
+
+
+@pytest.mark.slow
+def test_the_header_and_the_report_give_the_snrs_the_csi_and_the_map(tmp_path):
+    placement = "placement={kind: positions, positions: [[100, 0], [0, -1000]]}"
+    settings = ("--set", "devices=2", "--set", placement, "--set", "rounds=2")
+    lines = command("run", "cell", *settings, "--in-process", "--out", tmp_path).stdout.splitlines()
+    assert lines[0] == "The links have an SNR of -5.7 to 31.9 dB at full power."
+    page = (tmp_path / "report.html").read_text()
+    assert lines[0] in page and "came from the oracle" in page and "It is free" in page
+    assert (tmp_path / "figures/map.pdf").exists()
