@@ -60,6 +60,13 @@ def medium_of(**keys):
     return scenario, scenario.channel.open(scenario)
 
 
+def response_of(medium, times):
+    """A tap channel's at times in samples, with any travel time: ``[times, antennas, devices, subcarriers]``."""
+    responses = getattr(medium, "near", medium).responses
+    gains = responses.at(torch.as_tensor(times, dtype=torch.float64)) @ responses.to_subcarriers
+    return gains * medium.setup.ofdm.delay(medium.delays(0)) if hasattr(medium, "near") else gains
+
+
 def payload(scenario, elements, slots=1, round_=1, start=0, csi="none"):
     return Frame(
         scenario, Window(round_, 0, "payload", start, tuple(range(scenario.devices)), slots, elements, False, csi)

@@ -11,7 +11,7 @@ import numpy as np
 import psutil
 import pytest
 import scipy.io
-from support import medium_of
+from support import medium_of, response_of
 
 import airfed
 from airfed.core import matlab
@@ -89,7 +89,7 @@ def store(group, name, value):
 
 def taps_of(file, **keys):
     _, medium = medium_of(antennas=2, devices=2, channel={"kind": "file", "file": file, "noise_power": 0} | keys)
-    return medium.responses.exact(np.zeros(1))
+    return response_of(medium, [0])
 
 
 @pytest.mark.parametrize(

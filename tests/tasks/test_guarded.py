@@ -86,7 +86,7 @@ def test_a_device_that_dies_has_its_state_when_the_run_is_resumed(run, tmp_path)
 
 MISTAKES = {
     "text": "the columns of .* are 'total'; give a tuple",
-    "taken": "task: .* declares the column mse, which is taken",
+    "taken": "task: its metric mse has the name of one of airfed's own",
     "no length": "survey gave the length 0",
     "few weights": "give 3, one per device",
     "negative weight": "weights that are negative",

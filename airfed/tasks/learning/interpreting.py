@@ -132,7 +132,7 @@ def _check_not_sequences(as_images: Attempt) -> None:
     as_sequences = _attempt(replace(problem, reading=replace(problem.reading, kinds={ONLY: "features"})))
     if as_images.outputs is None or as_sequences.outputs is None:
         return
-    looks_like_images = stored.dtype == np.uint8 or stored.shape[1] == stored.shape[2]
+    looks_like_images = not may_be_sequences(stored)
     is_settled = as_images.outputs.shape == as_sequences.outputs.shape and (
         looks_like_images or torch.allclose(as_images.outputs, as_sequences.outputs, atol=1e-6, equal_nan=True)
     )

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from support import decibels, error_db, medium_of
+from support import decibels, error_db, medium_of, response_of
 
 import airfed
 
@@ -20,8 +20,7 @@ def keys(folder, a, tau, **channel):
 def applied(scenario_keys, steps):
     """The filter's response at times in steps, ``[devices, antennas, times, subcarriers]``."""
     _, medium = medium_of(**scenario_keys)
-    taps = medium.responses.at(torch.tensor(steps) * STEP * RATE)
-    return (taps @ medium.responses.to_subcarriers).permute(2, 1, 0, 3).numpy()
+    return response_of(medium, torch.tensor(steps) * STEP * RATE).permute(2, 1, 0, 3).numpy()
 
 
 def clarke(steps, radians_per_step):
