@@ -15,6 +15,7 @@ from airfed.phy.attacks import Attack
 from airfed.phy.channels import Channel
 from airfed.phy.channels.medium import Medium
 from airfed.phy.channels.rayleigh import Rayleigh
+from airfed.phy.downlink import AnalogDownlink, IdealDownlink, ModelDownlink
 from airfed.phy.impairments.drift import Drift
 from airfed.phy.impairments.keys import Impairments
 from airfed.phy.interferers import Interferer
@@ -66,6 +67,7 @@ class EmulatorConfig(Setup):
     """Where the devices are, and how they move."""
     interferers: list[Annotated[AnyKind[Interferer], by_kind(Interferer)]] = []
     """Other transmitters that the server hears."""
+    downlink: Annotated[AnyKind[ModelDownlink], by_kind(ModelDownlink)] = IdealDownlink()
     impairments: Impairments = Impairments()
     drift: Drift = Drift()
 
@@ -82,6 +84,10 @@ class EmulatorConfig(Setup):
         return self
 
     @property
+    def analog_downlink(self) -> AnalogDownlink | None:
+        return self.downlink if isinstance(self.downlink, AnalogDownlink) else None
+
+    @property
     def suits_closed_forms(self) -> bool:
         """No scheme's knows of interferers, or of outdated CSI."""
         return not self.interferers and self.csi_age is None
@@ -90,6 +96,8 @@ class EmulatorConfig(Setup):
         """Raise `InputError` if it cannot be emulated for a scheme that needs this CSI."""
         if self.csi_age is not None and self.csi != "oracle":
             raise InputError("csi_age: it is the oracle's, and estimated CSI is as old as its pilots; remove it")
+        if self.link_budget:
+            self.link_budget.check(self.ofdm)
         self.channel.check(self, csi)
         self.impairments.check(self)
         for interferer in self.interferers:
@@ -99,6 +107,8 @@ class EmulatorConfig(Setup):
         """Raises `InputError` if its links and its noise are in different units."""
         medium = self.channel.open(self)
         self.channel.check_units(medium.link_powers)
+        for interferer in self.interferers:
+            interferer.check_units(medium.link_powers)
         return medium
 
     def open_interference(self) -> Interference | None:

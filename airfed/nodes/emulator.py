@@ -126,7 +126,7 @@ class Emulator:
     def downlink_gains(self, window: Window) -> Tensor:
         """Those that the model will meet, ``[devices, elements or 1]``."""
         drift = self._drift_gains(window.start).downlink[list(window.devices), None]
-        return self._coming_channels(window)[:, 0] * drift
+        return self._coming_channels(window)[:, 0] * (drift * self._transmit_gain(window))
 
     @remote
     def covariance(self, round_: int) -> Tensor:
@@ -213,12 +213,17 @@ class Emulator:
         window = frame.window
         burst = self._burst(SERVER, window, frame.length, self._source("server", window, frame.length))
         start, faded = self.medium.downlink(frame, burst)
-        gains = self._drift_gains(window.start).downlink
+        gains = self._drift_gains(window.start).downlink * self._transmit_gain(window)
         for device, samples in zip(window.devices, faded, strict=True):
             try:
                 self._deliver(window, device, reader([samples * gains[device]], start))
             except BrokenStreamError as error:
                 self.broken[f"device-{device}"] = str(error)
+
+    def _transmit_gain(self, window: Window) -> float:
+        """The server's. As in a real radio, it changes neither the samples nor how hard they drive its parts."""
+        downlink = self.config.analog_downlink
+        return downlink.amplitude if downlink and window.purpose == "model" else 1.0
 
     def _deliver(self, window: Window, device: int, signal: Signal) -> None:
         """Send a device the samples that it listens for, with its noise and its receiver's faults."""
@@ -229,7 +234,7 @@ class Emulator:
         def noisy(first: int, count: int) -> Tensor:
             return rng.complex_normal((count,), random, self.config.channel.noise).add_(signal(first, count))
 
-        nominal_power = self._nominal_power(self.medium.link_powers[device].item())
+        nominal_power = self._nominal_power(self.medium.link_powers[device].item() * self._transmit_gain(window) ** 2)
         chunks = self.chains[device].receive(window, request.start, request.count, noisy, nominal_power)
         samples = torch.cat(list(chunks))[None]
         self.port.send(station, stream(station, window.tag, request.start, request.count, [samples]))

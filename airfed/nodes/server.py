@@ -150,13 +150,12 @@ class Server:
         return self.radio.flush()
 
     @remote
-    def send_model(self, window: Window, segment: Segment, scale: float, amplitude: float) -> Status:
-        """Send a segment of the model over its ``scale``, with pilots and payload at that ``amplitude``."""
+    def send_model(self, window: Window, segment: Segment, scale: float) -> Status:
+        """Send a segment of the model divided by its ``scale``."""
         model = self.aggregator.broadcast()
         assert model is not None
         mapper = self.mappers.of(self.config, window)
-        level = torch.tensor([amplitude], dtype=torch.complex64)
-        chunks = mapper.modulate(pack(segment.of(model) / scale), device=0, precoder=level)
+        chunks = mapper.modulate(pack(segment.of(model) / scale), device=0)
         self.radio.transmit(window, window.start, mapper.frame.length, chunks)
         return self.radio.flush()
 

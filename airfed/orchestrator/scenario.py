@@ -1,10 +1,9 @@
 """A whole scenario: the nodes' keys, and those that only the orchestrator reads."""
 
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
-from airfed.core.components import AnyKind, by_kind
 from airfed.core.errors import InputError, suggest
 from airfed.nodes.config import AttackConfig, EmulatorConfig, StationConfig
 from airfed.orchestrator.expect import Expectation
@@ -12,7 +11,6 @@ from airfed.orchestrator.metrics.columns import columns_of
 from airfed.orchestrator.participation import Participation
 from airfed.phy.calibration import Calibration
 from airfed.phy.channels import Channel
-from airfed.phy.downlink import AnalogDownlink, IdealDownlink, ModelDownlink
 from airfed.tasks import External
 
 
@@ -34,7 +32,6 @@ class Scenario(AttackConfig, StationConfig, EmulatorConfig):
     save_updates: bool = False
     """Keep every round's true updates and weights, and `updates.yaml`, a scenario that sends them again."""
     calibration: Calibration = Calibration()
-    downlink: Annotated[AnyKind[ModelDownlink], by_kind(ModelDownlink)] = IdealDownlink()
     participation: Participation = Participation()
     expect: dict[str, Expectation] = {}
     """What a column of `metrics.csv` must do."""
@@ -96,10 +93,6 @@ class Scenario(AttackConfig, StationConfig, EmulatorConfig):
     @property
     def columns(self) -> tuple[str, ...]:
         return columns_of(self.task, self.scheme, self.trials, bool(self.analog_downlink), bool(self.link_budget))
-
-    @property
-    def analog_downlink(self) -> AnalogDownlink | None:
-        return self.downlink if isinstance(self.downlink, AnalogDownlink) else None
 
     def check_expectations(self, columns: tuple[str, ...], rounds: int) -> None:
         """Refuse those that cannot be judged on a run with these columns and so many rounds."""

@@ -78,6 +78,9 @@ def measure(frame: Frame, samples: Tensor) -> list[Ranged | None]:
 
 def _find(samples: Tensor, preamble: Tensor, expected: int, setup: Setup) -> Ranged | None:
     """The peak of ``Σ_a |Σ_t y[a, t + n]·x*[t]|²`` over n, if it stands out from the energy that lies under it."""
+    # A preamble that is cut off must be found where it is, or the echo of its prefixes would pass for it.
+    margin = setup.ofdm.symbol_length
+    samples = torch.nn.functional.pad(samples, (margin, margin))
     size = next_power_of_two(samples.shape[1] + TAPS)
     matched = preamble * math.sqrt(len(preamble) / energy_of(preamble))  # So that noise scores its own energy.
     correlation = torch.fft.ifft(torch.fft.fft(samples, size) * torch.fft.fft(matched, size).conj_physical())
@@ -87,4 +90,4 @@ def _find(samples: Tensor, preamble: Tensor, expected: int, setup: Setup) -> Ran
         return None
     position = earliest_path(profile, peak, setup.ofdm)
     around = (position - TAPS_BEFORE + torch.arange(TAPS)) % size
-    return Ranged(position - expected, correlation[:, around])
+    return Ranged(position - margin - expected, correlation[:, around])

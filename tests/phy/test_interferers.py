@@ -115,6 +115,7 @@ def test_one_of_several_can_be_set_by_its_number():
         ({"interferers": [{"power_dbm": -90}]}, "needs a link_budget"),
         ({"interferers": ["noise"], "link_budget": {}, "placement": "disc"}, "give each its received power_dbm"),
         ({"interferers": [{"kind": "tone", "frequency": 3.5e9}]}, "counts from the carrier"),
+        ({"interferers": ["noise"], "channel": {"gains_db": -90, "noise_power": 1e-12}}, "suits links of 0 dB"),
         ({"interferers": ["tone"], "fidelity": "symbol"}, "a tone is samples"),
         ({"interferers": ["noise"], "fidelity": "symbol", "csi": "estimated"}, "only a waveform"),
         ({"interferers": [{"kind": "recording", "file": __file__}]}, "cannot be read as SigMF"),

@@ -19,15 +19,13 @@ def send_model(downlink: AnalogDownlink, air: Air, model: Tensor, devices: list[
     scale = scale_of(model, air.scenario)
     copies: dict[int, Tensor] = {}
     for segment in downlink.segments(len(model), air.scenario):
-        heard = _send_segment(downlink, air, segment, scale, devices)
+        heard = _send_segment(air, segment, scale, devices)
         copies = {device: segment.put(own[: segment.count], copies.get(device)) for device, own in heard.items()}
         devices = list(copies)
     return copies
 
 
-def _send_segment(
-    downlink: AnalogDownlink, air: Air, segment: Segment, scale: float, devices: list[int]
-) -> dict[int, Tensor]:
+def _send_segment(air: Air, segment: Segment, scale: float, devices: list[int]) -> dict[int, Tensor]:
     """A spoiled one is repeated, without the devices that keep spoiling it."""
     faults = Counter[int]()
     failures = 0
@@ -37,8 +35,8 @@ def _send_segment(
             if not ready:
                 break
             window = air.schedule.model(ready, packed_elements(segment.count))
-            hearing = [(scale, csi) for csi in _oracle_csi(downlink, air, window)]
-            return dict(zip(ready, air.downlink(window, (segment, scale, downlink.amplitude), hearing), strict=True))
+            hearing = [(scale, csi) for csi in _oracle_csi(air, window)]
+            return dict(zip(ready, air.downlink(window, (segment, scale), hearing), strict=True))
         except SpoiledError as spoiled:
             faults.update(spoiled.devices)
             devices = [device for device in devices if air.may_go_on(device, faults[device])]
@@ -48,8 +46,8 @@ def _send_segment(
     return {}
 
 
-def _oracle_csi(downlink: AnalogDownlink, air: Air, window: Window) -> Sequence[DownlinkCsi | None]:
+def _oracle_csi(air: Air, window: Window) -> Sequence[DownlinkCsi | None]:
     if air.scenario.csi == "estimated":
         return [None] * len(window.devices)
     gains: Tensor = air.cluster.ask("emulator", "downlink_gains", window)
-    return [DownlinkCsi(own, air.scenario.channel.noise) for own in gains * downlink.amplitude]
+    return [DownlinkCsi(own, air.scenario.channel.noise) for own in gains]

@@ -112,11 +112,11 @@ class SymbolRounds:
     ) -> tuple[Tensor, dict[str, float]]:
         """The devices' vectors, and the metrics of an analog downlink."""
         downlink = self.scenario.analog_downlink
-        if not devices:
-            return torch.empty(0, 0), {}
         if downlink is None or self.model is None:
+            if not devices:
+                return torch.empty(0, 0), {}
             return self.cohort(playing.round, devices, self.model, list(states.values())), {}
-        copies = send_model(downlink, playing.sounder, self.model, devices)
+        copies = send_model(downlink, playing.sounder, self.model, devices) if devices else torch.empty(0, 0)
         metrics = costs.downlink(self.scenario, playing.air.schedule, self.model, copies)
         vectors = torch.empty(len(devices), self.deployment.experiment.length)
         for row, device in enumerate(devices):

@@ -86,9 +86,8 @@ class Channel(Component):
             gains_db = gains_db + path_loss.gains_db(distances, setup, absolute=self._budget_noise is not None).float()
         farthest_db = gains_db.abs().max()
         if farthest_db > MAX_GAIN_DB:
-            raise InputError(
-                f"channel.gains_db: a link is {farthest_db:.0f} dB from 0 dB; keep it within {MAX_GAIN_DB}"
-            )
+            key = "channel.path_loss" if path_loss else "channel.gains_db"
+            raise InputError(f"{key}: a link is {farthest_db:.0f} dB from 0 dB; keep it within {MAX_GAIN_DB}")
         return 10 ** (gains_db / 20)
 
     def check(self, setup: Setup, csi: Csi) -> None:
@@ -96,6 +95,8 @@ class Channel(Component):
         self.amplitudes(setup)
         if self._placement and self.path_loss and self.path_loss.distances != PathLoss().distances:
             raise InputError("channel.path_loss.distances: the placement gives the distances; remove one of the two")
+        if self.path_loss and self._has_own_loss and (self._placement or self._budget_noise is not None):
+            raise InputError(f"channel.path_loss: {self.kind} has its own here, so it would count twice; remove it")
 
     def check_units(self, link_powers: Tensor) -> None:
         """Refuse absolute gains beside a relative noise, and the reverse. airfed calls it with the links' powers."""
@@ -135,8 +136,13 @@ class Channel(Component):
     def open(self, setup: Setup) -> Medium:
         """Start the channel for a run. The emulator passes every burst through what this returns."""
 
+    @property
+    def _has_own_loss(self) -> bool:
+        """Whether the links' path loss is in the model's gains."""
+        return False
+
     def _path_loss(self) -> PathLoss | None:
-        return self.path_loss or (PathLoss() if self._placement else None)
+        return self.path_loss or (PathLoss() if self._placement and not self._has_own_loss else None)
 
     def _loss_by_distance(self, setup: Setup) -> Callable[[Tensor], Tensor]:
         """From the placed devices' distances to their losses in dB, up to a constant for each."""

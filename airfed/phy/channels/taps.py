@@ -15,6 +15,7 @@ from airfed.phy.channels.impulse_responses import DELAY_TOLERANCE, ImpulseRespon
 from airfed.phy.channels.link_powers import LinkPowers
 from airfed.phy.channels.medium import Medium
 from airfed.phy.channels.tap_medium import TapMedium
+from airfed.phy.ofdm import Ofdm
 from airfed.phy.setup import Setup
 from airfed.phy.window import Csi
 
@@ -85,7 +86,7 @@ class TapChannel(Channel):
     def open(self, setup: Setup) -> Medium:
         """Start the channel for a run, as a time-varying filter on the samples."""
         paths = self.paths(setup)
-        travel = None if self.stationary else _travel_samples(paths, setup.ofdm.sample_rate)
+        travel = None if self.stationary else _travel_samples(paths, setup.ofdm)
         delays = paths.delays
         if travel is not None:
             delays = delays - travel.view(-1, *[1] * (delays.ndim - 1)) / setup.ofdm.sample_rate
@@ -96,11 +97,16 @@ class TapChannel(Channel):
         return self._with_travel(TapMedium(responses, powers, self.noise, setup), setup, travel)
 
 
-def _travel_samples(paths: Paths, sample_rate: float) -> Tensor | None:
-    """The whole samples before each device's first significant path, ``[devices]``; none if there are none."""
+def _travel_samples(paths: Paths, ofdm: Ofdm) -> Tensor | None:
+    """The whole samples before each device's first significant path, ``[devices]``; none if there are none.
+
+    One that is more than half a prefix before the strongest does not count, since that one must stay within the prefix.
+    """
     powers = paths.gains(torch.zeros(1, dtype=torch.float64))[0].abs().square()
-    delays = paths.delays.double().reshape(len(powers), -1, powers.shape[2]).expand_as(powers)
-    is_significant = powers >= SIGNIFICANT * powers.amax((1, 2), keepdim=True)
-    first = delays.where(is_significant, math.inf).amin((1, 2))
-    samples = (first * sample_rate + DELAY_TOLERANCE).floor().clamp(min=0)
+    delays = paths.delays.double().reshape(len(powers), -1, powers.shape[2]).expand_as(powers) * ofdm.sample_rate
+    powers = powers.flatten(1)
+    delays = delays.flatten(1)
+    strongest, place = powers.max(1, keepdim=True)
+    is_significant = (powers >= SIGNIFICANT * strongest) & (delays >= delays.gather(1, place) - ofdm.cyclic_prefix / 2)
+    samples = (delays.where(is_significant, math.inf).amin(1) + DELAY_TOLERANCE).floor().clamp(min=0)
     return samples if samples.any() else None

@@ -12,7 +12,6 @@ from airfed.core import rng
 from airfed.core.errors import InputError
 from airfed.phy.channels.impulse_responses import INDEPENDENT_PERIODS
 from airfed.phy.channels.moving import DOUBLE_ON_CPU, MovingChannel, as_vector, line_array, only_link
-from airfed.phy.channels.path_loss import PathLoss
 from airfed.phy.channels.taps import Paths
 from airfed.phy.setup import Setup
 from airfed.phy.sionna_import import frequencies_for, seeded, sionna
@@ -68,10 +67,6 @@ class Urban(MovingChannel):
             )
         if self._placement and self._placement.height:
             raise InputError(f"placement.height: {self.kind} has the heights of TR 38.901; remove it")
-        if self._placement and self.path_loss and not self.equal_links:
-            raise InputError(
-                f"channel.path_loss: {self.kind} has its own for the placement; remove it, or add equal_links: true"
-            )
 
     def paths(self, setup: Setup) -> Paths:
         models = self._drops(setup)
@@ -90,8 +85,9 @@ class Urban(MovingChannel):
         delays = torch.stack([_padded(link.delays_in_use(), most_paths) for link in survey])
         return Paths(gains, delays, self.doppler(setup))
 
-    def _path_loss(self) -> PathLoss | None:
-        return super()._path_loss() if self.equal_links else self.path_loss
+    @property
+    def _has_own_loss(self) -> bool:
+        return not self.equal_links
 
     def _loss_by_distance(self, setup: Setup) -> Callable[[Tensor], Tensor]:
         """A device keeps its line of sight, or its lack of one, and its shadowing."""

@@ -12,6 +12,7 @@ from torch import Tensor
 from airfed.core import rng
 from airfed.core.components import Component
 from airfed.core.errors import BadKeyError, InputError
+from airfed.phy.channels.base import ABSOLUTE_DB
 from airfed.phy.setup import Setup
 from airfed.phy.site.link_budget import LinkBudget
 
@@ -56,6 +57,15 @@ class Interferer(Component):
             raise InputError("interferers: with a link_budget, give each its received power_dbm, such as -90")
         if not budget and self.power_dbm is not None:
             raise InputError("interferers: power_dbm needs a link_budget; add one, or give power_db")
+
+    def check_units(self, link_powers: Tensor) -> None:
+        """Refuse the default power beside links with absolute gains."""
+        strongest_db = 10 * link_powers.max().log10()
+        if self.power_db is None and self.power_dbm is None and strongest_db < ABSOLUTE_DB:
+            raise InputError(
+                f"interferers: the default power suits links of 0 dB, and the strongest is {strongest_db:.0f} dB; "
+                "give power_db on that scale"
+            )
 
     def power(self, budget: LinkBudget | None) -> float:
         """Per resource element, averaged over the subcarriers in use."""

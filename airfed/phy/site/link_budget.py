@@ -2,12 +2,14 @@
 
 from pydantic import Field
 
+from airfed.core.errors import InputError
 from airfed.core.options import Options
 from airfed.phy.ofdm import Ofdm
 
 BOLTZMANN = 1.380649e-23
 """Joules per kelvin."""
 NOISE_KELVINS = 290
+LEAST_HERTZ = 1000
 
 
 class LinkBudget(Options):
@@ -22,6 +24,13 @@ class LinkBudget(Options):
     def watts(self) -> float:
         """A device's full power."""
         return 10 ** (self.tx_power_dbm / 10) / 1000
+
+    def check(self, ofdm: Ofdm) -> None:
+        """Refuse a numerology that is not in hertz, since noise, path loss and joules follow from it."""
+        if ofdm.sample_rate < LEAST_HERTZ:
+            raise InputError(f"ofdm.sample_rate: {ofdm.sample_rate:g} is per second; write 7.68 MS/s as 7.68e6")
+        if ofdm.carrier < ofdm.sample_rate / 2:
+            raise InputError(f"ofdm.carrier: {ofdm.carrier:g} is in hertz; write 3.5 GHz as 3.5e9")
 
     def noise(self, ofdm: Ofdm) -> float:
         """Per resource element, in the unit of a device's full power on one: ``k·T·F·B / P``."""

@@ -114,3 +114,17 @@ def test_it_trains_on_real_radios(run):
 def test_it_needs_a_model_and_a_channel_that_pilots_can_measure(play, keys, reason):
     with pytest.raises(airfed.InputError, match=reason):
         play(downlink="analog", **keys)
+
+
+def test_more_power_does_not_overdrive_the_radios(echo):
+    impairments = {"converter_bits": 12, "server": {"amplifier_backoff_db": 15}}
+    keys = {"channel": {"kind": "awgn", "snr_db": 10}, "impairments": impairments}
+    result = echo(**keys, downlink={"kind": "analog", "power_db": 20})
+    assert result.summary["downlink_mse"] == pytest.approx(POWER / 1001, rel=0.1)
+
+
+@pytest.mark.parametrize("fidelity", FIDELITIES)
+def test_a_round_without_devices_sends_no_model(echo, fidelity):
+    metrics = echo(length=10, devices=1, rounds=8, participation={"stragglers": 0.5}, fidelity=fidelity).metrics
+    assert 0 < metrics["participants"].sum() < 8
+    np.testing.assert_array_equal(metrics["downlink_energy"], 5 * metrics["participants"])

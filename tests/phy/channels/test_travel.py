@@ -82,3 +82,19 @@ def test_outdated_csi_misleads_the_senders_alike_in_both_fidelities(play, scheme
 def test_an_age_needs_an_oracle_and_a_channel_in_time(play, keys, reason):
     with pytest.raises(airfed.InputError, match=reason):
         play(task=TASK, csi_age=1e-3, **keys)
+
+
+@pytest.mark.parametrize("metres", [5500, 6500, 8000, 9500, 12_000])
+def test_a_device_beyond_the_reach_of_ranging_sits_out(play, metres):
+    placement = {"kind": "positions", "positions": [[100, 0], [metres, 0]]}
+    channel = {"kind": "awgn", "snr_db": 30, "path_loss": {"exponent": 0}}
+    keys = {"task": TASK, "devices": 2, "rounds": 1, "scheme": INVERSION, "csi": "estimated"}
+    result = play(**keys, placement=placement, channel=channel, sync={"max_advance": 256}, calibration={"fades": 4})
+    assert result.summary["participants"] == 1 and result.summary["nmse"] < 0.01
+    assert [event["event"] for event in result.events] == ["not calibrated"]
+
+
+def test_a_weak_early_path_does_not_push_the_main_one_out_of_the_prefix(play, tmp_path):
+    np.savez(tmp_path / "paths.npz", a=[[0.12, 1]], tau=[[1e-6, 21e-6]])
+    channel = {"kind": "file", "file": tmp_path / "paths.npz", "snr_db": 30}
+    assert play(task=TASK, devices=1, rounds=2, scheme=INVERSION, channel=channel).summary["nmse"] < 0.03

@@ -74,6 +74,9 @@ def test_absolute_gains_need_an_absolute_noise(play, tmp_path, noise, fidelity):
     ("keys", "reason"),
     [
         ({}, "needs the links' absolute gains"),
+        ({"channel": {"kind": "umi", "path_loss": {"distances": 300}}}, "would count twice"),
+        ({"placement": "disc", "ofdm": {"carrier": 3.5}}, "is in hertz"),
+        ({"placement": "disc", "ofdm": {"sample_rate": 7.68}}, "is per second"),
         ({"power": 2}, "takes the place of power"),
         ({"channel": {"snr_db": 10}}, "takes the place of power"),
     ],

@@ -60,7 +60,13 @@ class Measured(TapChannel):
     def check(self, setup: Setup, csi: Csi) -> None:
         if self._placement:
             raise InputError("placement: a file's links have their places already; remove it")
+        if self.normalize and self._budget_noise is not None and not (self.path_loss or self.gains_db):
+            raise InputError("channel.normalize: a link_budget needs the file's absolute gains; remove it")
         super().check(setup, csi)
+
+    @property
+    def _has_own_loss(self) -> bool:
+        return not self.normalize
 
     def paths(self, setup: Setup) -> Paths:
         if isinstance(self.users, list) and len(self.users) != setup.devices:

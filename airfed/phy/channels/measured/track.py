@@ -48,9 +48,12 @@ class Track:
         self.path_powers = (abs(gains) ** 2).mean(2)
         """``[steps, devices, paths]``."""
 
-        products = (gains[1:] * gains[:-1].conj()).sum(2, keepdims=True)
+        products = gains[1:] * gains[:-1].conj()
+        is_traced_for_each_antenna = len(responses.delays) == 1 and responses.delays.shape[2] > 1
+        if not is_traced_for_each_antenna:  # If it is, the paths need not be in the same order at each.
+            products = products.sum(2, keepdims=True)
         self.turns = np.angle(gaussian_filter1d(products, SMOOTHING_STEPS, axis=0))
-        """Radians from each step to the next, ``[steps - 1, devices, 1, paths]``."""
+        """Radians from each step to the next, ``[steps - 1, devices, antennas or 1, paths]``."""
         phases = np.insert(self.turns.cumsum(0), 0, 0, axis=0)
         envelopes = gains * np.exp(-1j * phases)
         self.radians_per_step = self._checked_rate(envelopes)
@@ -123,7 +126,7 @@ class Track:
         between = (self.path_powers[1:] + self.path_powers[:-1]) / 2
         link_powers = between.sum(2)
         significant = between > SIGNIFICANT * link_powers[..., None]
-        turns = abs(self.turns[:, :, 0]).max((0, 2), where=significant, initial=0)
+        turns = abs(self.turns).max(2).max((0, 2), where=significant, initial=0)
         changes = _link_energies(np.diff(envelopes, axis=0))
         correlations = 1 - _ratio(changes.sum(0), 2 * link_powers.sum(0), or_else=0)
         drifts = self._drifts(significant)

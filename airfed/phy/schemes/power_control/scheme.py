@@ -89,7 +89,7 @@ class PowerControl(Scheme):
         magnitudes = magnitudes_of(channel.open(fixed_seed).sample(CODEBOOK_DRAWS))
         link_powers = channel.open(setup).link_powers.double()
         codebook = Codebook.fit(magnitudes, 2**self.csi_bits)
-        tables = codebook.tables() | self._level_tables(link_powers, setup.power, channel.noise)
+        tables = codebook.tables() | self._level_tables(link_powers[link_powers > 0], setup.power, channel.noise)
         if self.policy != "dqn":
             return tables
         problem = Problem(codebook, tables["powers"], tables["etas"], link_powers.sqrt(), channel.noise)

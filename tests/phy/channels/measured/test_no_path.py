@@ -67,3 +67,11 @@ def test_it_does_not_hide_a_prefix_that_is_too_short(run, turning):
 def test_it_is_not_among_the_typical_gains_that_schemes_design_for(turning):
     _, medium = medium_of(**turning)
     assert medium.sample(100).abs().square().mean() == pytest.approx(1, abs=0.05)
+
+
+def test_quantized_power_control_leaves_it_out(play, tmp_path):
+    np.savez(tmp_path / "paths.npz", a=[[1], [0], [2]], tau=np.zeros((3, 1)))
+    channel = {"kind": "file", "file": tmp_path / "paths.npz"}
+    scheme = {"kind": "power-control", "policy": "exact"}
+    summary = play(task="vectors", devices=3, rounds=2, scheme=scheme, channel=channel).summary
+    assert summary["participants"] == 2 and summary["nmse"] < 0.1

@@ -111,3 +111,17 @@ def test_the_mean_power_follows_the_track_and_not_its_fades(tmp_path):
     for step in range(200, 1900, 200):
         for power in medium.true_powers(round(step * STEP * RATE)):
             assert decibels(power / 3) == pytest.approx(-step / 200, abs=1.5)
+
+
+def test_paths_that_are_in_another_order_at_each_antenna_go_on(tmp_path):
+    """Sionna RT traces each antenna by itself unless the array is synthetic."""
+
+    def gains(steps):
+        paths = np.array([[1], [0.5]]) * np.exp(1j * np.array([[0.4], [-0.7]]) * steps)
+        return np.stack([paths, paths[::-1]])
+
+    tau = np.array([[0, 2], [2, 0]]) / RATE
+    times = np.array([3.5, 40.0])
+    frequencies = np.r_[-96:0, 1:97] * 30e3
+    expected = np.einsum("apt,apf->atf", gains(times), np.exp(-2j * np.pi * tau[..., None] * frequencies))
+    assert error_db(applied(keys(tmp_path, gains(np.arange(16))[None], tau[None]), times)[0], expected) < -50
