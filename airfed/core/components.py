@@ -49,6 +49,8 @@ class Component(Options):
         reference = kind if ":" in kind else cls.installed().get(kind.lower())
         if reference is None:
             hint = suggest(kind, [*cls.kinds, *cls.installed()])
+            if others := [name for name, family in cls.families.items() if kind.lower() in family.kinds]:
+                hint = f"it is a kind of {others[0]}, so give it under that key."
             raise BadKeyError("kind", f"unknown {cls.family} {kind!r}; {hint} Your own is named as file.py:Class")
         found = plugins.load(reference, access)
         if not (isinstance(found, type) and issubclass(found, cls)):

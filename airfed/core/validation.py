@@ -38,6 +38,8 @@ def _message(problem: ErrorDetails) -> str:
     reason = problem["msg"].replace("Input should", "it must")
     if problem["type"] in ("model_type", "dict_type"):
         reason = "it must be a section of keys"
+    if callable(problem["input"]):
+        reason = "other processes must be able to load it, so put it in a file and name it as file.py:name"
     return f"{key}: {problem['input']!r:.80} cannot be used; {reason}"
 
 

@@ -58,6 +58,8 @@ def load(source: Source, overrides: Mapping[str, Any] | None = None) -> Scenario
     keys = stated_keys(source, overrides)
     scenario = validate(Scenario, keys)
     implied: dict[str, Any] = dict(scenario.task.defaults())
+    if scenario.placement:
+        implied = scenario.placement.defaults() | implied
     if scenario.live:
         implied["csi"] = "estimated"
     tuned = {"ofdm": {"carrier": scenario.radio.carrier}} if scenario.radio.carrier else {}

@@ -43,6 +43,8 @@ def check(scenario: Scenario, has_folder: bool) -> None:
         raise InputError("trials: a Testbed gives one estimate for each call; remove it")
     if scenario.participation.deadline:
         raise InputError("participation.deadline: the updates of a Testbed are computed by its caller; remove it")
+    if scenario.analog_downlink:
+        raise InputError("downlink: with a Testbed, your loop gives the devices their model; remove it")
     for key in ("record", "save_updates", "expect"):
         if getattr(scenario, key) and not has_folder:
             raise InputError(f"{key}: it needs a result folder; give the Testbed one with out, or remove the key")

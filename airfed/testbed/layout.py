@@ -35,7 +35,10 @@ class Layout:
     def __init__(self, first: Arrays, constants: Collection[Place] = ()) -> None:
         self.entries = {place: Entry(array.shape, KINDS[array.dtype.kind]) for place, array in first.items()}
         self.integers = [place for place, entry in self.entries.items() if entry.kind == "integer"]
-        self.travelling = [place for place in first if place not in self.integers and place not in constants]
+        floats = [place for place in first if place not in self.integers and place not in constants]
+        self.tied = _tied(first, floats)
+        """The names under which a state dict has a tensor again, each with its first name. It travels once."""
+        self.travelling = [place for place in floats if place not in self.tied]
         self.complex = {place for place in self.travelling if self.entries[place].kind == "complex"}
         sizes = [first[place].size * (2 if place in self.complex else 1) for place in self.travelling]
         self.edges = [0, *itertools.accumulate(sizes)]
@@ -52,6 +55,12 @@ class Layout:
                     f"{Entry(*found[place]) if place in found else 'missing'}, and in the first update it was "
                     f"{self.entries.get(place, 'missing')}; all updates of a Testbed need one form"
                 )
+            for place, first_place in self.tied.items():
+                if not _are_one(arrays[place], arrays[first_place]):
+                    raise InputError(
+                        f"updates: {name_of(place)} and {name_of(first_place)} were one tensor in the first update, "
+                        f"and so travel once, but differ on device {device}; tie them everywhere, or give copies"
+                    )
         for place in self.integers:
             first, *others = (arrays[place] for arrays in updates.values())
             if first.size > 1 and not all(np.array_equal(first, other) for other in others):
@@ -73,7 +82,7 @@ class Layout:
             arrays[place] = (part.view(np.complex64) if place in self.complex else part).reshape(
                 self.entries[place].shape
             )
-        return arrays
+        return arrays | {place: arrays[first_place] for place, first_place in self.tied.items()}
 
     def off_air(self, updates: Sequence[Arrays], weights: Sequence[float]) -> Arrays:
         """The integers: each counter's weighted mean, rounded, and each other array as all devices have it."""
@@ -89,3 +98,20 @@ class Layout:
 
 def _pairs(array: np.ndarray) -> np.ndarray:
     return np.stack((array.real, array.imag), -1)
+
+
+def memory_of(array: np.ndarray) -> tuple[int, tuple[int, ...], tuple[int, ...]]:
+    """The same for arrays that are one."""
+    return array.__array_interface__["data"][0], array.shape, array.strides
+
+
+def _tied(update: Arrays, places: list[Place]) -> dict[Place, Place]:
+    named = [place for place in places if place and isinstance(place[-1], str) and update[place].size]
+    first_places: dict[object, Place] = {}
+    for place in named:
+        first_places.setdefault(memory_of(update[place]), place)
+    return {place: first for place in named if (first := first_places[memory_of(update[place])]) != place}
+
+
+def _are_one(first: np.ndarray, second: np.ndarray) -> bool:
+    return memory_of(first) == memory_of(second) or np.array_equal(first, second, equal_nan=True)

@@ -10,7 +10,7 @@ from airfed.core.errors import InputError, RunError
 from airfed.testbed import forms
 from airfed.testbed.changes import Changes, check_start
 from airfed.testbed.forms import Arrays
-from airfed.testbed.layout import Layout
+from airfed.testbed.layout import Layout, memory_of
 from airfed.testbed.updates import Updates
 
 
@@ -34,6 +34,14 @@ class Packer:
                 "updates: no model differs from start, so nothing would travel. If they share their memory with it, "
                 "give copies; if they change only later, set task.also_send: ['*']"
             )
+
+    def share_memory(self, updates: Updates) -> bool:
+        """Whether two updates are other lists or dicts of the very same arrays, as when one model trains for all."""
+        if updates.is_stacked:
+            return False
+        containers = {id(updates.given[row]): updates.arrays[device] for device, row in updates.rows.items()}
+        memories = {tuple(memory_of(own[place]) for place in self.layout.travelling) for own in containers.values()}
+        return len(memories) < len(containers)
 
     def check(self, updates: Updates, start: Arrays | None) -> None:
         if (start is None) != (self.changes is None):

@@ -28,6 +28,10 @@ from airfed.testbed.session import Session
 from airfed.testbed.updates import Updates
 
 METRIC_NAME = re.compile(r"[^\W\d]\w*")
+SHARED_MEMORY = (
+    "several devices' updates are the very same tensors, so all hold the last one's values; a state dict shares its "
+    "memory with its model, so use copy.deepcopy"
+)
 
 
 class Testbed:
@@ -80,7 +84,9 @@ class Testbed:
         self._packer: Packer | None = None
         self._lock = threading.Lock()
         self._session = Session(in_process, folder, report, listen, progress)
-        self.devices: int | None = self._scenario.devices if "devices" in self._keys else None
+        placement = self._scenario.placement
+        is_counted = "devices" in self._keys or (placement and placement.defaults())
+        self.devices: int | None = self._scenario.devices if is_counted else None
         """How many there are, once the scenario or the first call has said."""
         self.metrics: dict[str, float] = {}
         """The latest round's row of ``metrics.csv``. A missing value is NaN."""
@@ -126,6 +132,8 @@ class Testbed:
                 raise
             self.metrics = dict.fromkeys(self._columns, math.nan) | record.metrics
             self.events = record.events
+        if record.checkpoint.round == 1 and packer.share_memory(given):
+            warnings.warn(SHARED_MEMORY, RuntimeWarning, stacklevel=2)
         for text in self._surprises(record):
             warnings.warn(text, RuntimeWarning, stacklevel=2)
         return result

@@ -148,3 +148,22 @@ def test_a_constant_that_begins_to_change_is_refused_unless_it_was_sent_all_alon
     with airfed.Testbed(CLEAN, {"task.also_send": ["la*"]}) as air:
         for model in rounds:
             np.testing.assert_equal(air.aggregate([model], start=start), model)
+
+
+def test_tied_weights_travel_once_and_come_back_equal():
+    weights = torch.randn(3, 40, 40)
+    updates = [{"embedding": own, "head": own} for own in weights]
+    with airfed.Testbed({"scheme": "reed", "fidelity": "symbol"}) as air:
+        estimate = air.aggregate(updates)
+        assert air.metrics["channel_uses"] == 2 * 1600 and estimate["head"].equal(estimate["embedding"])
+        with pytest.raises(airfed.InputError, match="were one tensor"):
+            air.aggregate([{"embedding": own, "head": own + 1} for own in weights])
+
+
+def test_state_dicts_of_one_model_are_found_out():
+    model = torch.nn.Linear(2, 1)
+    with (
+        airfed.Testbed({"scheme": "ideal", "fidelity": "symbol"}) as air,
+        pytest.warns(RuntimeWarning, match="deepcopy"),
+    ):
+        air.aggregate([model.state_dict() for _ in range(3)])

@@ -10,7 +10,7 @@ from airfed.phy.channels.grid import GridChannel
 from airfed.phy.impairments.keys import Impairments
 from airfed.phy.window import COHERENT
 
-GROUP_GAINS = 2**18
+GROUP_GAINS = 2**20
 """Senders go in groups of about so many elements, counted at all antennas."""
 BATCH_GAINS = 2**20
 """And trials in batches of so many."""

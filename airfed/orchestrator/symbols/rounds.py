@@ -1,5 +1,6 @@
 """The rounds of a run with one trial, which may be of any task."""
 
+import gc
 import time
 from collections.abc import Iterator
 from functools import partial
@@ -26,6 +27,8 @@ from airfed.phy.setup import State
 from airfed.results.checkpoint import Checkpoint, NodeStates
 from airfed.results.records import Event, RoundRecord, Updates
 from airfed.tasks import guarded
+
+MANY_VALUES = 10**8
 
 
 class _Sent(NamedTuple):
@@ -65,6 +68,8 @@ class SymbolRounds:
         drawn = scenario.participation.draw(sorted(self.deployment.candidates), scenario.seed, round_)
         events = [Event(f"device-{device}", "straggled") for device in drawn.stragglers]
         outcome, participants, updates = self.fallback.attempt(partial(self._send, round_, drawn.punctual, given))
+        if len(drawn.punctual) * self.deployment.experiment.length > MANY_VALUES:
+            gc.collect()  # `torch.func.vmap` leaves cycles, which would keep the vectors beside the next round's.
         self.state = outcome.state
         outcome.events = [*self.fallback.take_events(), *events, *outcome.events]
         outcome.metrics["broadcast_bits"] += costs.model_bits(scenario, self.model)

@@ -43,6 +43,10 @@ class Placement(Component):
     height: float = Field(0.0, ge=0, le=1e8)
     """Of the server's antennas above the devices."""
 
+    def defaults(self) -> dict[str, int]:
+        """Top-level keys that follow from it, unless the scenario gives them."""
+        return {}
+
     @property
     @abstractmethod
     def moves(self) -> bool:
@@ -108,8 +112,8 @@ class Positions(Placement):
     """Devices start where you say, and go straight on."""
 
     kind: str = "positions"
-    positions: list[Point]
-    """`[x, y]` for each device."""
+    positions: list[Point] = Field(min_length=1)
+    """`[x, y]` for each device. They set `devices`, unless the scenario does."""
     velocities: list[Point] | None = None
     """`[x, y]` in metres per second for each device. By default they stand still."""
     min_distance: float = Field(1.0, gt=0)
@@ -127,6 +131,9 @@ class Positions(Placement):
                     "positions", f"device {device} is within min_distance of the server, which is at [0, 0]; move it"
                 )
         return self
+
+    def defaults(self) -> dict[str, int]:
+        return {"devices": len(self.positions)}
 
     @property
     def moves(self) -> bool:

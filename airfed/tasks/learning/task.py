@@ -13,7 +13,7 @@ from torch import Tensor
 from airfed.core import global_rng, rng
 from airfed.core.access import Access
 from airfed.core.components import AnyKind, by_kind
-from airfed.core.errors import InputError
+from airfed.core.errors import InputError, RunError
 from airfed.phy.setup import Setup
 from airfed.tasks import base
 from airfed.tasks.base import Aggregator, Worker, Workload
@@ -108,6 +108,8 @@ class Learning(ProblemKeys):
             return trial.Trial(learner, self._federation(setup), fetch).changing(self._shares(setup), known)
         except InputError:
             raise
+        except RunError as error:  # One of the checks on what the algorithm gives.
+            raise InputError(f"task.algorithm: {error}") from error
         except Exception as error:
             raise InputError(
                 f"task.model: {self.model} fails in a trial training with {self.algorithm.kind}: "
@@ -203,9 +205,20 @@ def _split(keys: str, access: Access, problem: Problem, devices: int, seed: int)
     """Cached, since every device of a process needs it. The partition's keys come as JSON, which can be hashed."""
     partition = Partition.choose(json.loads(keys), access)
     labels = _device_numbers(problem.reading.data) if partition.by_device else problem.targets.strata()
-    random = np.random.default_rng(rng.key(seed, "partition"))
-    shares = partition.split(labels.copy(), devices, random)  # A user's own may shuffle them in place.
-    return partitions.checked(partition, shares, len(labels), devices)
+
+    def split() -> list[np.ndarray]:
+        random = np.random.default_rng(rng.key(seed, "partition"))
+        shares = partition.split(labels.copy(), devices, random)  # A user's own may shuffle them in place.
+        return partitions.checked(partition, shares, len(labels), devices)
+
+    shares = split()
+    is_built_in = type(partition) in Partition.kinds.values()
+    if not is_built_in and not all(map(np.array_equal, shares, split())):
+        raise InputError(
+            f"task.partition: {partition.kind} gives other shares each time, so the nodes would not agree on them; "
+            "draw only from the generator that split is given"
+        )
+    return shares
 
 
 def _device_numbers(data: datasets.Dataset) -> np.ndarray:

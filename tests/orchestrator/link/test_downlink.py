@@ -128,3 +128,8 @@ def test_a_round_without_devices_sends_no_model(echo, fidelity):
     metrics = echo(length=10, devices=1, rounds=8, participation={"stragglers": 0.5}, fidelity=fidelity).metrics
     assert 0 < metrics["participants"].sum() < 8
     np.testing.assert_array_equal(metrics["downlink_energy"], 5 * metrics["participants"])
+
+
+def test_its_updates_can_be_replayed(echo, run):
+    result = echo(length=10, save_updates=True)
+    np.testing.assert_array_equal(run(result.folder / "updates.yaml").estimates, result.estimates)

@@ -111,7 +111,7 @@ def test_a_device_that_leaves_an_urban_cell_loses_what_the_standard_says():
     ("keys", "reason"),
     [
         ({"placement": {"radius": 5}}, "min_distance: 10 m is beyond the radius"),
-        ({"placement": WALKERS}, "2 for 10 devices"),
+        ({"placement": WALKERS, "devices": 10}, "2 for 10 devices"),
         ({"placement": {"kind": "positions", "positions": [[0, 0]]}, "devices": 1}, "within min_distance"),
         ({"placement": "disc", "channel": {"path_loss": {"distances": 30}}}, "the placement gives the distances"),
         ({"placement": {"speed": 1}, "channel": {"kind": "tdl", "speed": 9}}, "give the speeds; remove it"),

@@ -86,3 +86,13 @@ def test_a_users_partition_is_checked(keys):
     scenario["task"]["partition"] = {"kind": scenario["task"]["partition"], "offset": -1}
     with pytest.raises(airfed.InputError, match=r"task\.partition: .* gives device 0 .* from 0 to 59"):
         shares_of(scenario)
+
+
+def test_a_partition_that_differs_each_time_is_refused(play, tmp_path):
+    (tmp_path / "own.py").write_text(
+        "import numpy as np\nimport airfed\n\n\nclass Unseeded(airfed.Partition):\n"
+        "    def split(self, labels, devices, random):\n"
+        "        return np.array_split(np.random.default_rng().permutation(len(labels)), devices)\n"
+    )
+    with pytest.raises(airfed.InputError, match="other shares each time"):
+        play(task={"partition": f"{tmp_path}/own.py:Unseeded"})

@@ -78,7 +78,7 @@ def _pair(sample: Any) -> tuple[Any, Any]:
     if len(keys) != 1:
         raise InputError(
             f"a sample must be (inputs, label), or a dictionary with exactly one of the keys {', '.join(LABEL_KEYS)}; "
-            "give several inputs as a dictionary"
+            "give several inputs as a dictionary, and return any device labels after the two data sets"
         )
     return {key: values for key, values in sample.items() if key != keys[0]}, sample[keys[0]]
 
