@@ -69,6 +69,7 @@ def test_own_scheme_channel_radio_model_and_data_in_every_mode(run, tmp_path):
         run(scenario, out=part.folder, resume=True)
 
 
+@pytest.mark.slow
 def test_a_scheme_from_an_installed_package(run, tmp_path, monkeypatch):
     (tmp_path / "their_schemes.py").write_text((ROOT / "examples/regularised.py").read_text())
     (info := tmp_path / "their_schemes-1.dist-info").mkdir()

@@ -35,6 +35,7 @@ def test_a_sweeps_nmse_pools_its_seeds(tmp_path):
     assert f"<td>{mse.sum() / (mse / nmse).sum():.4g}</td>" in (sweep.folder / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_the_last_line_says_which_figures_are_final_and_scores_signs_as_signs(tmp_path):
     done = command("run", "obda", "--set", "rounds=3", "--in-process", "--no-report", "--out", tmp_path)
     result = airfed.Result(tmp_path)

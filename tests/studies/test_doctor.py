@@ -34,6 +34,7 @@ def number(text, after):
     return float(re.search(rf"{after} (-?[\d.]+)", text)[1])
 
 
+@pytest.mark.slow
 def test_it_measures_the_bench_and_saves_a_bundle(tmp_path):
     args = {"server": "bench_offset_ppm=-3", "device-0": "bench_offset_ppm=9,bench_loss_db=12", "device-1": ""}
     keys = lab("b210", "limesdr", "bladerf", args=args, bench={"multipath": False, "latency": 92})

@@ -66,6 +66,7 @@ def test_sweep_resumes_after_a_kill_and_writes_one_table(run, tmp_path):
         airfed.sweep("rayleigh", {"power": [1]}, out=out)
 
 
+@pytest.mark.slow
 def test_sweep_survives_failed_points_and_users_text_stays_text(tmp_path):
     (tmp_path / "fragile.py").write_text(FRAGILE)
     scenario = {"rounds": 3, "task": "vectors", "scheme": {"kind": f"{tmp_path}/fragile.py:Fragile"}}

@@ -53,6 +53,7 @@ def test_an_ipv6_address_without_brackets_is_shown_how_to_write_it():
 
 
 @pytest.mark.parametrize("keyed", [False, True])
+@pytest.mark.slow
 def test_a_run_on_ipv6_loopback(run, keys, start, keyed):
     try:
         socket.create_server(("::1", 0), family=socket.AF_INET6).close()
@@ -107,6 +108,7 @@ def test_strangers_are_refused_clearly_and_the_run_is_not_disturbed(run, keys, s
 
 
 @pytest.mark.parametrize("paused", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_a_node_exits_within_10_s_of_its_orchestrators_death(start, tmp_path, paused):
     address, out = f"tcp://127.0.0.1:{free_port()}", tmp_path / "out"
     np.save(tmp_path / "values.npy", np.ones((2, 5)))
@@ -150,6 +152,7 @@ def test_the_death_of_a_remote_server_ends_the_run(run, start):
     assert time.monotonic() - killed_at[0] < 10
 
 
+@pytest.mark.slow
 def test_a_station_that_cannot_reach_the_emulator_says_so(run, start, tmp_path, monkeypatch):
     monkeypatch.setattr(calls, "REACH", 1)
     address = f"ipc://{tmp_path}/c"

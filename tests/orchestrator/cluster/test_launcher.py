@@ -22,6 +22,7 @@ def limited(soft, hard):
     return lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
 
 
+@pytest.mark.slow
 def test_more_connections_than_the_soft_limit_on_open_files(tmp_path):
     done = command(*MANY, "--set=devices=30", "--out", tmp_path / "out", preexec_fn=limited(64, 1024))
     assert done.returncode == 0, done.stderr

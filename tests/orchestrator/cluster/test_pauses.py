@@ -148,6 +148,7 @@ def test_a_pause_of_the_orchestrator_alone_changes_nothing(run, tmp_path, plugin
     assert_same(result, run(keys))
 
 
+@pytest.mark.slow
 def test_a_pause_does_not_count_against_the_deadline_in_process(tmp_path, plugins, monkeypatch):
     monkeypatch.setenv("NAPS", "6")
     with running(tmp_path, learning(f"{plugins}:Slow", deadline=1.5), "--in-process") as process:

@@ -59,6 +59,7 @@ def test_the_oracle_knows_the_channel_of_a_device_that_has_moved(play, fidelity)
     assert result.summary["nmse"] < 1e-9
 
 
+@pytest.mark.slow
 def test_a_moving_run_is_the_same_in_processes_and_after_a_resume(tmp_path):
     keys = {"task": TASK, "devices": 2, "rounds": 3, "round_interval": 10, "placement": {"speed": 5}, "channel": FLAT}
     whole = airfed.run(keys, out=tmp_path / "whole", in_process=True, report=False)

@@ -218,6 +218,7 @@ def test_divergence_is_not_taken_for_a_changed_constant(run):
         run(scenario_of("frozen_by_momentum", algorithm={"lr": 1e38}))
 
 
+@pytest.mark.slow
 def test_constants_drawn_by_numpy_are_the_same_in_every_process(run):
     keys = scenario_of("NumpyProjection") | {"processes": 2}
     assert_same(run(keys), run(keys, in_process=False))
