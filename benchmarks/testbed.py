@@ -23,7 +23,13 @@ UPDATES = [
 ]
 IMAGE_SHAPE = (1, 28, 28)
 CLASSES = 10
-MODEL_ROUNDS = {"mlp": 4, "cnn": 2}
+JOBS = [
+    # The model, the training images and the rounds
+    ("mlp", 3000, 6),
+    ("cnn", 3000, 4),
+    ("mlp", 60_000, 4),
+    ("cnn", 60_000, 2),
+]
 TRAINING = {"lr": 0.05, "batch_size": 64}
 
 
@@ -34,9 +40,9 @@ def rows():
             yield overhead_row(Path(folder), "in-process", {}, *sizes)
         yield overhead_row(Path(folder), "12 processes", {}, *UPDATES[1], in_process=False)
         if find_spec("flwr") and find_spec("ray"):
-            dataset = write_images(Path(folder, "images.npz"))
-            yield from flower_rows(dataset, devices=10)
-            yield from flower_rows(dataset, devices=100)
+            datasets = {images: write_images(Path(folder, f"{images}.npz"), images) for _, images, _ in JOBS}
+            yield from flower_rows(datasets, devices=10)
+            yield from flower_rows(datasets, devices=100)
 
 
 def row(job, seconds, baseline, baseline_seconds):
@@ -71,12 +77,12 @@ def aggregate_seconds(scenario, updates, in_process):
     return np.median(np.diff(round_ends))
 
 
-def write_images(path):
-    """As many as MNIST has. Each is its class's pattern in noise."""
+def write_images(path, images):
+    """With a sixth as many to test on, as MNIST has. Each is its class's pattern in noise."""
     random = np.random.default_rng(0)
     patterns = random.standard_normal((CLASSES, *IMAGE_SHAPE), np.float32)
     arrays = {}
-    for part, count in (("train", 60_000), ("test", 10_000)):
+    for part, count in (("train", images), ("test", images // 6)):
         labels = random.integers(CLASSES, size=count)
         arrays[f"x_{part}"] = patterns[labels] + random.standard_normal((count, *IMAGE_SHAPE), np.float32)
         arrays[f"y_{part}"] = labels
@@ -84,13 +90,13 @@ def write_images(path):
     return str(path)
 
 
-def flower_rows(dataset, devices):
+def flower_rows(datasets, devices):
     """One epoch on each device and a test of the model. The first round is the warm-up."""
-    tasks = [{"dataset": dataset, "model": model} for model in MODEL_ROUNDS]
-    jobs = [{"rounds": MODEL_ROUNDS[task["model"]], "config": task | TRAINING} for task in tasks]
-    for task, rounds in zip(tasks, flower_simulation.simulate(devices, jobs), strict=True):
-        flower = np.median(np.diff([round_["time"] for round_ in rounds[1:]]))
-        keys = {"devices": devices, "rounds": MODEL_ROUNDS[task["model"]], "task": task | {"algorithm": TRAINING}}
-        ours = time_run(keys)
-        job = f"FedAvg with REED's waveforms: `{task['model']}`, 60,000 images, {devices} devices"
+    tasks = [{"dataset": datasets[images], "model": model} for model, images, _ in JOBS]
+    jobs = [{"rounds": rounds, "config": task | TRAINING} for task, (_, _, rounds) in zip(tasks, JOBS, strict=True)]
+    simulated = flower_simulation.simulate(devices, jobs)
+    for task, (model, images, rounds), records in zip(tasks, JOBS, simulated, strict=True):
+        flower = np.median(np.diff([record["time"] for record in records[1:]]))
+        ours = time_run({"devices": devices, "rounds": rounds, "task": task | {"algorithm": TRAINING}})
+        job = f"FedAvg with REED's waveforms: `{model}`, {images:,} images, {devices} devices"
         yield row(job, ours.round_seconds, "Flower's simulation", flower)
