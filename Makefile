@@ -9,9 +9,8 @@ demo: .venv/installed
 test: .venv/installed
 	$(BIN)/pytest -n 2 --dist worksteal -m "not slow"
 
-# Many of these mostly wait, so they get a worker more than there are cores.
 test-slow: extras
-	$(BIN)/pytest -n 3 --dist worksteal -m slow
+	$(BIN)/pytest -n 2 --dist worksteal -m slow
 
 # These two need micromamba, and leave .venv alone.
 test-minimum:
