@@ -10,10 +10,8 @@ from rich.text import Text
 if TYPE_CHECKING:
     from airfed.results.records import Verdict
     from airfed.results.result import Result
-    from airfed.results.sweep import Sweep
 
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
-SHOWN_EVENTS = 20
 LOG_WIDTH = 200
 """The columns that a table may take where there is no terminal to fit."""
 
@@ -43,28 +41,6 @@ def _figures(result: "Result", statistic: str, metrics: list[str]) -> list[str]:
             sem = result.summary.get(f"{metric}_sem")
             figures.append(f"{statistic} {metric} {result.summary[metric]:.4g}" + (f" ± {sem:.2g}" if sem else ""))
     return figures
-
-
-def print_sweep(sweep: "Sweep") -> None:
-    """Its failures and events, and where its results are."""
-    for point in sweep.failed:
-        console.print(f"Failed: {point.labels}, seed {point.seed}: {point.error}", style="red")
-    _print_sweep_events(sweep)
-    console.print(f"{len(sweep.runs)} of {len(sweep.points)} runs finished")
-    console.print(f"Table: {sweep.folder / 'sweep.csv'}\nReport: {sweep.folder / 'report.html'}")
-
-
-def _print_sweep_events(sweep: "Sweep") -> None:
-    from airfed.results.result import events_of
-
-    points: dict[str, list[Result]] = {}
-    for labels, result in sweep.runs:
-        if result.described["events"]:
-            points.setdefault(str(labels), []).append(result)
-    for point, results in list(points.items())[:SHOWN_EVENTS]:
-        console.print(f"Events at {point}: {events_of(results)}", style="yellow")
-    if len(points) > SHOWN_EVENTS:
-        console.print(f"The report has the events of {len(points) - SHOWN_EVENTS} more points.", style="yellow")
 
 
 def print_verdicts(verdicts: "Iterable[Verdict]") -> None:

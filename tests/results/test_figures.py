@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 from support import command, vectors
 
 import airfed
-from airfed.results.report.charts import against_rounds
-from airfed.results.report.line_chart import Chart, Line
+from airfed.results.figures.charts import against_rounds
+from airfed.results.figures.line_chart import Chart, Line
 
 # The aggregate of one round is nearly zero, and its ratio of error to signal is huge.
 UNEVEN = np.array([[[1.0], [3]], [[1], [-1 + 1e-4]], [[0], [0]], [[-2], [-1]]])

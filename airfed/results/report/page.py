@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from airfed.core.paths import write_atomically
-from airfed.results.report.line_chart import escape_math
+from airfed.results.figures.line_chart import escape_math
 
 PAGE_FILE = "report.html"
 FIGURES_FOLDER = "figures"

@@ -3,11 +3,11 @@
 import os
 from collections.abc import Sequence
 
-from airfed.results.report.charts import progress_charts
-from airfed.results.report.groups import Groups, groups_of
+from airfed.results.figures.charts import progress_charts
+from airfed.results.figures.groups import Groups, groups_of
+from airfed.results.figures.swept_keys import swept_key_charts
 from airfed.results.report.page import Section
 from airfed.results.report.signals import pictures
-from airfed.results.report.swept_keys import swept_key_charts
 from airfed.results.report.tables import SUMMARY_CAPTION, event_table, failure_table, summary_table, verdict_table
 from airfed.results.result import Result
 from airfed.results.sweep import Sweep

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from airfed.phy.ofdm import Ofdm
 from airfed.results import storage
-from airfed.results.report.line_chart import COLOURS
+from airfed.results.figures.line_chart import COLOURS
 from airfed.results.report.site_map import draw_map, has_map
 from airfed.results.result import SNAPSHOT_FILE, Result
 

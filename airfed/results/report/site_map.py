@@ -6,7 +6,7 @@ from matplotlib.patches import Circle
 
 from airfed.phy.setup import Setup
 from airfed.phy.site.placement import Disc, Placement
-from airfed.results.report.line_chart import COLOURS
+from airfed.results.figures.line_chart import COLOURS
 from airfed.results.result import Result
 
 TRACK_POINTS = 200

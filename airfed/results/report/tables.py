@@ -5,8 +5,8 @@ from collections import Counter
 import numpy as np
 
 from airfed.results import summary
+from airfed.results.figures.groups import Groups, having, point_name, task_columns
 from airfed.results.records import Verdict
-from airfed.results.report.groups import Groups, having, point_name, task_columns
 from airfed.results.report.page import Table
 from airfed.results.result import Result, events_of
 from airfed.results.sweep import Point

@@ -3,8 +3,8 @@
 import itertools
 from collections.abc import Iterator
 
-from airfed.results.report.charts import against_rounds, summary_line
-from airfed.results.report.line_chart import Chart
+from airfed.results.figures.charts import against_rounds, summary_line
+from airfed.results.figures.line_chart import Chart
 from airfed.results.report.page import Section, Table
 from airfed.results.result import Result
 from airfed.results.sweep import Sweep

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from airfed.results.report.charts import against_rounds, summary_line
-from airfed.results.report.line_chart import Chart, Line
+from airfed.results.figures.charts import against_rounds, summary_line
+from airfed.results.figures.line_chart import Chart, Line
 from airfed.results.report.page import Section, Table
 from airfed.results.result import Result
 from airfed.results.sweep import Sweep

@@ -279,7 +279,7 @@ def test_one_round_of_trials_can_be_checked_and_can_fail(run, tmp_path):
 
 
 def test_a_charts_band_comes_from_the_trials(run):
-    from airfed.results.report.charts import against_rounds, summary_line
+    from airfed.results.figures.charts import against_rounds, summary_line
 
     result = run(SMALL)
     sems = result.metrics["mse_sem"]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from airfed.results.report.charts import against_rounds
+from airfed.results.figures.charts import against_rounds
 from airfed.results.report.page import Section, Table
 from airfed.results.result import Result
 from airfed.results.sweep import Sweep

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from airfed.results.report.charts import summary_line
-from airfed.results.report.line_chart import Chart
+from airfed.results.figures.charts import summary_line
+from airfed.results.figures.line_chart import Chart
 from airfed.results.report.page import Section, Table
 from airfed.results.sweep import Sweep
 from airfed.studies.papers.measures import error_db, mean_and_spread, worst_gap_to_law_db

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from airfed.results.report.charts import against_rounds
+from airfed.results.figures.charts import against_rounds
 from airfed.results.report.page import Section, Table
 from airfed.results.sweep import Sweep
 from airfed.studies.papers.measures import error_db, mean_and_spread

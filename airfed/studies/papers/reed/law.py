@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from airfed.results.report.charts import summary_line
-from airfed.results.report.line_chart import Chart, Line
+from airfed.results.figures.charts import summary_line
+from airfed.results.figures.line_chart import Chart, Line
 from airfed.results.report.page import Section, Table
 from airfed.results.result import Result
 from airfed.results.sweep import Sweep

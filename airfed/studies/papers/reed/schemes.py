@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator
 
-from airfed.results.report.charts import against_rounds
+from airfed.results.figures.charts import against_rounds
 from airfed.results.report.page import Section, Table
 from airfed.results.sweep import Sweep
 from airfed.studies.papers.reed.common import (

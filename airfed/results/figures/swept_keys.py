@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from airfed.results.report.charts import CHARTED_ERRORS, axis_label, summary_line
-from airfed.results.report.groups import having, point_name, task_columns, value_text
-from airfed.results.report.line_chart import Chart
+from airfed.results.figures.charts import CHARTED_ERRORS, axis_label, summary_line
+from airfed.results.figures.groups import having, point_name, task_columns, value_text
+from airfed.results.figures.line_chart import Chart
 from airfed.results.sweep import Sweep
 
 LOG_AXIS_RATIO = 16

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from airfed.results.report.groups import Groups, task_columns
-from airfed.results.report.line_chart import Chart, Line
+from airfed.results.figures.groups import Groups, task_columns
+from airfed.results.figures.line_chart import Chart, Line
 from airfed.results.result import Result
 from airfed.results.summary import STANDARD_ERROR
 

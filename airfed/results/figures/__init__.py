@@ -1,0 +1,1 @@
+"""Charts of metrics, for reports and for papers."""
