@@ -1,5 +1,6 @@
 """Drawing a line chart, with confidence bands and the theory over them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -49,6 +50,16 @@ class Chart:
     log_y: bool = False
     floor: float | None = None
     """The lower end of the y axis; by default it fits the lines."""
+
+    def rows(self) -> Iterator[list[Any]]:
+        """What is drawn, as a header and a row for each point. ``low`` and ``high`` are the ends of its band."""
+        yield ["curve", self.x_label, self.y_label, "low", "high", "theory"]
+        for line in self.lines:
+            missing = np.full(len(line.x), np.nan)
+            band = missing if line.band is None else line.band
+            theory = missing if line.theory is None else line.theory
+            for point in zip(line.x, line.y, line.y - band, line.y + band, theory, strict=True):
+                yield [line.label, *point]
 
     def draw(self, axes: Axes) -> None:
         x_values = {x for line in self.lines for x in line.x}
