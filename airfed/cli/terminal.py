@@ -17,8 +17,9 @@ LOG_WIDTH = 200
 
 
 def print_run(result: "Result") -> None:
-    """Its main figures, its events and what became of its expectations."""
+    """Its main figures, its events, anything suspect about its error, and what became of its expectations."""
     from airfed.results.result import events_of
+    from airfed.results.suspicion import suspicion
 
     figures = [
         *_figures(result, "final", result.task_columns),
@@ -30,6 +31,8 @@ def print_run(result: "Result") -> None:
     events = events_of([result])
     if events:
         console.print(f"In events.csv: {events}", style="yellow")
+    if suspect := suspicion(result):
+        console.print(suspect, style="yellow")
     if result.verdicts:
         print_verdicts(result.verdicts)
 
