@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from airfed.results.result import Result
 
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+SHOWN_EVENTS = 20
 LOG_WIDTH = 200
 """The columns that a table may take where there is no terminal to fit."""
 
