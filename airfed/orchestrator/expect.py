@@ -56,17 +56,17 @@ class Expectation(Options):
         assert self.baseline
         return self.baseline / "metrics.csv" if self.baseline.is_dir() else self.baseline
 
-    def check(self, metric: str, rounds: int) -> None:
+    def check(self, metric: str, rounds: int | None) -> None:
         """Refuse, before the run, what could not be judged after it."""
         if self.theory and metric != "mse":
             raise InputError(f"expect.{metric}.theory: only mse has a closed form")
-        if isinstance(self.rounds, tuple) and self.rounds[1] > rounds:
+        if rounds and isinstance(self.rounds, tuple) and self.rounds[1] > rounds:
             raise InputError(f"expect.{metric}.rounds: the run ends at round {rounds}, before {self.rounds[1]}")
         if self.baseline and not self.baseline_file.is_file():
             raise InputError(
                 f"expect.{metric}.baseline: {self.baseline} does not exist; make it with airfed check --record"
             )
-        if self.baseline and len(read_columns(self.baseline_file).get(metric, ())) < rounds:
+        if rounds and self.baseline and len(read_columns(self.baseline_file).get(metric, ())) < rounds:
             raise InputError(f"expect.{metric}.baseline: {self.baseline} does not hold {rounds} rounds of {metric}")
 
     def judge(self, metric: str, columns: Mapping[str, np.ndarray]) -> Iterator[Verdict]:

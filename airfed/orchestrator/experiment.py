@@ -15,6 +15,7 @@ from airfed.core.memory import free_bytes, require_memory
 from airfed.core.progress import Progress
 from airfed.core.threads import cores
 from airfed.nodes.config import NodeConfig
+from airfed.orchestrator.budget import MOST_ROUNDS
 from airfed.orchestrator.link.air import Air
 from airfed.orchestrator.link.emulated import EmulatedAir
 from airfed.orchestrator.link.live import LiveAir
@@ -47,7 +48,7 @@ class Experiment:
     air: type[Air]
     length: int
     weights: list[float]
-    """Of all devices, in any unit. `Rounds` replaces them for a round that has its own."""
+    """Of all devices, in any unit. The link replaces them for a round that has its own."""
     shape: GridShape
     tables: Tables = field(default_factory=dict)
     links: str = ""
@@ -212,6 +213,7 @@ def _check_keys(scenario: Scenario) -> None:
     scenario.radio.check(scenario, scenario.stations)
     scenario.scheme.check(scenario, scenario.channel_model)
     _check_downlink(scenario)
+    _check_budget(scenario)
     if scenario.attack:
         scenario.attack.check(scenario)
         if scenario.attack.power_db and not scenario.scheme.over_the_air:
@@ -226,7 +228,18 @@ def _check_keys(scenario: Scenario) -> None:
     if scenario.save_updates and scenario.task.gain(scenario) != 1:
         raise InputError("save_updates: a replay gives the weighted mean, and this task another function; remove it")
     if not scenario.has_caller:
-        scenario.check_expectations(scenario.columns, scenario.rounds)
+        scenario.check_expectations(scenario.columns, None if scenario.budget else scenario.rounds)
+
+
+def _check_budget(scenario: Scenario) -> None:
+    if scenario.budget is None:
+        return
+    if scenario.trials > 1:
+        raise InputError("budget: each trial would end at a round of its own; remove it, or trials")
+    if scenario.budget.joules and not scenario.link_budget:
+        raise InputError("budget.joules: only a run with a link_budget has joules; add one, or limit the energy")
+    if not scenario.scheme.over_the_air and scenario.rounds == MOST_ROUNDS:
+        raise InputError(f"budget: {scenario.scheme.kind} uses no air, so the run would never end; give rounds too")
 
 
 def _check_downlink(scenario: Scenario) -> None:

@@ -13,6 +13,7 @@ from airfed.core.yaml_text import whole_characters
 
 PATH_KEYS = ("file", "weights_file", "folder", "baseline")
 DISPLACED = {
+    "budget": ("rounds",),
     "link_budget": ("power", "channel.snr_db", "channel.noise_power"),
     "placement": ("channel.path_loss.distances",),
 }
@@ -72,7 +73,8 @@ def merge(base: Any, top: Any, section: str = "", replacing: bool = True) -> Any
     if family and replacing:
         base = _still_applying(family, base, top)
     if replacing and not section:
-        for path in (path for key in DISPLACED if top.get(key) is not None for path in DISPLACED[key]):
+        introduced = [key for key in DISPLACED if top.get(key) is not None and base.get(key) is None]
+        for path in (path for key in introduced for path in DISPLACED[key]):
             base = _without(base, path)
     return base | {key: merge(base.get(key), value, key, replacing) for key, value in top.items()}
 

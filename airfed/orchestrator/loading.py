@@ -8,6 +8,7 @@ from typing import Any
 from airfed.core.errors import InputError, suggest
 from airfed.core.validation import validate
 from airfed.core.yaml_text import parse
+from airfed.orchestrator.budget import MOST_ROUNDS
 from airfed.orchestrator.layering import merge, nested, tidy
 from airfed.orchestrator.scenario import Scenario
 
@@ -58,6 +59,8 @@ def load(source: Source, overrides: Mapping[str, Any] | None = None) -> Scenario
     keys = stated_keys(source, overrides)
     scenario = validate(Scenario, keys)
     implied: dict[str, Any] = dict(scenario.task.defaults())
+    if scenario.budget:
+        implied = {"rounds": MOST_ROUNDS} | implied
     if scenario.placement:
         implied = scenario.placement.defaults() | implied
     if scenario.live:

@@ -9,7 +9,7 @@ from airfed.orchestrator.scenario import Scenario
 from airfed.results import folders
 from airfed.results.result import Result
 
-MAY_CHANGE = ("rounds", "expect", "description")
+MAY_CHANGE = ("rounds", "budget", "expect", "description")
 
 
 def as_stored(folder: Path, scenario: Scenario) -> Scenario:
@@ -38,9 +38,13 @@ def check_folder(folder: Path, scenario: Scenario, resume: bool) -> None:
 def _check_keys(folder: Path, before: dict[str, Any], now: dict[str, Any]) -> None:
     if now["rounds"] < before["rounds"]:
         raise InputError(f"rounds: {folder} was run for {before['rounds']}, and --resume can only add more")
+    for name, limit in (now["budget"] or {}).items():
+        earlier = (before["budget"] or {}).get(name)
+        if limit and not (earlier and earlier <= limit):
+            raise InputError(f"budget.{name}: {folder} was run with {earlier or 'none'}; --resume can only raise it")
     unchanged = {key: before[key] for key in MAY_CHANGE}
     if change := _first_difference(before, now | unchanged, ()):
-        raise InputError(f"{change} in {folder}; --resume allows no change but more rounds")
+        raise InputError(f"{change} in {folder}; --resume allows no change but more rounds or a larger budget")
 
 
 def _first_difference(before: Any, now: Any, path: tuple[str, ...]) -> str | None:
@@ -62,11 +66,17 @@ def _check_inputs(folder: Path, scenario: Scenario) -> None:
         raise InputError(f"{name} has changed since {folder} was run; restore it, or choose another --out")
 
 
+def end_of(scenario: Scenario) -> dict[str, float]:
+    """What ends its run."""
+    return {"rounds": scenario.rounds, **(scenario.budget.limits if scenario.budget else {})}
+
+
 def is_finished(folder: Path, scenario: Scenario) -> bool:
     """Whether the folder holds all the scenario's rounds, judged by what it now expects."""
     if not (folder / "run.json").exists():
         return False
     result = Result(folder)
-    if result.status != "finished" or result.summary["rounds"] != scenario.rounds:
+    has_ended = result.summary["rounds"] == scenario.rounds or result.described.get("end") == end_of(scenario)
+    if result.status != "finished" or not has_ended:
         return False
     return result.scenario["expect"] == scenario.model_dump(mode="json")["expect"]

@@ -12,22 +12,25 @@ from airfed.core import process
 from airfed.core.errors import InputError, RunError
 from airfed.core.progress import Progress, quiet
 from airfed.orchestrator import loading, resuming
+from airfed.orchestrator.budget import Spending
 from airfed.orchestrator.cluster.base import Cluster
 from airfed.orchestrator.cluster.in_process import InProcessCluster
 from airfed.orchestrator.cluster.listen import Listen
 from airfed.orchestrator.cluster.processes import ProcessCluster
 from airfed.orchestrator.experiment import Experiment
+from airfed.orchestrator.link.on_waveforms import OnWaveforms
 from airfed.orchestrator.metrics import links
 from airfed.orchestrator.rounds import Rounds
 from airfed.orchestrator.scenario import Scenario
 from airfed.orchestrator.symbols.deployment import Deployment
-from airfed.orchestrator.symbols.rounds import SymbolRounds
+from airfed.orchestrator.symbols.on_symbols import OnSymbols
 from airfed.orchestrator.symbols.trials import Trials
-from airfed.orchestrator.writing import claimed, result_of, writing
-from airfed.results import folders, storage
+from airfed.orchestrator.writing import claimed, complete_last_row, result_of, writing
+from airfed.results import csv_files, folders, storage
 from airfed.results.checkpoint import Checkpoint
 from airfed.results.records import RoundRecord
 from airfed.results.result import Result
+from airfed.results.writer import ResultWriter
 from airfed.tasks import guarded
 from airfed.tasks.external import NEEDS_A_CALLER
 
@@ -124,19 +127,23 @@ def connect(experiment: Experiment, folder: Path, listen: Listen | None, progres
 @contextlib.contextmanager
 def open_rounds(
     experiment: Experiment, folder: Path, listen: Listen | None, progress: Progress, checkpoint: Checkpoint
-) -> Iterator[Rounds | SymbolRounds | Trials]:
+) -> Iterator[Rounds | Trials]:
     """The round loop of the scenario's fidelity, with any nodes up."""
     scenario = experiment.scenario
+    first_round = checkpoint.round + 1
     if scenario.fidelity == "symbol":
         deployment = Deployment(experiment)
         experiment.links = links.described(scenario, deployment.medium.link_powers)
-        yield Trials(deployment, progress) if scenario.trials > 1 else SymbolRounds(deployment, checkpoint)
+        if scenario.trials > 1:
+            yield Trials(deployment, progress)
+        else:
+            yield Rounds(scenario, OnSymbols(deployment, checkpoint), first_round)
         return
     with connect(experiment, folder, listen, progress) as cluster:
-        rounds = Rounds(experiment, cluster, checkpoint)
-        survey = rounds.air.survey(0)
+        link = OnWaveforms(experiment, cluster, checkpoint)
+        survey = link.air.survey(0)
         experiment.links = links.described(scenario, torch.tensor(survey.link_powers) if survey else None)
-        yield rounds
+        yield Rounds(scenario, link, first_round)
 
 
 def _play(
@@ -152,9 +159,31 @@ def _play(
         with open_rounds(experiment, folder, listen, progress, writer.checkpoint) as rounds:
             if experiment.links:
                 on_start(experiment.links)
+            spending = _spending(scenario, writer)
             for record in rounds.records():
+                spending.add(record.metrics)
+                if spending.is_over:
+                    assert isinstance(rounds, Rounds)
+                    _end_before(record, rounds, writer, spending)
+                    break
                 writer.add(record)
                 on_round(record)
-                progress("Rounds", record.checkpoint.round, scenario.rounds)
-        if rounds.model is not None:
-            writer.save_model(guarded.export(scenario.task, scenario, rounds.model))
+                progress("Rounds", record.checkpoint.round, spending.expected_rounds())
+        if isinstance(rounds, Rounds) and rounds.link.model is not None:
+            writer.save_model(guarded.export(scenario.task, scenario, rounds.link.model))
+
+
+def _spending(scenario: Scenario, writer: ResultWriter) -> Spending:
+    """With that of the rounds up to the checkpoint."""
+    spending = Spending(scenario.budget, scenario.devices, scenario.rounds)
+    if scenario.budget and writer.checkpoint.round:
+        columns = csv_files.read_columns(writer.folder / "metrics.csv")
+        spending.add({name: column[: writer.checkpoint.round] for name, column in columns.items()})
+    return spending
+
+
+def _end_before(too_much: RoundRecord, rounds: Rounds, writer: ResultWriter, spending: Spending) -> None:
+    """Make the round before the one that has overspent the run's last, which the task may not have tested."""
+    if too_much.checkpoint.round == 1:
+        raise InputError(f"budget: the first round alone takes {spending}; raise it")
+    complete_last_row(writer, rounds.link.end_at(writer.checkpoint))

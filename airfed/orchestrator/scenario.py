@@ -6,6 +6,7 @@ from pydantic import Field, field_validator
 
 from airfed.core.errors import InputError, suggest
 from airfed.nodes.config import AttackConfig, EmulatorConfig, StationConfig
+from airfed.orchestrator.budget import MOST_ROUNDS, Budget
 from airfed.orchestrator.expect import Expectation
 from airfed.orchestrator.metrics.columns import columns_of
 from airfed.orchestrator.participation import Participation
@@ -21,8 +22,10 @@ class Scenario(AttackConfig, StationConfig, EmulatorConfig):
     """The version of this file format."""
     description: str = ""
     """Shown by `airfed list` and in the report."""
-    rounds: int = Field(20, ge=1, le=10**8)
-    """How many to run."""
+    rounds: int = Field(20, ge=1, le=MOST_ROUNDS)
+    """How many to run. With a `budget` there is by default no limit, which is written as 100,000,000."""
+    budget: Budget | None = None
+    """Ends the run in place of `rounds`. If both are given together, the first that is reached ends it."""
     fidelity: Literal["waveform", "symbol"] = "waveform"
     """Whether OFDM samples pass between nodes, or resource grids go straight through `y = Σ h·x + n`."""
     trials: int = Field(1, ge=1, le=10**9)
@@ -94,8 +97,8 @@ class Scenario(AttackConfig, StationConfig, EmulatorConfig):
     def columns(self) -> tuple[str, ...]:
         return columns_of(self.task, self.scheme, self.trials, bool(self.analog_downlink), bool(self.link_budget))
 
-    def check_expectations(self, columns: tuple[str, ...], rounds: int) -> None:
-        """Refuse those that cannot be judged on a run with these columns and so many rounds."""
+    def check_expectations(self, columns: tuple[str, ...], rounds: int | None) -> None:
+        """Refuse those that cannot be judged on a run with these columns and, if that is known, so many rounds."""
         for metric, expectation in self.expect.items():
             if metric not in columns:
                 raise InputError(f"expect.{metric}: this run has no such metric; {suggest(metric, columns)}")

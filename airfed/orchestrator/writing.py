@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from airfed.core.errors import InputError, RunError
+from airfed.core.paths import write_atomically
 from airfed.orchestrator import inputs, resuming
 from airfed.orchestrator.experiment import Experiment
 from airfed.orchestrator.scenario import Scenario
@@ -45,7 +46,15 @@ def writing(experiment: Experiment, folder: Path) -> Iterator[ResultWriter]:
         _note_failure(scenario, writer, error)
         raise
     (folder / "report.html").unlink(missing_ok=True)
-    writer.describe("finished", links=experiment.links, verdicts=verdicts)
+    writer.describe("finished", links=experiment.links, verdicts=verdicts, end=resuming.end_of(scenario))
+
+
+def complete_last_row(writer: ResultWriter, metrics: dict[str, float]) -> None:
+    """Fill its empty cells, once no more rounds are to come."""
+    path = writer.folder / "metrics.csv"
+    *earlier, last = path.read_text("utf-8").splitlines()
+    cells = [cell or str(metrics.get(name, "")) for name, cell in zip(writer.run.columns, last.split(","), strict=True)]
+    write_atomically(path, "\n".join([*earlier, ",".join(cells), ""]).encode())
 
 
 def result_of(folder: Path, report: bool) -> Result:
@@ -74,7 +83,7 @@ def _verdicts(scenario: Scenario, writer: ResultWriter) -> list[dict[str, Any]]:
     columns = csv_files.read_columns(writer.folder / "metrics.csv")
     if not columns["participants"].any():
         raise RunError(f"no device was heard in any round; {writer.folder / 'events.csv'} says why")
-    if scenario.has_caller:  # Only now are its metrics and its number of rounds known.
+    if scenario.has_caller or scenario.budget:  # Only now is the number of rounds known, and a caller's metrics.
         scenario.check_expectations(writer.run.columns, writer.rounds)
     verdicts = []
     for metric, expectation in scenario.expect.items():

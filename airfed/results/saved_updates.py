@@ -9,7 +9,7 @@ from airfed.core.paths import write_atomically
 from airfed.results.growing_array import FLOAT64, GrowingArray
 from airfed.results.records import Updates
 
-NOT_REPLAYED = ("description", "rounds", "participation", "expect", "save_updates", "downlink")
+NOT_REPLAYED = ("description", "rounds", "budget", "participation", "expect", "save_updates", "downlink")
 """The saved weights say how many rounds there were, and who took part in each. A replay has no model to send."""
 
 

@@ -29,6 +29,7 @@ from airfed.phy.segments import Segment
 from airfed.phy.setup import State
 from airfed.phy.window import Window
 from airfed.results import storage
+from airfed.results.result import Result
 
 
 @process.borrowed()
@@ -56,6 +57,8 @@ def replay(folder: str | os.PathLike[str], overrides: Mapping[str, Any] | None =
                 estimates[round_] = scenario.task.result(scenario, estimate).numpy()
         except (OSError, ValueError, LookupError, msgspec.ValidationError) as error:
             raise InputError(f"{path} cannot be replayed: {error}") from error
+    if scenario.budget:  # The round that overspent was on the air, but is not one of the run's.
+        estimates.pop(int(Result(folder).summary["rounds"]) + 1, None)
     return estimates
 
 

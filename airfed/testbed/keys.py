@@ -41,6 +41,8 @@ def check(scenario: Scenario, has_folder: bool) -> None:
     """Refuse the keys that cannot take effect."""
     if scenario.trials > 1:
         raise InputError("trials: a Testbed gives one estimate for each call; remove it")
+    if scenario.budget:
+        raise InputError("budget: with a Testbed, your loop decides when to stop; remove it")
     if scenario.participation.deadline:
         raise InputError("participation.deadline: the updates of a Testbed are computed by its caller; remove it")
     if scenario.analog_downlink:

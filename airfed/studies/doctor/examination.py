@@ -12,6 +12,7 @@ from airfed.nodes.transport.wire import Call
 from airfed.orchestrator import loading, running
 from airfed.orchestrator.cluster.listen import Listen
 from airfed.orchestrator.experiment import Experiment
+from airfed.orchestrator.link.on_waveforms import OnWaveforms
 from airfed.orchestrator.rounds import Rounds
 from airfed.orchestrator.scenario import Scenario
 from airfed.results.checkpoint import Checkpoint
@@ -59,6 +60,7 @@ def _trial_of(given: Scenario, in_process: bool, record: bool) -> Experiment:
     keys = given.model_dump(mode="json") | {
         "csi": "estimated",
         "rounds": ROUNDS,
+        "budget": None,
         "task": {"kind": "vectors", "length": min(max(length, LEAST_VALUES), MOST_VALUES)},
         "participation": {"silence": given.participation.silence},
         "fidelity": "waveform",
@@ -85,7 +87,8 @@ def _pilots_serve(given: Scenario) -> bool:
 def _observe(experiment: Experiment, scratch: Path, listen: Listen | None, progress: Progress) -> Observations:
     scenario = experiment.scenario
     with running.connect(experiment, scratch, listen, progress) as cluster:
-        rounds = Rounds(experiment, cluster, Checkpoint())
+        link = OnWaveforms(experiment, cluster, Checkpoint())
+        rounds = Rounds(scenario, link)
         records = []
         for round_ in range(1, ROUNDS + 1):
             records.append(rounds.play(round_))
@@ -93,4 +96,4 @@ def _observe(experiment: Experiment, scratch: Path, listen: Listen | None, progr
             if not records[0].metrics["participants"]:
                 break  # Calibration has failed after several attempts.
         inspections = cluster.call([Call(name, "inspect") for name in scenario.stations])
-    return Observations(scenario, records, inspections, rounds.sounder.impulse_responses)
+    return Observations(scenario, records, inspections, link.sounder.impulse_responses)

@@ -1,8 +1,6 @@
-"""The rounds of a run with one trial, which may be of any task."""
+"""The link of a run with one trial, which may be of any task."""
 
 import gc
-import time
-from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -11,10 +9,10 @@ import torch
 from torch import Tensor
 
 from airfed.core.batching import map_tensors
-from airfed.core.errors import RunError
 from airfed.nodes.server import ServerState
 from airfed.nodes.transport.wire import convert
 from airfed.orchestrator.given import Given
+from airfed.orchestrator.link.base import Link
 from airfed.orchestrator.metrics import costs
 from airfed.orchestrator.symbols.deployment import Batching, Deployment, TrialState
 from airfed.orchestrator.symbols.downlink import send_model
@@ -31,6 +29,15 @@ from airfed.tasks import guarded
 MANY_VALUES = 10**8
 
 
+class _Computed(NamedTuple):
+    playing: TrialRound
+    is_finite: dict[int, bool]
+    vectors: Tensor
+    """Those that are finite."""
+    states: dict[int, State]
+    downlink_metrics: dict[str, float]
+
+
 class _Sent(NamedTuple):
     outcome: Outcome
     participants: list[int]
@@ -38,68 +45,87 @@ class _Sent(NamedTuple):
     """If they are to be saved."""
 
 
-class SymbolRounds:
+class OnSymbols(Link):
     def __init__(self, deployment: Deployment, checkpoint: Checkpoint) -> None:
         scenario = deployment.scenario
         self.deployment = deployment
         self.scenario = scenario
-        self.first_round = checkpoint.round + 1
         self.state = convert(checkpoint.symbols, TrialState) if checkpoint.symbols else TrialState()
         self.nodes = NodeStates(workers=dict(checkpoint.nodes.workers))
         self.cohort = guarded.cohort(scenario.task, scenario, deployment.experiment.length)
         self.aggregator = guarded.aggregator(scenario.task, scenario, scenario.scheme.signs)
         self.aggregator.restore(checkpoint.nodes.server.task)
         self.model = self.aggregator.broadcast()
-        self.diverged: set[int] = set()
-        """The devices whose updates have not been finite since the last that was."""
         were_together = checkpoint.symbols.get("together", True)
         self.fallback = Fallback(
             ONE_TRIAL if were_together else ONE_TRIAL[1:], partial(rehearse, deployment, model=self.model)
         )
         deployment.warm_up()
 
-    def records(self) -> Iterator[RoundRecord]:
-        return map(self.play, range(self.first_round, self.scenario.rounds + 1))
+    def begin(self, round_: int, weights: list[float] | None) -> None:
+        self.round = round_
+        self.deployment = self.deployment.with_weights(weights)
+        self.events: list[Event] = []
 
-    def play(self, round_: int, given: Given | None = None) -> RoundRecord:
-        started = time.perf_counter()
-        scenario = self.scenario
-        self.deployment = self.deployment.with_weights(given.weights if given else scenario.task.weights_in(round_))
-        drawn = scenario.participation.draw(sorted(self.deployment.candidates), scenario.seed, round_)
-        events = [Event(f"device-{device}", "straggled") for device in drawn.stragglers]
-        outcome, participants, updates = self.fallback.attempt(partial(self._send, round_, drawn.punctual, given))
-        if len(drawn.punctual) * self.deployment.experiment.length > MANY_VALUES:
+    def candidates(self) -> list[int]:
+        return sorted(self.deployment.candidates)
+
+    def note(self, device: int, event: str, detail: str = "") -> None:
+        self.events.append(Event(f"device-{device}", event, detail))
+
+    def compute(self, devices: list[int], given: Given | None) -> dict[int, bool]:
+        chosen = set(devices)
+        self.devices = [device for device in self.deployment.candidates if device in chosen]
+        self.given = given
+        computed = self.fallback.attempt(self._compute)
+        self.unsent: _Computed | None = computed
+        return computed.is_finite
+
+    def send(self) -> None:
+        self.sent = self.fallback.attempt(self._send)
+        if len(self.devices) * self.deployment.experiment.length > MANY_VALUES:
             gc.collect()  # `torch.func.vmap` leaves cycles, which would keep the vectors beside the next round's.
+
+    def aggregate(self, last: bool) -> RoundRecord:
+        outcome, participants, updates = self.sent
         self.state = outcome.state
-        outcome.events = [*self.fallback.take_events(), *events, *outcome.events]
-        outcome.metrics["broadcast_bits"] += costs.model_bits(scenario, self.model)
+        outcome.events = [*self.fallback.take_events(), *self.events, *outcome.events]
+        outcome.metrics["broadcast_bits"] += costs.model_bits(self.scenario, self.model)
         estimate = None if outcome.mean is None else outcome.mean.detach().clone()
-        outcome.metrics |= self.aggregator.apply(round_, estimate, participants, last=round_ == scenario.rounds)
+        outcome.metrics |= self.aggregator.apply(self.round, estimate, participants, last)
         self.model = self.aggregator.broadcast()
         symbols = msgspec.structs.asdict(self.state) | {"together": self.fallback.ways[0].devices}
         self.nodes.server = ServerState(task=self.aggregator.state())
-        record = outcome.record(scenario, Checkpoint(round_, nodes=self.nodes.copy(), symbols=symbols))
+        record = outcome.record(self.scenario, Checkpoint(self.round, nodes=self.nodes.copy(), symbols=symbols))
         record.updates = updates
-        record.metrics["seconds"] = time.perf_counter() - started
+        del self.sent, self.given  # They would lie in memory beside the next round's.
         return record
 
-    def _send(self, round_: int, chosen: list[int], given: Given | None, batching: Batching) -> _Sent:
-        """The vectors are computed for each attempt, since the link overwrites them."""
-        deployment = self.deployment
-        taking_part = set(chosen)
-        devices = [device for device in deployment.candidates if device in taking_part]
+    def end_at(self, checkpoint: Checkpoint) -> dict[str, float]:
+        self.aggregator.restore(checkpoint.nodes.server.task)
+        self.model = self.aggregator.broadcast()
+        return self.aggregator.apply(checkpoint.round, None, [], last=True)
+
+    def _compute(self, batching: Batching) -> _Computed:
+        devices = self.devices
         held = self.nodes.workers
         states: dict[int, State] = {
             device: map_tensors(torch.clone, held[device]) if device in held else {} for device in devices
         }
-        playing = TrialRound(deployment, self.state, round_, torch.tensor(0), (), batching.devices)
-        vectors, downlink_metrics = (given.vectors(devices), {}) if given else self._compute(playing, devices, states)
+        playing = TrialRound(self.deployment, self.state, self.round, torch.tensor(0), (), batching.devices)
+        given = self.given
+        vectors, downlink_metrics = (given.vectors(devices), {}) if given else self._work(playing, devices, states)
         finite = _are_finite(vectors)
-        left_out = [device for device, flag in zip(devices, finite, strict=True) if not flag]
-        self._check_divergence(round_, left_out, any(finite))
-        if left_out:
-            devices = [device for device, flag in zip(devices, finite, strict=True) if flag]
+        if not all(finite):
             vectors = vectors[finite]
+        return _Computed(playing, dict(zip(devices, finite, strict=True)), vectors, states, downlink_metrics)
+
+    def _send(self, batching: Batching) -> _Sent:
+        """The vectors are computed again for a further attempt, since the link overwrites them."""
+        deployment = self.deployment
+        playing, is_finite, vectors, states, downlink_metrics = self.unsent or self._compute(batching)
+        self.unsent = None
+        devices = [device for device, flag in is_finite.items() if flag]
         updates = None
         if self.scenario.save_updates:
             updates = Updates(dict(zip(devices, vectors.clone(), strict=True)), deployment.weight_list)
@@ -107,12 +133,11 @@ class SymbolRounds:
         with deployment.experiment.without_autograd():
             outcome = playing.play(senders, len(deployment.experiment.honest(devices)), vectors, self.model)
         outcome.metrics |= downlink_metrics
-        outcome.events += [Event(f"device-{device}", "left out", "its update is not finite") for device in left_out]
         participants = sorted(playing.participants())
         self.nodes.commit_workers({device: states[device] for device in participants})
         return _Sent(outcome, participants, updates)
 
-    def _compute(
+    def _work(
         self, playing: TrialRound, devices: list[int], states: dict[int, State]
     ) -> tuple[Tensor, dict[str, float]]:
         """The devices' vectors, and the metrics of an analog downlink."""
@@ -127,14 +152,6 @@ class SymbolRounds:
         for row, device in enumerate(devices):
             vectors[row] = self.cohort(playing.round, [device], copies[row], [states[device]])[0]
         return vectors, metrics
-
-    def _check_divergence(self, round_: int, not_finite: list[int], any_finite: bool) -> None:
-        if any_finite:
-            self.diverged.clear()
-            return
-        self.diverged.update(not_finite)
-        if not_finite and self.diverged.issuperset(self.deployment.candidates):
-            raise RunError(f"no device's update is finite in round {round_}; training has diverged")
 
 
 def _are_finite(vectors: Tensor) -> list[bool]:
