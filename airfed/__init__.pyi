@@ -38,6 +38,8 @@ from .phy.setup import State as State
 from .phy.whitening import Whitening as Whitening
 from .phy.window import Csi as Csi
 from .phy.window import Window as Window
+from .results.comparison import compare as compare
+from .results.figures.plotting import plot as plot
 from .results.report import report as report
 from .results.result import Result as Result
 from .results.sweep import Sweep as Sweep

@@ -1,5 +1,6 @@
 """The arguments and options that commands share, and what their texts mean."""
 
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -21,6 +22,10 @@ Address = Annotated[
     str | None, Option("--listen", metavar="tcp://HOST:PORT", help="Wait here for nodes started elsewhere.")
 ]
 Remote = Annotated[str, Option(help="With --listen: the roles to wait for. The others start here.")]
+Reach = Annotated[
+    list[str] | None,
+    Option(metavar="[METRIC=]LEVEL", help="Report what it costs to reach this level, such as 0.9 or loss=0.5."),
+]
 ALL_ROLES = "device,server,emulator"
 
 
@@ -35,15 +40,29 @@ def read_overrides(settings: list[str] | None) -> dict[str, Any]:
     return overrides
 
 
-def read_grid(vary: list[str] | None) -> dict[str, list[Any]]:
-    """The values of each key path that ``--vary`` names."""
+def read_grid(vary: list[str] | None, option: str = "--vary") -> dict[str, list[Any]]:
+    """The values of each key path that ``--vary``, or an option like it, names."""
     from airfed.orchestrator import loading
 
-    assignments = [loading.assignment(text, "--vary") for text in vary or ()]
-    grid = {key.lower(): parse(f"[{values}]", f"--vary {key}") for key, values in assignments}
+    assignments = [loading.assignment(text, option) for text in vary or ()]
+    grid = {key.lower(): parse(f"[{values}]", f"{option} {key}") for key, values in assignments}
     if len(grid) < len(assignments):
-        raise InputError("--vary: a key is given twice; put all its values in one list")
+        raise InputError(f"{option}: a key is given twice; put all its values in one list")
     return grid
+
+
+def read_cases(texts: list[str] | None) -> dict[str, Any]:
+    """The keys of each name that ``--case`` gives. A name may hold an equals sign itself."""
+    cases = {}
+    for text in texts or ():
+        parts = re.fullmatch(r"(.+?)=\s*(\{.*)", text, re.DOTALL)
+        if not parts:
+            raise InputError(f"--case {text}: write it as 'NAME={{key: value, key.path: value}}'")
+        name = parts[1].strip()
+        if name in cases:
+            raise InputError(f"--case: the name {name} is given twice; put all its keys in one pair of braces")
+        cases[name] = parse(parts[2], f"--case {name}")
+    return cases
 
 
 def read_listen(address: str | None, keys: Path | None, remote: str) -> "Listen | None":

@@ -5,25 +5,34 @@ from typing import Annotated, Literal
 import typer
 from typer import Argument, Option
 
-from airfed.cli.options import Out, ScenarioName, Scheduler, Settings, Workers, read_grid, read_overrides
+from airfed.cli import figures
+from airfed.cli.options import Out, Reach, Scheduler, Settings, Workers, read_cases, read_grid, read_overrides
 from airfed.cli.status import EXIT_FAILED
 
 app = typer.Typer()
+app.add_typer(figures.app)
 
 
 @app.command()
 def sweep(
-    scenario: ScenarioName,
+    scenario: Annotated[
+        str,
+        Argument(metavar="SCENARIO", help="A file or a built-in name. A file may have cases, vary, seeds and reach."),
+    ],
+    cases: Annotated[
+        list[str] | None, Option("--case", metavar="NAME={KEY: VALUE, ...}", help="A named case and its keys.")
+    ] = None,
     vary: Annotated[
         list[str] | None, Option(metavar="KEY.PATH=A,B,C", help="A key and the values that it takes.")
     ] = None,
-    seeds: Annotated[int, Option(min=1, help="Seeds for each point; all points get the same ones.")] = 1,
+    seeds: Annotated[int | None, Option(min=1, help="How many each point gets; all get the same ones.")] = None,
+    reach: Reach = None,
     settings: Settings = None,
     out: Out = None,
     scheduler: Scheduler = None,
     workers: Workers = None,
 ) -> None:
-    """Run a grid of scenarios. The same command resumes it."""
+    """Run named cases or a grid of scenarios, and compare them. The same command resumes it."""
     from airfed.cli.progress import show_progress
     from airfed.cli.sweep_output import print_sweep
     from airfed.studies import sweeping
@@ -34,7 +43,9 @@ def sweep(
             scenario,
             grid,
             read_overrides(settings),
+            cases=read_cases(cases),
             seeds=seeds,
+            reach=reach,
             out=out,
             scheduler=scheduler,
             workers=workers,

@@ -2,9 +2,11 @@
 
 import csv
 import io
+import json
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -28,6 +30,17 @@ def lines(rows: Iterable[Iterable[object]]) -> bytes:
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(map(cell, row) for row in rows)
     return text.getvalue().encode()
+
+
+def records(rows: Sequence[Mapping[str, object]]) -> bytes:
+    """A header, and rows that need not all have every column."""
+    columns = list(dict.fromkeys(name for row in rows for name in row))
+    return lines([columns, *([row.get(name, "") for name in columns] for row in rows)])
+
+
+def flat(value: Any) -> Any:
+    """A list or a section of keys as text that fits one cell."""
+    return json.dumps(value) if isinstance(value, dict | list) else value
 
 
 def read_rows(path: Path) -> list[dict[str, str]]:

@@ -1,11 +1,12 @@
 """Reading the folder of a run."""
 
 import json
+import math
 import os
 from collections import Counter
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import safetensors.torch
@@ -15,18 +16,28 @@ from airfed.core.errors import InputError
 from airfed.core.yaml_text import parse
 from airfed.results import csv_files
 from airfed.results.records import Verdict
+from airfed.results.summary import mean
+
+if TYPE_CHECKING:
+    import pandas
 
 FORMAT = 1
 SNAPSHOT_FILE = "glimpse.safetensors"
 """Some values and samples of the last round, for the report."""
 PLAINER = {"mse_scheduled": "mse", "exchanges": "segments"}
 """Metrics that most runs have equal to another."""
+TOTALS = {cost: f"total_{cost}" for cost in ("airtime", "energy", "joules", "latency")}
+"""For each cost of a round, the name of what has been spent by the round's end."""
+CUMULATIVE = ("round", "time", *TOTALS.values())
+"""The columns that only grow."""
+VALUE_ERRORS = ("mse", "mse_sem", "nmse", "mse_scheduled")
+SHOWN_ERRORS = ("sign_errors", "mse", "nmse")
 FIRST_TASK_COLUMNS = ("accuracy", "loss")
 """The only ones that a task had in release 0.1.0, whose ``run.json`` does not name them."""
 
 
 class Result:
-    """A run's folder. Its files are read when they are first asked for."""
+    """A run's folder. Its files are read when they are first asked for. It shows itself in a notebook."""
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.folder = Path(folder).resolve()
@@ -36,6 +47,15 @@ class Result:
 
     def __repr__(self) -> str:
         return f"Result({str(self.folder)!r}, {self.status}, {self.summary['rounds']} rounds)"
+
+    def _repr_html_(self) -> str:
+        from airfed.results.figures.notebook import run_view
+
+        metrics = [name for name in (*self.task_columns, *SHOWN_ERRORS, *TOTALS.values()) if self.has(name)]
+        figures = {name: self.value(name) for name in metrics}
+        scenario = self.scenario
+        headline = f"{self.folder}: {scenario['scheme']['kind']} with {scenario['devices']} devices, {self.status}."
+        return run_view(headline, figures, self.columns, self.trials)
 
     @property
     def status(self) -> str:
@@ -50,12 +70,17 @@ class Result:
         """
         return self.described["summary"]
 
+    def has(self, metric: str) -> bool:
+        """Whether it has values of one of the `columns`. Errors of signs cannot stand beside errors of values."""
+        if metric in VALUE_ERRORS and "sign_errors" in self.metrics:
+            return False
+        columns = self.metrics if metric in self.metrics else self.columns
+        return metric in columns and bool(np.isfinite(columns[metric]).any())
+
     def shows(self, metric: str) -> bool:
-        """Whether a metric says something about this run. Errors of signs cannot stand beside errors of values."""
+        """Whether it `has` a metric that says more than a plainer one does."""
         metrics = self.metrics
-        if metric not in metrics or (
-            metric in ("mse", "mse_sem", "nmse", "mse_scheduled") and "sign_errors" in metrics
-        ):
+        if not self.has(metric):
             return False
         if metric in PLAINER:
             return not np.array_equal(metrics[metric], metrics[PLAINER[metric]], equal_nan=True)
@@ -88,10 +113,42 @@ class Result:
         """Every key as plain data. Reading it runs none of the code that it names."""
         return parse((self.folder / "scenario.yaml").read_bytes(), str(self.folder / "scenario.yaml"))
 
+    @property
+    def trials(self) -> int:
+        """How many independent copies of the run its metrics are averaged over."""
+        return self.scenario.get("trials", 1)
+
     @cached_property
     def metrics(self) -> dict[str, np.ndarray]:
         """Each column of ``metrics.csv``; a missing value is NaN."""
         return csv_files.read_metrics(self.folder / "metrics.csv")
+
+    @cached_property
+    def columns(self) -> dict[str, np.ndarray]:
+        """The `metrics`, and what has been spent so far as ``total_airtime``, ``total_energy`` and so on.
+
+        The energy is `spent_energy`. The others are ``total_joules`` and ``total_latency``.
+        """
+        costs = self.metrics | {"energy": self.spent_energy} if self.metrics else {}
+        return self.metrics | {total: costs[cost].cumsum() for cost, total in TOTALS.items() if cost in costs}
+
+    def value(self, metric: str) -> float:
+        """One of the `columns` over the whole run, or NaN if the run has none.
+
+        It is the last value of a task's metric or of a total, and the mean over the rounds of any other.
+        """
+        if not self.has(metric):
+            return math.nan
+        if metric in CUMULATIVE or metric in self.task_columns:
+            values = self.columns[metric]
+            return float(values[np.isfinite(values)][-1])
+        return mean(metric, [self.metrics])
+
+    def to_frame(self) -> "pandas.DataFrame":
+        """The `columns` as a pandas data frame, with a row for each round."""
+        import pandas
+
+        return pandas.DataFrame(self.columns).astype({"round": int} if self.metrics else {})
 
     @cached_property
     def events(self) -> list[dict[str, str]]:

@@ -2,9 +2,7 @@
 
 import hashlib
 import importlib.util
-import itertools
 import json
-import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -19,10 +17,12 @@ from airfed.orchestrator import inputs, loading, resuming
 from airfed.orchestrator.experiment import Experiment
 from airfed.orchestrator.scenario import Scenario
 from airfed.results import folders
+from airfed.results.comparison.levels import Levels, read_levels
+from airfed.results.comparison.sheets import COMPARISON_FOLDER
+from airfed.results.figures.groups import CASE
 from airfed.results.sweep import Point, Sweep, write_sweep
+from airfed.studies.sweep_plan import GridPoint, Plan, plan_of
 from airfed.studies.workers import NOT_RUN, Done, Job, run_here
-
-MOST_POINTS = 100_000
 
 
 @dataclass
@@ -36,25 +36,30 @@ class RunSpec:
 
 def sweep(
     scenario: loading.Source,
-    vary: Mapping[str, Sequence[Any]],
+    vary: Mapping[str, Sequence[Any]] | None = None,
     overrides: Mapping[str, Any] | None = None,
     *,
-    seeds: int = 1,
+    cases: Mapping[str, Mapping[str, Any]] | None = None,
+    seeds: int | None = None,
+    reach: Levels | None = None,
     out: str | os.PathLike[str] | None = None,
     scheduler: str | None = None,
     workers: int | None = None,
     report: bool = True,
     progress: Progress = quiet,
 ) -> Sweep:
-    """Run every combination of some keys' values, each with the same seeds.
+    """Run each case with every combination of some keys' values, all with the same seeds, and compare them.
 
     Calling it again goes on where it stopped. A point that fails is recorded, and the others still run.
 
     Args:
-        scenario: A file, a built-in name or a dictionary of keys.
+        scenario: A file, a built-in name or a dictionary of keys. Beside a scenario's keys it may have ``cases``,
+            ``vary``, ``seeds`` and ``reach``, which the arguments of those names add to or replace.
         vary: The values that each key path takes: ``{"channel.snr_db": [0, 10]}``.
         overrides: Values by key path, for all points.
-        seeds: How many each point gets, from the scenario's own on.
+        cases: For each name, the values that it sets by key path: ``{"Noncoherent": {"scheme": "reed"}}``.
+        seeds: How many each point gets, from the scenario's own on; by default one.
+        reach: The levels whose costs are reported, as `compare` takes them.
         out: The sweep's folder; by default one under ``results`` that the same call finds again.
         scheduler: The address of a Dask scheduler, to run on its cluster.
         workers: Runs at a time on this machine; by default one per core.
@@ -64,20 +69,19 @@ def sweep(
     Raises:
         InputError: The grid cannot be used, or none of its points can.
     """
-    if len({key.lower() for key in vary}) < len(vary):
-        raise InputError("vary: a key is given twice, in different letter case; put all its values in one list")
-    vary = {key.lower(): [_plain(value) for value in values] for key, values in vary.items()}
-    _check_grid(vary, seeds)
+    plan = plan_of(scenario, cases, vary, seeds, reach)
     specs = []
     first_runs = []
-    for combination in itertools.product(*vary.values()):
-        labels = dict(zip(vary, combination, strict=True))
-        changes = {**(overrides or {}), **labels}
-        first_runs.append(loading.load(scenario, changes))
+    for point in plan.points(overrides or {}):
+        first_runs.append(_load(point))
         first_seed = first_runs[-1].seed
-        specs += [RunSpec(labels, scenario, changes | {"seed": seed}) for seed in range(first_seed, first_seed + seeds)]
-    folder = Path(out) if out else _default_folder(loading.name_of(scenario), vary, first_runs)
-    done = run_specs(specs, folder, scheduler, workers, progress)
+        for seed in range(first_seed, first_seed + plan.seeds):
+            specs.append(RunSpec(point.labels, point.scenario, point.changes | {"seed": seed}))
+    task_columns = list(dict.fromkeys(name for run in first_runs for name in run.task.columns))
+    levels = [str(level) for level in read_levels(plan.reach or (), task_columns)]
+    folder = Path(out) if out else _default_folder(loading.name_of(scenario), plan, first_runs)
+    done = run_specs(specs, folder, scheduler, workers, progress, levels)
+    done.comparison.save(done.folder / COMPARISON_FOLDER)
     if report:
         from airfed.results.report import report as write_report
 
@@ -85,30 +89,29 @@ def sweep(
     return done
 
 
-def _plain(value: Any) -> Any:
-    """Python's number or list in place of NumPy's number or array."""
-    return value.tolist() if hasattr(value, "tolist") else value
+def _load(point: GridPoint) -> Scenario:
+    try:
+        return loading.load(point.scenario, point.changes)
+    except InputError as error:
+        if CASE in point.labels:
+            raise InputError(f"in the case {point.labels[CASE]}, {error}") from error
+        raise
 
 
-def _check_grid(vary: Mapping[str, Sequence[Any]], seeds: int) -> None:
-    for key, values in vary.items():
-        if not values or any(first == second for first, second in itertools.combinations(values, 2)):
-            raise InputError(f"--vary {key}: give one or more values, each only once")
-    if "seed" in vary:
-        raise InputError("--vary seed: use --seeds, which gives every point the same ones")
-    if not 1 <= seeds * math.prod(map(len, vary.values())) <= MOST_POINTS:
-        raise InputError(f"a sweep takes from 1 to {MOST_POINTS:,} runs; change --vary or --seeds")
-
-
-def _default_folder(name: str, vary: Mapping[str, Sequence[Any]], first_runs: list[Scenario]) -> Path:
+def _default_folder(name: str, plan: Plan, first_runs: list[Scenario]) -> Path:
     """Another grid, scenario or version of the code gets another folder, and the same one resumes."""
-    identity = [vary, first_runs[0].model_dump(), inputs.own_digests()]
-    identity += [inputs.digests(scenario, written=False) for scenario in first_runs]
+    identity = [plan.vary, list(plan.cases.values()), inputs.own_digests()]
+    identity += [[scenario.model_dump(), inputs.digests(scenario, written=False)] for scenario in first_runs]
     return Path("results", f"{name}-sweep-{_digest(identity)}")
 
 
 def run_specs(
-    specs: list[RunSpec], folder: Path, scheduler: str | None, workers: int | None, progress: Progress
+    specs: list[RunSpec],
+    folder: Path,
+    scheduler: str | None,
+    workers: int | None,
+    progress: Progress,
+    reach: Sequence[str] = (),
 ) -> Sweep:
     """Run what has not finished, and write ``sweep.json`` and ``sweep.csv``. Specs that are alike share a run."""
     is_sweep = (folder / "sweep.json").exists()
@@ -122,7 +125,7 @@ def run_specs(
         resuming.check_folder(folder / name, scenarios[name], resume=True)
         points.append(Point(spec.labels, scenarios[name].seed, name))
     if is_sweep and any(point.folder not in scenarios for point in Sweep(folder).points):
-        raise InputError(f"{folder} holds another sweep; choose another --out, or only add values and seeds")
+        raise InputError(f"{folder} holds another sweep; choose another --out, or only add cases, values and seeds")
     unfinished = [name for name, scenario in scenarios.items() if not resuming.is_finished(folder / name, scenario)]
     if len(unfinished) == len(scenarios):
         _refuse_if_hopeless(list(scenarios.values()))
@@ -133,14 +136,14 @@ def run_specs(
     finished = len(scenarios) - len(jobs)
     with folders.locked(folder):
         try:
-            _write(folder, points, errors)
+            _write(folder, points, errors, reach)
             progress("Runs", finished, len(scenarios))
             for done in _run(jobs, scheduler, workers):
                 errors[done.job.folder] = done.error
                 finished += 1
                 progress("Runs", finished, len(scenarios))
         finally:
-            _write(folder, points, errors)
+            _write(folder, points, errors, reach)
     return Sweep(folder)
 
 
@@ -168,10 +171,10 @@ def _refuse_if_hopeless(scenarios: list[Scenario]) -> None:
         raise refusals[0]
 
 
-def _write(folder: Path, points: list[Point], errors: dict[str, str]) -> None:
+def _write(folder: Path, points: list[Point], errors: dict[str, str], reach: Sequence[str]) -> None:
     for point in points:
         point.error = errors.get(str(folder / point.folder), "")
-    write_sweep(folder, points)
+    write_sweep(folder, points, reach)
 
 
 def _digest(value: object) -> str:

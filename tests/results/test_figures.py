@@ -61,7 +61,7 @@ def test_failed_blocks_show_on_the_terminal_and_in_a_sweeps_tables(tmp_path):
     assert "mean blocks 4, mean failed_blocks 4" in done.stdout
     done = command("sweep", "digital", *small, "--vary=channel.snr_db=-20,20", "--out", tmp_path / "sweep")
     assert [line for line in done.stdout.splitlines() if "failed blocks" in line] == [
-        "Events at {'channel.snr_db': -20}: failed blocks (1)"
+        "Events at snr_db=-20: failed blocks (1)"
     ]
     assert "<th>failed_blocks</th>" in (tmp_path / "sweep/report.html").read_text()
     with (tmp_path / "sweep/sweep.csv").open() as file:

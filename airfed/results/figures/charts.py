@@ -1,57 +1,24 @@
 """From runs' metrics to the lines of a chart: means over seeds, their confidence, and the theory."""
 
-import math
-import warnings
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from scipy import special
 
+from airfed.results.figures.axis_labels import LOGARITHMIC, axis_label
 from airfed.results.figures.groups import Groups, task_columns
 from airfed.results.figures.line_chart import Chart, Line
-from airfed.results.result import Result
-from airfed.results.summary import STANDARD_ERROR
+from airfed.results.figures.progress import Curve, curve_of
+from airfed.results.intervals import NORMAL_95 as NORMAL_95
+from airfed.results.intervals import Mean, mean_of
+from airfed.results.measures import over_seeds
+from airfed.results.result import CUMULATIVE, TOTALS, Result
 
-AXIS_LABELS = {
-    "round": "Round",
-    "accuracy": "Test accuracy",
-    "loss": "Test loss",
-    "mse": "Mean squared error",
-    "mse_scheduled": "Mean squared error of all scheduled",
-    "nmse": "Normalised mean squared error",
-    "airtime": "Total airtime (s)",
-    "energy": "Total energy per device",
-    "sign_errors": "Share of wrong signs",
-}
-"""Any other metric is labelled with its name."""
 CHARTED_ERRORS = ("mse", "mse_scheduled", "sign_errors")
 COST_AXES = ("airtime", "energy")
 """A task's main metric is drawn against these, as well as against the round."""
-NORMAL_95 = 1.96
-"""The standard errors that a 95% interval reaches to each side, if they come from many trials."""
-MOST_POINTS = 400
-"""In a line. Longer runs have neighbouring rounds averaged."""
 LOG_AXIS_RATIO = 10
 """Total costs that differ by more than this factor get a logarithmic axis."""
-
-
-def axis_label(metric: str) -> str:
-    return AXIS_LABELS.get(metric, metric)
-
-
-class Mean(NamedTuple):
-    value: np.ndarray
-    band: np.ndarray
-    """Half the width of its 95% confidence interval."""
-
-
-def _mean(samples: np.ndarray) -> Mean:
-    """Over the first axis, leaving out missing values. The band of n samples is ``t(0.975, n - 1) · s / √n``."""
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # Too few samples give NaN.
-        count = np.isfinite(samples).sum(0)
-        band = special.stdtrit(count - 1, 0.975) * np.nanstd(samples, 0, ddof=1) / np.sqrt(count)
-        return Mean(np.nanmean(samples, 0), band)
 
 
 # One point for each group of runs
@@ -64,29 +31,32 @@ def summary_line(label: str, x: Sequence[Any], runs: Sequence[list[Result]], met
         label: For the legend.
         x: Numbers, or the names of categories.
         runs: For each x, the runs of all its seeds.
-        metric: A column of ``metrics.csv``.
-        theory: Also give the line ``theory_mse``.
+        metric: One of `Result.columns`.
+        theory: Also give the closed form of ``mse`` or ``nmse``.
     """
     means = [_summary(results, metric) for results in runs]
     line = Line(
         label, list(x), y=np.array([mean.value for mean in means]), band=np.array([mean.band for mean in means])
     )
     if theory:
-        line.theory = np.array([_summary(results, "theory_mse").value for results in runs])
+        line.theory = np.array([_theory(results, metric) for results in runs])
     return line
 
 
 def _summary(results: list[Result], metric: str) -> Mean:
-    """The band comes from the seeds, or with only one seed from its trials or else its rounds."""
-    results = [result for result in results if result.shows(metric)]
-    if not results:
-        return _mean(np.array([math.nan]))
-    if len(results) == 1 and (sem := results[0].summary.get(metric + STANDARD_ERROR)) is not None:
-        return Mean(np.array(results[0].summary[metric]), np.array(NORMAL_95 * sem))
-    is_final = metric in results[0].task_columns  # Then a run's rounds are no samples of its summary.
-    if len(results) == 1 and not is_final:
-        return _mean(results[0].metrics[metric])
-    return _mean(np.array([result.summary.get(metric, math.nan) for result in results]))
+    """With one seed and no trials, the band comes from the rounds, if the task only repeats itself in them."""
+    mean = over_seeds(results, metric)
+    if len(results) != 1 or np.isfinite(mean.band):
+        return mean
+    (result,) = results
+    if result.task_columns or metric in (*CUMULATIVE, "nmse") or not result.has(metric):
+        return mean
+    return Mean(mean.value, mean_of(result.metrics[metric]).band)
+
+
+def _theory(results: list[Result], metric: str) -> float:
+    signal = over_seeds(results, "mean_square").value if metric == "nmse" else 1
+    return over_seeds(results, "theory_mse").value / (signal or np.nan)
 
 
 # One point for each round
@@ -105,76 +75,32 @@ def progress_charts(groups: Groups) -> Iterator[Chart]:
 
 def against_rounds(name: str, title: str, groups: Groups, metric: str, axis: str = "round") -> Chart:
     """A metric as the runs go on, against the ``round`` or the ``airtime`` or ``energy`` spent so far."""
+    axis = TOTALS.get(axis, axis)
     lines = []
-    for label, results in groups.items():
-        line = _progress_line(label, results, metric, axis)
-        if line is not None:
-            lines.append(line)
+    for label, all_results in groups.items():
+        results = [result for result in all_results if result.shows(metric)]
+        if (
+            results and (curve := mean_curve(results, metric, axis)).x.any()
+        ):  # What is free has no place on a cost axis.
+            lines.append(curve.line(label, theory=metric == "mse"))
     return Chart(
         name=name,
         title=title,
-        x_label=AXIS_LABELS[axis],
+        x_label=axis_label(axis),
         y_label=axis_label(metric),
         lines=lines,
         log_x=axis != "round" and _end_far_apart(lines),
-        log_y=metric in ("mse", "mse_scheduled", "nmse"),
+        log_y=metric in LOGARITHMIC,
     )
 
 
-def _progress_line(label: str, results: list[Result], metric: str, axis: str) -> Line | None:
-    """The mean over the seeds, in the rounds that all of them finished; or None if there is nothing to draw."""
-    results = [result for result in results if result.shows(metric)]
-    rounds = min((len(result.metrics[metric]) for result in results), default=0)
-    if not rounds:
-        return None
-    x = _progress(results, axis, rounds)
-    if not x.any():
-        return None  # A run that costs nothing has no place on a cost axis.
-
-    column = "mse" if metric == "nmse" else metric
-    measured = _mean(_stacked(results, column, rounds))
-    if len(results) == 1 and column + STANDARD_ERROR in results[0].metrics:
-        measured = Mean(measured.value, NORMAL_95 * results[0].metrics[column + STANDARD_ERROR][:rounds])
-    bins = _bins(np.flatnonzero(np.isfinite(measured.value)))
-    line = Line(label, _binned(x, bins), _binned(measured.value, bins), marked=False)
-    line.band = _binned(measured.band, bins)
-    if metric == "mse":
-        theory = _mean(_stacked(results, "theory_mse", rounds))
-        line.theory = _binned(theory.value, bins)
-    if metric == "nmse":  # The mean error over the mean signal, and never a mean of ratios.
-        mean_square = _mean(_stacked(results, "mean_square", rounds))
-        signal = _binned(mean_square.value, bins)
-        signal = np.where(signal > 0, signal, np.nan)
-        line.y = line.y / signal
-        line.band = line.band / signal
-    return line
+def mean_curve(results: list[Result], metric: str, axis: str) -> Curve:
+    """Of the seeds of one point, which all have the metric and the axis."""
+    first = results[0]
+    columns = [result.columns for result in results]
+    return curve_of(columns, metric, axis, is_state=metric in first.task_columns, trials=first.trials)
 
 
 def _end_far_apart(lines: list[Line]) -> bool:
-    ends = [line.x[-1] for line in lines if len(line.x)]
+    ends = [line.x[-1] for line in lines]
     return bool(ends) and max(ends) > LOG_AXIS_RATIO * min(ends)
-
-
-def _stacked(results: list[Result], metric: str, rounds: int) -> np.ndarray:
-    """``[runs, rounds]``."""
-    return np.array([result.metrics[metric][:rounds] for result in results])
-
-
-def _progress(results: list[Result], axis: str, rounds: int) -> np.ndarray:
-    """Each round's number, or the airtime or energy that has been spent by its end: ``[rounds]``."""
-    if axis == "round":
-        return _stacked(results, "round", rounds).mean(0)
-    if axis == "energy":
-        return np.mean([result.spent_energy[:rounds].cumsum() for result in results], 0)
-    return _stacked(results, axis, rounds).cumsum(1).mean(0)
-
-
-def _bins(indices: np.ndarray) -> list[np.ndarray]:
-    """The rounds that each point of a line stands for."""
-    if not len(indices):
-        return []
-    return np.array_split(indices, min(MOST_POINTS, len(indices)))
-
-
-def _binned(values: np.ndarray, bins: list[np.ndarray]) -> np.ndarray:
-    return np.array([values[indices].mean() for indices in bins])

@@ -2,21 +2,29 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from matplotlib import ticker
+from matplotlib import colors, ticker
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
+# The three have different lengths, so that no two of many curves look alike, also in grey.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#444444", "#8C510A")
-MARKERS = "os^vD<>p"
-LINE_STYLES = ("-", "-.", ":")
-"""The next one is taken each time that the colours run out."""
+MARKERS = "os^vDx+<>p*"
+DASHES = ((), (5, 2), (1, 1.5), (6, 1.5, 1, 1.5), (2.5, 1.5), (9, 2), (5, 1, 1, 1, 1, 1), (1, 3), (8, 1.5, 3, 1.5))
+MARKERS_PER_LINE = 8
+"""Those of a line that has too many points to mark each."""
+BAND_TINT = 0.4
+"""A band is a pale colour as well as transparent, since EPS has no transparency."""
+BAND_ROOM = 0.15
+"""The share of the y axis that bands may add at each end. Those of two seeds could flatten the lines."""
 MOST_LEGEND_ENTRIES = 25
 LEGEND_ENTRIES_PER_COLUMN = 9
 MOST_OWN_TICKS = 10
 """Up to so many x values, a logarithmic axis has its ticks at them."""
+FAR_BELOW_DB = 1000
+DATA_COLUMNS = ("low", "high", "theory")
 
 
 def escape_math(text: object) -> str:
@@ -35,7 +43,19 @@ class Line:
     theory: np.ndarray | None = None
     """What y should be."""
     marked: bool = True
-    """Whether each point gets a marker."""
+    """Whether each point gets a marker, or only some."""
+    joined: bool = True
+    """Whether a line leads from each point to the next."""
+
+
+class Points(NamedTuple):
+    """A line in the units of its axes."""
+
+    x: Any
+    y: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    theory: np.ndarray
 
 
 @dataclass
@@ -50,80 +70,134 @@ class Chart:
     log_y: bool = False
     floor: float | None = None
     """The lower end of the y axis; by default it fits the lines."""
+    db_x: bool = False
+    db_y: bool = False
+    math: bool = False
+    """Whether labels hold mathematics between dollar signs."""
 
     def rows(self) -> Iterator[list[Any]]:
         """What is drawn, as a header and a row for each point. ``low`` and ``high`` are the ends of its band."""
-        yield ["curve", self.x_label, self.y_label, "low", "high", "theory"]
+        yield ["curve", self.x_label, self.y_label, *DATA_COLUMNS]
         for line in self.lines:
-            missing = np.full(len(line.x), np.nan)
-            band = missing if line.band is None else line.band
-            theory = missing if line.theory is None else line.theory
-            for point in zip(line.x, line.y, line.y - band, line.y + band, theory, strict=True):
+            for point in zip(*self._points(line), strict=True):
                 yield [line.label, *point]
 
     def draw(self, axes: Axes) -> None:
-        x_values = {x for line in self.lines for x in line.x}
-        categorical = any(isinstance(x, str) for x in x_values)
-        self._draw_lines(axes, categorical)
-        axes.set(xlabel=escape_math(self.x_label), ylabel=escape_math(self.y_label))
-        self._scale_x(axes, x_values, categorical)
-        self._scale_y(axes)
-        axes.grid(alpha=0.25)
+        handles, labels = self.draw_lines(axes)
+        if 1 < len(handles) <= MOST_LEGEND_ENTRIES:
+            axes.legend(handles, labels, ncols=1 + len(handles) // LEGEND_ENTRIES_PER_COLUMN)
 
-    def _draw_lines(self, axes: Axes, categorical: bool) -> None:
+    def draw_lines(self, axes: Axes) -> tuple[list[Line2D], list[str]]:
+        """All but the legend, whose entries it gives."""
         handles = []
         labels = []
-        theory_handle = None
+        theories = []
+        x_values = set()
+        band_ends = []
         for index, line in enumerate(self.lines):
-            x = [escape_math(name) for name in line.x] if categorical else line.x
-            colour = COLOURS[index % len(COLOURS)]
-            marker = MARKERS[index % len(MARKERS)] if line.marked or len(x) == 1 else ""
-            style = "" if categorical else LINE_STYLES[index // len(COLOURS) % len(LINE_STYLES)]
-            handles += axes.plot(x, line.y, color=colour, linestyle=style, linewidth=1.4, marker=marker, markersize=4)
-            labels.append(escape_math(line.label))
+            points = self._points(line)
+            x_values.update(points.x)
+            if _are_categories(points.x):
+                points = points._replace(x=[escape_math(name) for name in points.x])
+            joined = line.joined and not _are_categories(points.x)
+            handles += self._draw_line(axes, index, points, line.marked, joined)
+            labels.append(self.text(line.label))
             if line.band is not None:
-                self._draw_band(axes, x, line.y - line.band, line.y + line.band, colour, categorical)
-            if line.theory is not None and np.isfinite(line.theory).any():
-                theory_style = "k_" if categorical else "k--"
-                (theory_handle,) = axes.plot(x, line.theory, theory_style, linewidth=0.9, markersize=14)
-        if theory_handle is not None:  # All lines' theories look alike, and share an entry.
-            handles.append(theory_handle)
-            labels.append("theory")
-        _draw_legend(axes, handles, labels)
+                self._draw_band(axes, points, COLOURS[index % len(COLOURS)], joined and len(points.x) > 1)
+                band_ends += [*points.low, *points.high]
+            if np.isfinite(points.theory).any():
+                style = "k-" if joined and len(points.x) > 1 else "k_"
+                theories = axes.plot(points.x, points.theory, style, linewidth=0.6, markersize=14, zorder=1.9)
+        axes.set(xlabel=self.text(self.x_label), ylabel=self.text(self.y_label))
+        self._scale_x(axes, x_values)
+        self._scale_y(axes, np.array(band_ends))
+        axes.grid(color="0.9")
+        return handles + theories, labels + ["theory"] * len(theories)  # All lines' theories share an entry.
 
-    def _draw_band(self, axes: Axes, x: Any, low: np.ndarray, high: np.ndarray, colour: str, categorical: bool) -> None:
-        if categorical:
-            axes.vlines(x, low, high, colour)
-            return
-        # Two seeds can give a band so wide that it would flatten the lines, so it does not set the limits.
-        # On a log axis, one that reaches zero runs off the chart's lower edge.
+    def text(self, label: str) -> str:
+        return label if self.math else escape_math(label)
+
+    def _points(self, line: Line) -> Points:
+        missing = np.full(len(line.x), np.nan)
+        band = missing if line.band is None else line.band
+        heights = line.y, line.y - band, line.y + band, missing if line.theory is None else line.theory
+        x = _decibels(np.array(line.x, float)) if self.db_x else line.x
+        return Points(x, *(_decibels(height) if self.db_y else height for height in heights))
+
+    def _draw_line(self, axes: Axes, index: int, points: Points, marked: bool, joined: bool) -> list[Line2D]:
+        return axes.plot(
+            points.x,
+            points.y,
+            color=COLOURS[index % len(COLOURS)],
+            linestyle=(0, DASHES[index % len(DASHES)]) if joined else "",
+            marker=MARKERS[index % len(MARKERS)],
+            markerfacecolor="none",
+            markevery=None if marked or not joined else self._marked_points(np.array(points.x), index),
+        )
+
+    def _marked_points(self, x: np.ndarray, index: int) -> list[int]:
+        """Evenly along the axis, and for each line at other places."""
+        (shown,) = np.nonzero(np.isfinite(x) & ((x > 0) | (not self.log_x)))
+        if len(shown) <= MARKERS_PER_LINE:
+            return shown.tolist()
+        places = np.log(x[shown]) if self.log_x else x[shown]
+        shares = (np.arange(MARKERS_PER_LINE) + (index + 0.5) / len(self.lines)) / MARKERS_PER_LINE
+        wanted = places[0] + shares * (places[-1] - places[0])
+        return shown[np.unique(abs(places - wanted[:, None]).argmin(1))].tolist()
+
+    def _draw_band(self, axes: Axes, points: Points, colour: str, filled: bool) -> None:
+        """On a logarithmic axis or in decibels, one that reaches zero runs off the chart's lower edge."""
+        runs_off = np.isneginf(points.low)
+        low = np.where(runs_off, points.y - FAR_BELOW_DB, points.low)
         limits = axes.dataLim.frozen()
-        opacity = min(0.15, 0.5 / len(self.lines))
-        axes.fill_between(x, low, high, color=colour, alpha=opacity, linewidth=0)
-        axes.dataLim = limits
+        if filled:
+            tint = 1 - BAND_TINT * (1 - np.array(colors.to_rgb(colour)))
+            axes.fill_between(
+                points.x, low, points.high, color=tint, alpha=min(0.4, 1.3 / len(self.lines)), linewidth=0
+            )
+        else:
+            axes.vlines(points.x, low, points.high, colour, linewidth=0.8)
+        if filled or runs_off.any():
+            axes.dataLim = limits
 
-    def _scale_x(self, axes: Axes, x_values: set[Any], categorical: bool) -> None:
-        if self.log_x:
-            axes.set_xscale("log")
-            axes.xaxis.set_minor_formatter(ticker.NullFormatter())
-            if len(x_values) <= MOST_OWN_TICKS:
-                ticks = sorted(x_values)
-                axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
-        elif categorical:
+    def _scale_x(self, axes: Axes, x_values: set[Any]) -> None:
+        if _are_categories(x_values):
             for label in axes.get_xticklabels():
                 label.set(rotation=20, horizontalalignment="right")
             axes.margins(x=0.15)
+        elif self.log_x:
+            axes.set_xscale("log")
+            if len(x_values) <= MOST_OWN_TICKS and all(float(f"{x:.3g}") == x for x in x_values):
+                ticks = sorted(x for x in x_values if x > 0)
+                axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+                axes.xaxis.set_minor_formatter(ticker.NullFormatter())
+            else:
+                axes.xaxis.set_minor_formatter(ticker.LogFormatterSciNotation(minor_thresholds=(1, 0)))
         elif all(float(x).is_integer() for x in x_values):
-            axes.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
+            axes.xaxis.set_major_locator(ticker.MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
 
-    def _scale_y(self, axes: Axes) -> None:
+    def _scale_y(self, axes: Axes, band_ends: np.ndarray) -> None:
         if self.log_y and any((line.y > 0).any() for line in self.lines):
             axes.set_yscale("log")
+        _make_room(axes, band_ends[np.isfinite(band_ends)])
         if self.floor is not None:
             axes.set_ylim(bottom=self.floor)
 
 
-def _draw_legend(axes: Axes, handles: list[Line2D], labels: list[str]) -> None:
-    if 1 < len(handles) <= MOST_LEGEND_ENTRIES:
-        columns = 1 + len(handles) // LEGEND_ENTRIES_PER_COLUMN
-        axes.legend(handles, labels, fontsize=7, framealpha=0.8, ncols=columns)
+def _make_room(axes: Axes, heights: np.ndarray) -> None:
+    """Lengthen the y axis towards some heights, by at most `BAND_ROOM`."""
+    scale = axes.yaxis.get_transform()
+    bottom, top = scale.transform(np.array(axes.get_ylim()))
+    room = BAND_ROOM * (top - bottom)
+    wanted = np.clip([bottom, top, *scale.transform(heights)], bottom - room, top + room)
+    axes.set_ylim(*scale.inverted().transform(np.array([wanted.min(), wanted.max()])), auto=None)
+
+
+def _are_categories(x_values: Any) -> bool:
+    return any(isinstance(x, str) for x in x_values)
+
+
+def _decibels(powers: np.ndarray) -> np.ndarray:
+    """Zero, and the negative end of a band, give minus infinity."""
+    with np.errstate(divide="ignore"):
+        return 10 * np.log10(np.maximum(powers, 0))

@@ -3,67 +3,70 @@
 from collections.abc import Iterator
 from typing import Any
 
-from airfed.results.figures.charts import CHARTED_ERRORS, axis_label, summary_line
-from airfed.results.figures.groups import having, point_name, task_columns, value_text
+from airfed.results.figures.axis_labels import LOGARITHMIC, axis_label
+from airfed.results.figures.charts import CHARTED_ERRORS, summary_line
+from airfed.results.figures.groups import (
+    HasRuns,
+    Runs,
+    are_numbers,
+    having,
+    label_keys,
+    point_name,
+    points_of,
+    results_of,
+    task_columns,
+    value_text,
+    values_of,
+    without,
+)
 from airfed.results.figures.line_chart import Chart
-from airfed.results.sweep import Sweep
+from airfed.results.result import Result
 
 LOG_AXIS_RATIO = 16
 """Values that span this factor get a logarithmic axis."""
 
 
-def swept_key_charts(sweep: Sweep) -> Iterator[Chart]:
-    for key in sweep.points[0].labels:
-        yield from _against_key(sweep, key)
+def swept_key_charts(sweep: HasRuns) -> Iterator[Chart]:
+    for key in label_keys(sweep.runs):
+        if len(values_of(sweep.runs, key)) > 1:
+            yield from _against_key(sweep.runs, key)
 
 
-def _against_key(sweep: Sweep, key: str) -> Iterator[Chart]:
+def along_key(runs: Runs, key: str) -> tuple[list[Any], list[tuple[dict[str, Any], list[list[Result]]]]]:
+    """A key's values as an axis has them; and each combination of the other labels, with its runs at each value."""
+    values = values_of(runs, key)
+    numeric = are_numbers(values)
+    texts = [value_text(value) for value in (sorted(values) if numeric else values)]
+    curves: dict[str, tuple[dict[str, Any], list[list[Result]]]] = {}
+    for labels, results in points_of([(labels, result) for labels, result in runs if key in labels]):
+        others = without(labels, key)
+        _, at_values = curves.setdefault(repr(others), (others, [[] for _ in texts]))
+        at_values[texts.index(value_text(labels[key]))] = results
+    return sorted(values) if numeric else texts, list(curves.values())
+
+
+def spans_decades(key: str, x: list[Any]) -> bool:
+    """Whether a key's sorted values call for a logarithmic axis."""
+    return are_numbers(x) and x[0] > 0 and x[-1] >= LOG_AXIS_RATIO * x[0] and "_db" not in key
+
+
+def _against_key(runs: Runs, key: str) -> Iterator[Chart]:
     """A chart for each metric, with a line for each combination of the other keys."""
-    values = _values_of(sweep, key)
-    if len(values) < 2:
-        return
-    if all(_is_number(value) for value in values):
-        values.sort()
-        x = values
-        log_x = values[0] > 0 and values[-1] >= LOG_AXIS_RATIO * values[0] and not key.endswith("_db")
-    else:
-        x = [value_text(value) for value in values]
-        log_x = False
-
-    runs = {}
-    for name, other_labels in _other_labels(sweep, key).items():
-        runs[name] = [sweep.results(other_labels | {key: value}) for value in values]
-    all_results = [result for _, result in sweep.runs]
+    x, curves = along_key(runs, key)
+    all_results = results_of(runs)
     for metric in (*CHARTED_ERRORS, *task_columns(all_results)):
         if not having(metric, all_results):
             continue
-        is_mse = metric == "mse"
-        lines = [summary_line(name or "measured", x, along, metric, theory=is_mse) for name, along in runs.items()]
+        lines = [
+            summary_line(point_name(labels) or "measured", x, at_values, metric, theory=metric == "mse")
+            for labels, at_values in curves
+        ]
         yield Chart(
             name=f"{metric}-{key}",
             title=f"{axis_label(metric)} against {key}",
-            x_label=key,
+            x_label=axis_label(key),
             y_label=axis_label(metric),
             lines=lines,
-            log_x=log_x,
-            log_y=metric in ("mse", "mse_scheduled"),
+            log_x=spans_decades(key, x),
+            log_y=metric in LOGARITHMIC,
         )
-
-
-def _values_of(sweep: Sweep, key: str) -> list[Any]:
-    """Each only once. They are told apart by their text, since lists and dicts cannot be hashed."""
-    by_text = {value_text(labels[key]): labels[key] for labels, _ in sweep.runs if key in labels}
-    return list(by_text.values())
-
-
-def _other_labels(sweep: Sweep, key: str) -> dict[str, dict[str, Any]]:
-    """Each combination of the other keys' values, by its name."""
-    combinations = {}
-    for labels, _ in sweep.runs:
-        others = {other: value for other, value in labels.items() if other != key}
-        combinations[point_name(others)] = others
-    return combinations
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool)
