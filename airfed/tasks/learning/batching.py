@@ -68,11 +68,10 @@ def passes_rehearsal(federation: Federation, learner: TorchLearner, inputs: Tens
     round_ = 1
 
     def rehearse() -> None:
+        # An algorithm that changes itself must do so again in the first round, to be refused there.
         own = replace(federation, algorithm=federation.algorithm.model_copy(deep=True))
         group = GroupTraining(own, learner)
         updates, states = group.updates(round_, devices, broadcast, inputs[chosen], labels[chosen], [{}] * len(devices))
-        if own.algorithm != federation.algorithm:
-            raise CannotBatchError("the algorithm keeps something in itself")
         for device, samples in enumerate(chosen):
             state: State = {}
             with global_rng.preserved():  # A device's round seeds them, which would look like a draw.

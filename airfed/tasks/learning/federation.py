@@ -18,13 +18,20 @@ from airfed.core.errors import InputError, RunError
 from airfed.phy.schemes import Scheme
 from airfed.phy.setup import Setup, State
 from airfed.tasks import checks
-from airfed.tasks.learning.algorithms import Algorithm
+from airfed.tasks.learning.algorithms import Algorithm, attributes
+from airfed.tasks.learning.algorithms.in_place import Watched
 from airfed.tasks.learning.algorithms.views import GlobalView, LocalView, RoundView
-from airfed.tasks.learning.layout import Layout
+from airfed.tasks.learning.layout import Layout, differs
 from airfed.tasks.learning.learner import Learner
+from airfed.tasks.learning.named_inputs import tensors_of
 
 BUFFER_SIGN_STEP = 0.05
 """How far a buffer moves in a round when the scheme returns only signs."""
+EDITED_SAMPLES = (
+    "the algorithm changes view.inputs or view.labels in place, which would last into later rounds but not into a "
+    "resumed run; assign a new tensor, as in view.inputs = view.inputs + noise"
+)
+EDITED_AT_SERVER = "the algorithm's change alters view.parameters, which moves nothing; return what is to be added"
 
 Vectors = dict[str, Tensor]
 
@@ -96,7 +103,11 @@ class Federation:
     def payload(self, view: LocalView) -> Tensor:
         """Run a device's side, whose learner holds the model already."""
         learner = view.learner
-        pieces = [checks.values(self.algorithm.local(view), (learner.parameters,), "the algorithm's local")]
+        samples = Watched([*tensors_of(view.inputs), view.labels], EDITED_SAMPLES)
+        with attributes.unchanged(self.algorithm):
+            update = self.algorithm.local(view)
+        samples.check()
+        pieces = [checks.values(update, (learner.parameters,), "the algorithm's local")]
         if learner.parameters < learner.layout.length:
             pieces.append((learner.vector() - view._model)[learner.parameters :])
         extras = _as_declared(view.extras, self.algorithm.also_sends(learner.parameters), "extras", "also_sends")
@@ -119,7 +130,10 @@ class Federation:
             state=checks.state(before.state, "the algorithm's"),
             random=rng.generator(self.seed, "algorithm's server", round_),
         )
-        change = self.algorithm.change(update[:parameters].clone(), view)
+        with attributes.unchanged(self.algorithm):
+            change = self.algorithm.change(update[:parameters].clone(), view)
+        if differs(before.model[:parameters], view.parameters.detach()):
+            raise RunError(EDITED_AT_SERVER)
         change = checks.values(change, (parameters,), "the algorithm's change")
         buffer_change = update[parameters:] * (BUFFER_SIGN_STEP if self.signs else 1)
         return GlobalState(

@@ -41,7 +41,7 @@ class FunctionalLearner(Learner):
         weights: list[Weight] = [
             HeldWeight(weight.name, weight.trainable, weight.is_variance, weight.read()) for weight in travelling
         ]
-        super().__init__(weights, lender.former_layout, lender.objective, lender.may_draw)
+        super().__init__(weights, lender.former_layout, lender.objective, lender.runs_users_code)
         self.layout = lender.layout
         self.lender = lender
         self.scratch: Tensors = {}

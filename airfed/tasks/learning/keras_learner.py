@@ -65,7 +65,7 @@ class KerasLearner(Learner):
                 KerasWeight(name, trainable=name in self.trained, is_variance=is_variance, variable=variable)
             )
         former_layout = Layout(tuple(Segment.whole(weight) for weight in weights))
-        super().__init__(precise(weights), former_layout, objective, may_draw=True)
+        super().__init__(precise(weights), former_layout, objective, runs_users_code=True)
 
         self.seed_states = [variable for variable in self.model.variables if "seed_generator" in variable.path]
         """A seed and a count of draws, for each layer such as dropout."""
@@ -117,7 +117,7 @@ class KerasLearner(Learner):
 
     def _trace_step(self, inputs: Any, labels: Any, lr: Any) -> None:
         for name, gradient in self._trace_gradients(inputs, labels).items():
-            self.trained[name].assign_sub(lr * gradient)
+            self.trained[name].assign_sub(tf.cast(lr, gradient.dtype) * gradient)
 
     def gradients(self, inputs: Inputs, labels: Tensor) -> dict[str, Tensor]:
         gradients = self._gradients(self._arrays(inputs), labels.cpu().numpy())

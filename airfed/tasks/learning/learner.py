@@ -21,14 +21,16 @@ class Learner(ABC):
     A variance is held as its logarithm, so that no channel error can make it negative.
     """
 
-    def __init__(self, weights: list[Weight], former_layout: Layout, objective: Objective, may_draw: bool) -> None:
+    def __init__(
+        self, weights: list[Weight], former_layout: Layout, objective: Objective, runs_users_code: bool
+    ) -> None:
         self.weights = {weight.name: weight for weight in weights}
         self.layout = Layout()
         self.former_layout = former_layout
         """That of a checkpoint of airfed 0.1."""
         self.objective = objective
-        self.may_draw = may_draw
-        """Whether the model or the loss may draw random numbers. The built-in ones draw none."""
+        self.runs_users_code = runs_users_code
+        """Whether the model or the loss may draw random numbers or change its inputs. The built-in ones do neither."""
         self.is_half = any(isinstance(weight, PreciseWeight) for weight in weights)
         """Whether any weight is in half precision."""
         self.edits: dict[str, int] = {}
@@ -89,7 +91,7 @@ class Learner(ABC):
     def reseed(self, key: int) -> None:
         """Fix what dropout and the like will draw. Hold `global_rng.LOCK` from here until they have drawn it."""
         self._reseed_framework(key)
-        if self.may_draw:
+        if self.runs_users_code:
             random.seed(key)
             np.random.seed(rng.key(key, "numpy"))  # With the same key it would repeat PyTorch's bits.
 

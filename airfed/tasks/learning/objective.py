@@ -54,6 +54,8 @@ class Objective:
 
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
         """The mean over the samples."""
+        if outputs.dtype == torch.float64 and targets.is_floating_point():
+            targets = targets.double()
         return self.loss_function(_shaped_like(targets, outputs), targets)
 
     def test(self, outputs: Tensor, targets: Tensor) -> dict[str, float]:

@@ -56,7 +56,7 @@ class Problem:
         model = build()
         if isinstance(model, nn.Module):
             is_built_in = self.model in models.BUILT_IN and self.objective.loss_name in LOSSES
-            return TorchLearner(model, compute, self.objective, may_draw=not is_built_in)
+            return TorchLearner(model, compute, self.objective, runs_users_code=not is_built_in)
         if not _is_keras_model(model):
             raise InputError(f"task.model: {self.model} returned {type(model).__name__}, not a PyTorch or Keras model")
         from airfed.tasks.learning.keras_learner import KerasLearner  # TensorFlow is optional.

@@ -66,12 +66,11 @@ class TorchBuffer(Weight):
 class TorchLearner(Learner):
     """The module returns its outputs, alone or as ``logits``. It gets images channels-first."""
 
-    def __init__(self, module: nn.Module, compute: str, objective: Objective, may_draw: bool) -> None:
+    def __init__(self, module: nn.Module, compute: str, objective: Objective, runs_users_code: bool) -> None:
         self.module = module.to(compute)
         self.compute = compute
         types = [parameter.dtype for parameter in module.parameters() if parameter.is_floating_point()]
-        self.input_type = types[0] if types and types[0] in HALF else None
-        """That of the first layer, if floating-point inputs must be rounded to it."""
+        self.input_type = _input_type(types)
         self.has_float16 = torch.float16 in types
         _widen_running_statistics(module)
 
@@ -93,11 +92,11 @@ class TorchLearner(Learner):
         # A view of a trained parameter follows it, so it is no constant and need not travel.
         trained_memory = {_memory(parameter) for parameter in self.trained.values()}
         others = [weight for weight in (*float_buffers, *frozen) if _memory(weight.read()) not in trained_memory]
-        super().__init__(precise([*trainable, *others]), former_layout, objective, may_draw)
+        super().__init__(precise([*trainable, *others]), former_layout, objective, runs_users_code)
 
     def _forward(self, inputs: Inputs) -> Tensor:
-        if self.input_type:
-            inputs = map_inputs(self._rounded, inputs)
+        if self.input_type != torch.float32:
+            inputs = map_inputs(self._converted, inputs)
         if not isinstance(inputs, NamedInputs):
             returned = self.module(inputs)
         elif _takes_keywords(self.module, inputs):
@@ -106,7 +105,7 @@ class TorchLearner(Learner):
             returned = self.module(dict(inputs.tensors))
         return widened(outputs_of(returned))
 
-    def _rounded(self, inputs: Tensor) -> Tensor:
+    def _converted(self, inputs: Tensor) -> Tensor:
         return inputs.to(self.input_type) if inputs.is_floating_point() else inputs
 
     def _enter_training(self) -> None:
@@ -162,15 +161,18 @@ class TorchLearner(Learner):
 
     def logits(self, inputs: Inputs) -> Tensor:
         """Fixed batches on all cores, so that the result does not depend on how many there are."""
-        forward = torch.no_grad()(self._forward)
         batch_size = max(2, TEST_BATCH_VALUES // _values_in(inputs[0]))
-        jobs = [partial(forward, batch) for batch in batches_of(inputs, batch_size)]
+        jobs = [partial(self._test_batch, batch) for batch in batches_of(inputs, batch_size)]
         with self.evaluating():
             parallel = len(jobs) >= FEWEST_PARALLEL_BATCHES
-            if parallel and self.may_draw:  # Threads would share out the draws in the order in which they ask.
+            if parallel and self.runs_users_code:  # Threads would share out the draws in the order in which they ask.
                 parallel = not draws(jobs[0])
             # A model that squeezes its outputs leaves a batch of one sample without any axis.
             return torch.cat(torch.atleast_1d(list(in_order(jobs, parallel))))
+
+    @torch.no_grad()
+    def _test_batch(self, inputs: Inputs) -> Tensor:
+        return self._forward(map_inputs(torch.clone, inputs) if self.runs_users_code else inputs)
 
     def casts_to_integers(self, inputs: Tensor) -> bool:
         with self.evaluating(), torch.no_grad(), CastWatch(inputs) as watch:
@@ -206,6 +208,13 @@ def draws(job: Callable[[], object]) -> bool:
         and all(map(torch.equal, before.cuda, after.cuda))
     )
     return not unmoved
+
+
+def _input_type(parameter_types: list[torch.dtype]) -> torch.dtype:
+    """That of floating-point inputs. A single parameter in double precision, such as a scale, does not decide it."""
+    if parameter_types and (parameter_types[0] in HALF or set(parameter_types) == {torch.float64}):
+        return parameter_types[0]
+    return torch.float32
 
 
 def _values_in(sample: Inputs) -> int:

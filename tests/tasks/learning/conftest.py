@@ -51,7 +51,7 @@ def learner_of():
 def assert_centralised(run, learner_of):
     """The run gives what plain PyTorch does with its initial model and this loss of a module. Gives both."""
 
-    def assert_centralised(keys, loss):
+    def assert_centralised(keys, loss, **tolerances):
         module = learner_of(keys).module
         optimizer = torch.optim.SGD(module.parameters(), lr=keys["task"]["algorithm"]["lr"])
         for _ in range(keys["rounds"]):
@@ -59,7 +59,7 @@ def assert_centralised(run, learner_of):
             loss(module).backward()
             optimizer.step()
         result = run(keys)
-        torch.testing.assert_close(result.model, module.state_dict())
+        torch.testing.assert_close(result.model, module.state_dict(), **tolerances)
         assert result.summary["loss"] == pytest.approx(loss(module).item(), rel=1e-4)
         return result, module
 

@@ -246,3 +246,24 @@ def keras_named(shape, classes):
     inputs = {"ids": keras.Input(shape["ids"], dtype="int64", name="ids"), "level": keras.Input((), name="level")}
     logits = keras_lookup(shape, classes)(inputs["ids"]) * keras.ops.expand_dims(inputs["level"], 1)
     return keras.Model(inputs, {"logits": logits})
+
+
+def double(shape, outputs):
+    return nn.Linear(shape[0], outputs).double()
+
+
+def keras_double(shape, outputs):
+    import keras
+
+    return keras.Sequential([keras.Input(shape, dtype="float64"), keras.layers.Dense(outputs, dtype="float64")])
+
+
+class Halving(nn.Linear):
+    """It changes its inputs in place."""
+
+    def __init__(self, shape, outputs):
+        super().__init__(shape[0], outputs)
+
+    def forward(self, inputs):
+        inputs /= 2
+        return super().forward(inputs)

@@ -1,11 +1,14 @@
 """Algorithms and models as users might write them, with no thought of groups."""
 
+import functools
 import os
 import signal
 import time
+from typing import ClassVar
 
 import numpy as np
 import torch
+from pydantic import Field
 from torch import nn
 
 import airfed
@@ -56,13 +59,56 @@ class LateNoise(airfed.FedAvg):
         return torch.from_numpy(np.random.default_rng(seed).random(length, np.float32))
 
 
-class Counting(airfed.FedAvg):
+class Hoarding(airfed.FedAvg):
+    """Keeps something outside its state, or changes what it is lent, in the ``way`` that names an attribute."""
+
+    way: str
+    memories: dict = Field(default_factory=dict)
+    shared: ClassVar[list] = []
     _calls: int = 0
+    _total: torch.Tensor = torch.zeros(())
+    _random: np.random.Generator = np.random.default_rng(0)
+
+    @functools.cached_property
+    def table(self):
+        return {"scale": torch.ones(())}
 
     def local(self, view):
-        self._calls += 1
-        update = super().local(view)
-        return update if self._calls < 10 else 2 * update
+        match self.way:
+            case "memories":
+                self.memories[len(view.labels)] = view.gradient()
+            case "shared":
+                self.shared.append(1)
+            case "_calls":
+                self._calls += 1
+            case "_total":
+                self._total.add_(1)
+            case "_random":
+                self._random.normal()
+            case "_undeclared":
+                self._undeclared = view.gradient()
+            case "lr":
+                self.lr /= 2
+            case "table":
+                self.table["scale"].mul_(2)
+            case "parameters" if view.round > 1:
+                view.parameters.sub_(self.lr * view.gradient())
+            case "inputs":
+                view.inputs += 1
+        return super().local(view) * self.table["scale"]
+
+    def change(self, aggregate, view):
+        if self.way == "server":
+            view.parameters *= 0.9
+        return super().change(aggregate, view)
+
+
+class Forgetful(airfed.Optimizer):
+    _last: torch.Tensor | None = None
+
+    def direction(self, aggregate, state):
+        self._last = aggregate
+        return aggregate
 
 
 class Remembering(airfed.FedAvg):
@@ -117,7 +163,6 @@ class Talkative(airfed.Algorithm):
         view.broadcast["samples"] = view.extras["samples"]
         view.broadcast["share"].fill_(view.share)
         view.state.setdefault("devices", []).append(view.devices)
-        view.parameters.zero_()
         return aggregate.mul_(-self.lr)
 
 

@@ -151,11 +151,11 @@ def test_each_device_of_a_group_has_its_own_state(alone, model, algorithm, in_gr
     assert (not alone) == in_groups
 
 
-def test_an_algorithm_that_changes_itself_is_called_once_for_each_device():
-    scenario, model = prepare(algorithm=f"{OWN}:Counting")
-    rows = cohort_of(scenario)(1, SOME, model)
-    scenario, model = prepare(algorithm=f"{OWN}:Counting")
-    torch.testing.assert_close(rows, workers_rows(scenario, 1, SOME, model))
+@pytest.mark.parametrize(("way", "cause"), [("_calls", "its attribute _calls"), ("parameters", "parameters in place")])
+def test_a_group_hides_no_change_that_is_refused(way, cause):
+    scenario, model = prepare(algorithm={"kind": f"{OWN}:Hoarding", "way": way})
+    with pytest.raises(RunError, match=cause):
+        cohort_of(scenario)(2, SOME, model)
 
 
 def test_a_device_that_diverges_spoils_only_its_own_row(alone):

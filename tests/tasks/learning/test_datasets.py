@@ -154,3 +154,31 @@ def test_a_function_that_gives_too_few_arrays_is_refused(tmp_path):
     (tmp_path / "own.py").write_text("def data():\n    return [[1.0]], [0]\n")
     with pytest.raises(airfed.InputError, match="gives 2 arrays; return x_train, y_train, x_test, y_test"):
         datasets.load(f"{tmp_path}/own.py:data", UNRESTRICTED)
+
+
+def load_returning(folder, expression):
+    lines = ["import numpy, torch", "x, y = numpy.arange(20.0).reshape(10, 2), numpy.arange(10) % 2"]
+    lines += ["pairs = list(zip(x, y))", f"def data(): return {expression}"]
+    (folder / "own.py").write_text("\n".join(lines))
+    return datasets.load(f"{folder}/own.py:data", UNRESTRICTED)
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "pairs[:8], pairs[8:]",
+        "[[a.tolist(), int(b)] for a, b in pairs[:8]], tuple(zip(torch.tensor(x[8:]), torch.tensor(y[8:])))",
+        "(x[:8], y[:8]), (x[8:], y[8:])",
+    ],
+)
+def test_a_function_may_give_lists_of_pairs_or_pairs_of_arrays(tmp_path, expression):
+    data = load_returning(tmp_path, expression)
+    np.testing.assert_array_equal(data.x_train, np.arange(16).reshape(8, 2))
+    assert (data.y_train.tolist(), data.y_test.tolist()) == ([0, 1] * 4, [0, 1])
+    assert data.x_test.tolist() == [[16, 17], [18, 19]]
+
+
+@pytest.mark.parametrize("expression", ["pairs", "torch.utils.data.TensorDataset(torch.tensor(x), torch.tensor(y))"])
+def test_a_function_that_gives_no_test_set_is_refused(tmp_path, expression):
+    with pytest.raises(airfed.InputError, match=r"gives a single .* a training set and a test set"):
+        load_returning(tmp_path, expression)

@@ -75,6 +75,30 @@ def test_a_mistake_is_named(run, mistake, message):
         run({"rounds": 1, "scheme": "ideal", "fidelity": "symbol", "task": {"algorithm": algorithm}})
 
 
+ATTRIBUTES = ("memories", "shared", "_calls", "_total", "_random", "_undeclared", "lr", "table")
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        *(({"way": name}, f"Hoarding changes its attribute {name}, .* view.state") for name in ATTRIBUTES),
+        ({"way": "", "optimizer": f"{OWN}:Forgetful"}, "Forgetful changes its attribute _last"),
+        ({"way": "parameters"}, "changes view.parameters in place"),
+        ({"way": "inputs"}, "changes view.inputs or view.labels in place"),
+        ({"way": "server"}, "change alters view.parameters"),
+    ],
+)
+def test_what_would_depend_on_placement_or_do_nothing_is_refused(run, keys, message):
+    task = {"algorithm": {"kind": f"{OWN}:Hoarding", "steps": 1} | keys}
+    with pytest.raises(airfed.RunError, match=message):
+        run({"rounds": 2, "devices": 2, "scheme": "ideal", "task": task})
+
+
+def test_an_algorithm_may_cache_a_constant(run):
+    keys = {"rounds": 2, "devices": 2, "scheme": "ideal"}
+    assert_same(run(keys | {"task": {"algorithm": {"kind": f"{OWN}:Hoarding", "way": ""}}}), run(keys))
+
+
 @pytest.mark.parametrize(("fidelity", "devices"), [("waveform", 4), ("symbol", 40)])
 def test_resuming_is_exact(run, tmp_path, fidelity, devices):
     keys = STATEFUL | {"fidelity": fidelity, "devices": devices, "participation": {"fraction": 0.7}}

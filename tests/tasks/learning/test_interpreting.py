@@ -185,3 +185,10 @@ def test_a_keras_model_gets_tokens_and_named_inputs(run, keys):
         keys(None, LABELS, named(tokens), model=":keras_named"),
     ):
         assert run(scenario, {"task.algorithm.lr": 10}).summary["accuracy"] == 1
+
+
+def test_a_model_that_changes_its_inputs_in_place_leaves_the_data_as_it_is(keys, assert_centralised):
+    inputs = torch.linspace(-1, 1, 160).view(40, 4)
+    labels = (inputs[:, 0] > 0).long()
+    scenario = keys(inputs.numpy(), labels.numpy(), model=":Halving")
+    assert_centralised(scenario, lambda module: torch.nn.functional.cross_entropy(module(inputs.clone()), labels))

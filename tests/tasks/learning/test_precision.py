@@ -1,4 +1,4 @@
-"""Half precision neither loses small updates nor invents any."""
+"""Half precision neither loses small updates nor invents any, and double precision works."""
 
 from importlib.util import find_spec
 
@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from support import need
+from torch import nn
 
 from airfed.orchestrator import loading
 
@@ -44,3 +45,20 @@ def test_float16_gradients_neither_vanish_nor_overflow(keys, loss, scale, gradie
 def test_batch_norms_statistics_keep_their_small_changes(run, keys):
     result = run(keys(X, Y, model=":half_normalised", loss="mae"))
     torch.testing.assert_close(result.model["0.running_var"], torch.full((4,), 0.999**3))
+
+
+@pytest.mark.parametrize("loss", ["mse", "binary-cross-entropy"])
+def test_a_model_in_double_precision_trains_as_in_plain_pytorch(keys, assert_centralised, loss):
+    inputs = torch.linspace(-1, 1, 160, dtype=torch.float64).view(40, 4)
+    targets = (inputs[:, :1] > 0).double()
+    function = nn.functional.mse_loss if loss == "mse" else nn.functional.binary_cross_entropy_with_logits
+    scenario = keys(inputs.numpy(), targets.numpy(), model=":double", loss=loss)
+    result, _ = assert_centralised(scenario, lambda module: function(module(inputs), targets), atol=1e-6, rtol=0)
+    assert result.model["weight"].dtype == torch.float64
+
+
+@pytest.mark.slow
+def test_a_keras_model_in_double_precision_takes_its_steps(keys):
+    need(find_spec("tensorflow"), "the tensorflow extra")
+    scenario = keys(X, Y, model=":keras_double", loss="mae", algorithm={"lr": 0.01, "batch_size": 2})
+    torch.testing.assert_close(update_of(scenario, torch.ones(5)), torch.full((5,), -0.1))

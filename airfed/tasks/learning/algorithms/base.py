@@ -57,4 +57,4 @@ class Algorithm(Component):
 
     def on_trial(self, short: bool) -> Self:
         """The copy with which a trial training finds the tensors that travel. Most of its rounds are ``short``."""
-        return self.model_copy(deep=True)  # A user's own may keep something in itself.
+        return self

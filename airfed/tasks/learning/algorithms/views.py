@@ -1,5 +1,6 @@
 """What an algorithm knows in a round, on a device and at the server."""
 
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,8 +9,17 @@ import torch
 from torch import Tensor
 
 from airfed.phy.setup import State
+from airfed.tasks.learning.algorithms.in_place import Watched
 from airfed.tasks.learning.group_draws import CannotBatchError
 from airfed.tasks.learning.learner import Learner
+from airfed.tasks.learning.named_inputs import Inputs, map_inputs
+
+COPIES_WATCHED = 4
+"""Of the parameters. Watching all that a round makes would keep them all in memory."""
+EDITED_COPY = (
+    "the algorithm changes view.parameters in place, which is a copy, so the model has not moved; assign the result, "
+    "as in view.parameters -= step, or clone the copy before you change it"
+)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -33,7 +43,7 @@ class LocalView(RoundView):
     learner: Learner
     """The device's model, which starts the round as the server has broadcast it."""
     inputs: Tensor
-    """All of the device's samples, ``[samples, ...]``."""
+    """All of the device's samples, ``[samples, ...]``. They may not be changed in place."""
     labels: Tensor
     """Their classes or targets."""
     random: torch.Generator
@@ -47,6 +57,8 @@ class LocalView(RoundView):
     _broadcast: dict[str, Tensor]
     _device: int | Tensor
     """Its number; or if several train together, its place among them as `torch.func.vmap` hands it out."""
+    _copies: deque[Watched] = field(default_factory=lambda: deque(maxlen=COPIES_WATCHED))
+    """The latest `parameters` that the algorithm has read or assigned."""
 
     @property
     def device(self) -> int:
@@ -68,9 +80,11 @@ class LocalView(RoundView):
     @property
     def parameters(self) -> Tensor:
         """A copy of their present values, ``[parameters]``. Assign to it to move the model."""
+        self._check_copies()
         values = self.learner.vector()[: self.learner.parameters]
         if isinstance(self._device, Tensor):
-            return values + 0 * self._device  # With room for each device, so that `-=` works from the first step.
+            values = values + 0 * self._device  # With room for each device, so that `-=` works from the first step.
+        self._copies.append(Watched([values], EDITED_COPY))
         return values
 
     @parameters.setter
@@ -78,9 +92,17 @@ class LocalView(RoundView):
         trained = self.learner.layout.trained
         for segment, piece in zip(trained.segments, values.split(trained.sizes), strict=True):
             self.learner.weights[segment.name].write(segment.place(piece))
+        self._copies.clear()
+        self._copies.append(Watched([values], EDITED_COPY))
+
+    def _check_copies(self) -> None:
+        """Before the model is used, since the algorithm may believe that it has moved it."""
+        for copy in self._copies:
+            copy.check()
 
     def moved(self) -> Tensor:
         """How far the parameters have come in this round: `parameters` less `start`."""
+        self._check_copies()
         return (self.learner.vector() - self._model)[: self.learner.parameters]
 
     def batches(self, size: int) -> Iterator[Tensor]:
@@ -93,16 +115,20 @@ class LocalView(RoundView):
 
     def gradient(self, batch: Tensor | None = None) -> Tensor:
         """Of the mean loss on a batch, or on all samples, at the present parameters: ``[parameters]``."""
+        self._check_copies()
         return self.learner.gradient(*self._samples(batch))
 
     def step(self, lr: float, batch: Tensor | None = None) -> None:
         """One step of plain SGD on a batch, or on all samples."""
+        self._check_copies()
         self.learner.step(*self._samples(batch), lr)
 
-    def _samples(self, batch: Tensor | None) -> tuple[Tensor, Tensor]:
-        if batch is None:
-            return self.inputs, self.labels
-        return self.inputs.index_select(0, batch), self.labels.index_select(0, batch)
+    def _samples(self, batch: Tensor | None) -> tuple[Inputs, Tensor]:
+        if batch is not None:
+            return self.inputs.index_select(0, batch), self.labels.index_select(0, batch)
+        if self.learner.runs_users_code:  # A model or a loss may change them in place.
+            return map_inputs(torch.clone, self.inputs), self.labels.clone()
+        return self.inputs, self.labels
 
 
 @dataclass(eq=False, kw_only=True)
@@ -110,7 +136,7 @@ class GlobalView(RoundView):
     """The server's round, once it has an estimate."""
 
     parameters: Tensor
-    """A copy of those that the round started from, ``[parameters]``."""
+    """Those that the round started from, ``[parameters]``. Only what `change` returns moves them."""
     devices: list[int]
     """Those whose vectors are in the estimate. Their weights were normalised over them."""
     share: float

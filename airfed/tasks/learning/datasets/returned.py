@@ -13,10 +13,15 @@ from airfed.tasks.learning.datasets.dataset import ARRAY_NAMES, DEVICE_LABELS, I
 
 LABEL_KEYS = ("labels", "label", "target", "y")
 """Where a sample that is one dictionary may have its label."""
+WANTED = (
+    f"return {', '.join(ARRAY_NAMES)}, or a training set and a test set, each of PyTorch or a list of (inputs, label)"
+)
 
 
 def named_arrays(returned: Any) -> dict[str, np.ndarray]:
-    """It may be four arrays or two PyTorch data sets, either with device labels after them; or a dictionary."""
+    """It may be four arrays or two data sets, either with device labels after them; or a dictionary."""
+    if isinstance(returned, torch_data.Dataset | torch_data.DataLoader):
+        raise InputError(f"it gives a single {type(returned).__name__}; {WANTED}")
     parts = returned if isinstance(returned, Mapping) else _by_position(list(returned))
     arrays: dict[str, np.ndarray] = {}
     for name, part in parts.items():
@@ -30,19 +35,35 @@ def named_arrays(returned: Any) -> dict[str, np.ndarray]:
 def _by_position(parts: list[Any]) -> dict[str, Any]:
     if any(isinstance(part, torch_data.DataLoader) for part in parts):
         raise InputError("it gives a DataLoader, and airfed makes the batches itself; return the loader's dataset")
-    if len(parts) in (2, 3) and all(map(_is_data_set, parts[:2])):
+    if len(parts) in (2, 3) and all(map(_is_two_arrays, parts[:2])):
+        train, test, *device_labels = parts
+        parts = [*train, *test, *device_labels]
+    elif len(parts) in (2, 3) and all(map(_is_data_set, parts[:2])):
         train, test, *device_labels = parts
         parts = [*_gathered(train), *_gathered(test), *device_labels]
+    elif _is_data_set(parts) and len(parts) > 5:
+        raise InputError(f"it gives a single list of {len(parts)} samples; {WANTED}")
     if len(parts) not in (4, 5):
-        raise InputError(f"it gives {len(parts)} arrays; return {', '.join(ARRAY_NAMES)}, or two PyTorch data sets")
+        raise InputError(f"it gives {len(parts)} arrays; {WANTED}")
     return dict(zip((*ARRAY_NAMES, DEVICE_LABELS), parts, strict=False))
+
+
+def _is_two_arrays(part: Any) -> bool:
+    """Inputs and labels, as Keras gives its data sets: ``(x_train, y_train), (x_test, y_test)``."""
+    return isinstance(part, list | tuple) and len(part) == 2 and hasattr(part[1], "__array__")
 
 
 def _is_data_set(part: Any) -> bool:
     """As for a DataLoader, any class with a length and samples by index will do."""
-    is_array = isinstance(part, list | tuple | Mapping) or hasattr(part, "__array__")
+    if isinstance(part, list | tuple):
+        return all(map(_is_sample, part[:1]))
+    is_array = isinstance(part, Mapping) or hasattr(part, "__array__")
     is_indexed = hasattr(part, "__len__") and hasattr(part, "__getitem__")
     return isinstance(part, torch_data.Dataset) or (is_indexed and not is_array)
+
+
+def _is_sample(entry: Any) -> bool:
+    return isinstance(entry, Mapping) or (isinstance(entry, list | tuple) and len(entry) == 2)
 
 
 def _gathered(samples: Any) -> tuple[Any, np.ndarray]:

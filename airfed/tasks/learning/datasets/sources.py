@@ -69,7 +69,7 @@ def _errors_naming(name: str) -> Iterator[None]:
 
 def _remedy(name: str, error: Exception) -> str:
     if not _is_npz(name) and ":" in name:
-        return f"the function must return the arrays {', '.join(ARRAY_NAMES)}, or two PyTorch data sets"
+        return f"the function must {returned.WANTED}"
     if isinstance(error, PermissionError):
         return "get permission, or use a copy that you may read"
     if isinstance(error, MemoryError):
