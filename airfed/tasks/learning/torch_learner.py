@@ -13,15 +13,18 @@ from torch import Tensor, nn
 from airfed.core import global_rng
 from airfed.core.threads import in_order
 from airfed.tasks.learning.cast_watch import CastWatch
+from airfed.tasks.learning.dense_network import DenseNetwork
 from airfed.tasks.learning.layout import Layout, Segment, Weight
 from airfed.tasks.learning.learner import Learner
 from airfed.tasks.learning.models import outputs_of
 from airfed.tasks.learning.named_inputs import Inputs, NamedInputs, batches_of, map_inputs, tensors_of
-from airfed.tasks.learning.objective import Objective
+from airfed.tasks.learning.objective import Objective, cross_entropy
 from airfed.tasks.learning.precision import HALF, LOSS_SCALE, precise, widened
 
 TEST_BATCH_VALUES = 2**16
 """Input values in a batch of a test."""
+DENSE_TEST_BATCH_VALUES = 2**18
+"""A `DenseNetwork` does so little with each that smaller batches would be mostly calls."""
 TOKEN_VALUES = 64
 """A token counts as so many, since a model turns it into a vector."""
 FEWEST_PARALLEL_BATCHES = 8
@@ -89,6 +92,9 @@ class TorchLearner(Learner):
         frozen = [weight for weight in parameters if not weight.trainable and weight.parameter.is_floating_point()]
         self.trained = {weight.name: weight.parameter for weight in trainable}
 
+        is_dense = objective.loss_function is cross_entropy and DenseNetwork.fits(module)
+        self.dense = DenseNetwork(module) if is_dense else None
+
         # A view of a trained parameter follows it, so it is no constant and need not travel.
         trained_memory = {_memory(parameter) for parameter in self.trained.values()}
         others = [weight for weight in (*float_buffers, *frozen) if _memory(weight.read()) not in trained_memory]
@@ -151,17 +157,21 @@ class TorchLearner(Learner):
                 return {name: widened(gradient) / LOSS_SCALE for name, gradient in scaled.items()}
         return {name: widened(gradient) for name, gradient in loss_gradients(loss, self.trained).items()}
 
-    @torch.no_grad()
     def step(self, inputs: Inputs, labels: Tensor, lr: float) -> None:
-        if self.is_half:
+        if self.dense and isinstance(inputs, Tensor) and not inputs.requires_grad:
+            self.dense.step(inputs, labels, lr)
+            self.reached.update(self.trained)
+        elif self.is_half:
             super().step(inputs, labels, lr)
         elif gradients := self.gradients(inputs, labels):
             # One call for all parameters, since a small model's step is mostly the overhead of calls.
-            torch._foreach_add_([self.trained[name] for name in gradients], list(gradients.values()), alpha=-lr)
+            with torch.no_grad():
+                torch._foreach_add_([self.trained[name] for name in gradients], list(gradients.values()), alpha=-lr)
 
     def logits(self, inputs: Inputs) -> Tensor:
         """Fixed batches on all cores, so that the result does not depend on how many there are."""
-        batch_size = max(2, TEST_BATCH_VALUES // _values_in(inputs[0]))
+        batch_values = DENSE_TEST_BATCH_VALUES if self.dense else TEST_BATCH_VALUES
+        batch_size = max(2, batch_values // _values_in(inputs[0]))
         jobs = [partial(self._test_batch, batch) for batch in batches_of(inputs, batch_size)]
         with self.evaluating():
             parallel = len(jobs) >= FEWEST_PARALLEL_BATCHES
