@@ -24,11 +24,11 @@ class External(Task):
     kind: str = "external"
 
     length: int | None = Field(None, ge=1)
-    """How many values of an update travel. By default the first call says."""
+    """How many values of an update travel. By default the calls say."""
     weights: list[Annotated[float, Field(ge=0)]] | None = None
     """One per device, for calls that give none; 1 by default."""
     also_send: list[str] = []
-    """Tensors that travel even if the first call's models leave them unchanged: names, or patterns like `experts.*`."""
+    """Tensors that travel even while the models leave them unchanged: names, or patterns like `experts.*`."""
 
     @property
     def keeps_estimates(self) -> bool:  # type: ignore[override]

@@ -2,7 +2,7 @@
 
 import fnmatch
 import itertools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -17,29 +17,33 @@ BATCH_NORM_VECTORS = 4
 
 
 class Changes:
-    """The first call's models show which arrays are constants, and which are variances.
+    """A call's models show which arrays are constants, and which are variances.
 
     A variance v travels as ln(v / v₀), so that no noise can make it negative.
+
+    Args:
+        sent: Arrays that are no constants, whatever the models show.
+        earlier: What earlier calls have shown. An array that has travelled goes on as it did.
     """
 
-    def __init__(self, start: Arrays, models: Sequence[Arrays], also_send: list[str]) -> None:
+    def __init__(
+        self, start: Arrays, models: Sequence[Arrays], sent: Collection[Place], earlier: "Changes | None" = None
+    ) -> None:
         first = models[0]
         floats = [place for place, array in first.items() if array.dtype.kind in "fc"]
-        sent = _matching(also_send, floats)
-        self.constants = {place for place in floats if place not in sent and not _has_changed(place, start, models)}
-        self.variances = {
+        settled = set(earlier.changing if earlier else ())
+        unsent = [place for place in floats if place not in sent and place not in settled]
+        self.constants = {place for place in unsent if not _has_changed(place, start, models)}
+        variances = {
             place
             for place in _variance_candidates(first)
             if start[place].any() and not any((model[place] < 0).any() for model in (start, *models))
         }
-        self.changing = [place for place in floats if place not in self.constants]
+        self.variances: set[Place] = (variances - settled) | (earlier.variances & settled if earlier else set())
+        self.changing: list[Place] = [place for place in floats if place not in self.constants]
 
-    def check(self, start: Arrays, models: Sequence[Arrays]) -> None:
-        if changed := sorted(name_of(place) for place in self.constants if _has_changed(place, start, models)):
-            raise InputError(
-                f"updates: {', '.join(changed)} did not change in the first round, and so got no place on the air, "
-                f"but has changed now; start again with task.also_send: {changed}, or ['*'] for all"
-            )
+    def has_changed_constants(self, start: Arrays, models: Sequence[Arrays]) -> bool:
+        return any(_has_changed(place, start, models) for place in self.constants)
 
     def of(self, model: Arrays, start: Arrays) -> Arrays:
         """What a device sends."""
@@ -87,8 +91,9 @@ def _has_changed(place: Place, start: Arrays, models: Sequence[Arrays]) -> bool:
     return not all(np.array_equal(before, after) or np.array_equal(before, after, equal_nan=True) for after in afters)
 
 
-def _matching(patterns: list[str], places: list[Place]) -> set[Place]:
-    by_name = {name_of(place): place for place in places}
+def also_sent(patterns: list[str], model: Arrays) -> set[Place]:
+    """The arrays that ``task.also_send`` asks for."""
+    by_name = {name_of(place): place for place, array in model.items() if array.dtype.kind in "fc"}
     matching = set()
     for pattern in patterns:
         names = [name for name in by_name if fnmatch.fnmatchcase(name, pattern)]

@@ -28,17 +28,20 @@ class Layout:
     """The vector holds the floating-point arrays in order, as float32. Integers are no signal, and stay off the air.
 
     Args:
-        first: Any update of the first call.
+        first: Any update of the call.
         constants: Floating-point arrays that stay off the air too.
+        earlier: A layout that the updates have outgrown. Its arrays keep their places, and the others follow them.
     """
 
-    def __init__(self, first: Arrays, constants: Collection[Place] = ()) -> None:
+    def __init__(self, first: Arrays, constants: Collection[Place] = (), earlier: "Layout | None" = None) -> None:
         self.entries = {place: Entry(array.shape, KINDS[array.dtype.kind]) for place, array in first.items()}
         self.integers = [place for place, entry in self.entries.items() if entry.kind == "integer"]
         floats = [place for place in first if place not in self.integers and place not in constants]
-        self.tied = _tied(first, floats)
+        settled = [*earlier.travelling, *earlier.tied] if earlier else []
+        added = [place for place in floats if place not in settled]
+        self.tied: dict[Place, Place] = (earlier.tied if earlier else {}) | _tied(first, added)
         """The names under which a state dict has a tensor again, each with its first name. It travels once."""
-        self.travelling = [place for place in floats if place not in self.tied]
+        self.travelling: list[Place] = [place for place in (*settled, *added) if place not in self.tied]
         self.complex = {place for place in self.travelling if self.entries[place].kind == "complex"}
         sizes = [first[place].size * (2 if place in self.complex else 1) for place in self.travelling]
         self.edges = [0, *itertools.accumulate(sizes)]
@@ -52,13 +55,13 @@ class Layout:
                 place = next(place for place in self.entries | found if self.entries.get(place) != found.get(place))
                 raise InputError(
                     f"updates: {name_of(place) or 'the array'} of device {device} is "
-                    f"{Entry(*found[place]) if place in found else 'missing'}, and in the first update it was "
+                    f"{Entry(*found[place]) if place in found else 'missing'}, and in an earlier update it was "
                     f"{self.entries.get(place, 'missing')}; all updates of a Testbed need one form"
                 )
             for place, first_place in self.tied.items():
                 if not _are_one(arrays[place], arrays[first_place]):
                     raise InputError(
-                        f"updates: {name_of(place)} and {name_of(first_place)} were one tensor in the first update, "
+                        f"updates: {name_of(place)} and {name_of(first_place)} were one tensor in an earlier update, "
                         f"and so travel once, but differ on device {device}; tie them everywhere, or give copies"
                     )
         for place in self.integers:

@@ -8,18 +8,24 @@ from torch import Tensor
 
 from airfed.core.errors import InputError, RunError
 from airfed.testbed import forms
-from airfed.testbed.changes import Changes, check_start
-from airfed.testbed.forms import Arrays
+from airfed.testbed.changes import Changes, also_sent, check_start
+from airfed.testbed.forms import Arrays, Place
 from airfed.testbed.layout import Layout, memory_of
 from airfed.testbed.updates import Updates
 
 
 class Packer:
-    """It is made from the first call, whose form all later ones must have. ``start`` is that of `aggregate`."""
+    """It is made from the first call, or from one that has more to send than the ``earlier`` packer has room for.
 
-    def __init__(self, updates: Updates, start: Arrays | None, also_send: list[str]) -> None:
-        self.changes = None
-        self.layout = Layout(updates.first)
+    ``start`` is that of `aggregate`.
+    """
+
+    def __init__(
+        self, updates: Updates, start: Arrays | None, also_send: list[str], earlier: "Packer | None" = None
+    ) -> None:
+        earlier_layout = earlier.layout if earlier else None
+        self.changes: Changes | None = None
+        self.layout: Layout = Layout(updates.first, earlier=earlier_layout)
         if not self.layout.length:
             raise InputError("updates: they hold no floating-point values, and only those travel; convert them")
         self.layout.check(updates.to_check)
@@ -27,8 +33,9 @@ class Packer:
             raise InputError("task.also_send: without start, all floating-point arrays travel; remove it")
         if start is not None:
             check_start(start, updates.first)
-            self.changes = Changes(start, list(updates.arrays.values()), also_send)
-            self.layout = Layout(updates.first, self.changes.constants)
+            sent = also_sent(also_send, updates.first)
+            self.changes = Changes(start, list(updates.arrays.values()), sent, earlier.changes if earlier else None)
+            self.layout = Layout(updates.first, self.changes.constants, earlier_layout)
         if not self.layout.length:
             raise InputError(
                 "updates: no model differs from start, so nothing would travel. If they share their memory with it, "
@@ -43,13 +50,19 @@ class Packer:
         memories = {tuple(memory_of(own[place]) for place in self.layout.travelling) for own in containers.values()}
         return len(memories) < len(containers)
 
-    def check(self, updates: Updates, start: Arrays | None) -> None:
+    def fitting(self, updates: Updates, start: Arrays | None) -> "Packer":
+        """The packer for a later call: this one, unless the updates have new arrays, or a constant has changed."""
         if (start is None) != (self.changes is None):
             raise InputError("start: give it in every call of a Testbed, or in none")
+        if added := updates.first.keys() - self.layout.entries.keys():
+            self.layout.check({device: _without(added, arrays) for device, arrays in updates.to_check.items()})
+            return Packer(updates, start, [], self)
         self.layout.check(updates.to_check)
         if self.changes and start is not None:
             check_start(start, updates.first)
-            self.changes.check(start, list(updates.arrays.values()))
+            if self.changes.has_changed_constants(start, list(updates.arrays.values())):
+                return Packer(updates, start, [], self)
+        return self
 
     @np.errstate(all="ignore")  # The round leaves out what is not finite, and says so.
     def vectors(self, updates: Updates, start: Arrays | None, devices: list[int]) -> Tensor:
@@ -83,3 +96,7 @@ class Packer:
             weights = [updates.weights[device] for device in updates.arrays]
             arrays |= self.layout.off_air(list(updates.arrays.values()), weights)
         return arrays
+
+
+def _without(places: set[Place], arrays: Arrays) -> Arrays:
+    return {place: array for place, array in arrays.items() if place not in places}

@@ -21,6 +21,7 @@ from airfed.results.checkpoint import Checkpoint
 from airfed.results.records import RoundRecord
 from airfed.results.result import Result
 from airfed.results.writer import ResultWriter
+from airfed.testbed import lengthening
 
 
 @dataclass
@@ -44,7 +45,7 @@ class Session:
 
     def open(self, scenario: Scenario) -> None:
         """Begin the folder, and bring the nodes up."""
-        experiment = Experiment.of(scenario, self.in_process)
+        experiment = self.experiment = Experiment.of(scenario, self.in_process)
         experiment.prepare({}, self.progress)
         enter = self.cleanup.enter_context
         if self.out:
@@ -60,6 +61,18 @@ class Session:
         assert not isinstance(rounds, Trials)
         self.rounds = rounds
         self.may_draw = _names_users_code(scenario)
+
+    def lengthen(self, length: int) -> None:
+        """Add values at the end of the devices' vectors. The link goes on as it was."""
+        experiment = self.experiment
+        task = experiment.scenario.task.model_copy(update={"length": length})
+        longer = Experiment.of(experiment.scenario.model_copy(update={"task": task}), self.in_process)
+        longer.prepare(experiment.tables, self.progress)
+        experiment.length = length
+        experiment.shape = longer.shape
+        lengthening.of_link(self.rounds.link, experiment)
+        if self.writer:
+            lengthening.of_folder(self.writer, longer.scenario, length)
 
     def play(self, given: Given) -> RoundRecord:
         self.round += 1

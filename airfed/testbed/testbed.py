@@ -117,11 +117,13 @@ class Testbed:
             self._check_open()
             given = Updates(updates, weights, devices, self.devices, self._task.weights)
             origin = None if start is None else forms.arrays_of(start)
-            packer = self._packer or self._first_packer(given, origin)
-            packer.check(given, origin)
+            packer = self._packer.fitting(given, origin) if self._packer else self._first_packer(given, origin)
             try:
                 if self._packer is None:
-                    self._open(given.count, packer)
+                    self._open(given.count, packer.layout.length)
+                elif packer.layout.length > self._packer.layout.length:
+                    self._session.lengthen(packer.layout.length)
+                self._packer = packer
                 record = self._session.play(Given(given.weights, partial(packer.vectors, given, origin)))
                 estimate = record.estimate
                 if estimate is not None and self._scenario.scheme.signs:
@@ -148,13 +150,12 @@ class Testbed:
             raise InputError(f"task.length: {self._task.length}, but an update has {packer.layout.length}; remove it")
         return packer
 
-    def _open(self, devices: int, packer: Packer) -> None:
-        self._scenario = loading.load(self._keys, {"devices": devices, "task.length": packer.layout.length})
+    def _open(self, devices: int, length: int) -> None:
+        self._scenario = loading.load(self._keys, {"devices": devices, "task.length": length})
         self._columns = self._scenario.columns
         self._session.open(self._scenario)
         weakref.finalize(self, self._session.close)
         self.devices = devices
-        self._packer = packer
 
     def _surprises(self, record: RoundRecord) -> Iterable[str]:
         """The ways in which the estimate is not what the caller may take it for."""

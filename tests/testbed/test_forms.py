@@ -138,16 +138,26 @@ def test_in_a_list_only_the_variances_are_averaged_geometrically(counters):
     assert means == pytest.approx([5, 5, 5, 5, 5, 4, 5, 5, 5, 4])
 
 
-def test_a_constant_that_begins_to_change_is_refused_unless_it_was_sent_all_along():
-    start = {"early": np.zeros(2), "late": np.array([0, -np.inf])}
-    rounds = [start | {"early": np.ones(2)}, start | {"late": np.array([3, -np.inf])}]
+@pytest.mark.parametrize(("also_send", "lengths"), [([], [3, 5, 5]), (["la*"], [5, 5, 5])])
+def test_a_constant_travels_from_the_round_in_which_it_first_changes(also_send, lengths):
+    start = {"late": np.array([0, -np.inf]), "early": np.zeros(3), "never": np.ones(7)}
+    rounds = [start | {"early": np.ones(3)}, start | {"late": np.array([3, -np.inf])}, start]
+    with (
+        airfed.Testbed(CLEAN, {"task.also_send": also_send}) as clean,
+        airfed.Testbed({"fidelity": "symbol", "task": {"also_send": also_send}}) as noisy,
+    ):
+        for model, length in zip(rounds, lengths, strict=True):
+            np.testing.assert_equal(clean.aggregate([model], start=start), model)
+            assert noisy.aggregate([model], start=start)["never"].tolist() == [1] * 7
+            assert noisy.metrics["channel_uses"] == 2 * length
+
+
+def test_a_gradient_that_was_none_may_join_later_and_must_then_stay():
     with airfed.Testbed(CLEAN) as air:
-        air.aggregate([rounds[0]], start=start)
-        with pytest.raises(airfed.InputError, match=r"task.also_send: \['late'\]"):
-            air.aggregate([rounds[1]], start=start)
-    with airfed.Testbed(CLEAN, {"task.also_send": ["la*"]}) as air:
-        for model in rounds:
-            np.testing.assert_equal(air.aggregate([model], start=start), model)
+        assert air.aggregate([[None, own[1]] for own in VALUES], WEIGHTS)[0] is None
+        np.testing.assert_array_equal(air.aggregate([list(own) for own in VALUES], WEIGHTS), MEAN)
+        with pytest.raises(airfed.InputError, match="0 of device 0 is missing"):
+            air.aggregate([[None, own[1]] for own in VALUES])
 
 
 def test_tied_weights_travel_once_and_come_back_equal():

@@ -232,7 +232,7 @@ def test_bad_arguments_are_refused_and_cost_no_round():
         air.aggregate(updates)
         for arguments, cause in [
             ({"updates": updates[:3]}, "3 for 4 devices"),
-            ({"updates": updates[:, :9]}, r"device 0 is real \[9\], and in the first update it was real \[50\]"),
+            ({"updates": updates[:, :9]}, r"device 0 is real \[9\], and in an earlier update it was real \[50\]"),
             ({"updates": updates.astype(int)}, "is integer"),
             ({"updates": {"weight": updates}}, "one update for each device"),
             ({"updates": ["text"] * 4}, "holds no numbers"),
