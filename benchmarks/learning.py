@@ -1,74 +1,17 @@
 """A round of the REED paper's experiment, against its training steps alone."""
 
-import contextlib
-import multiprocessing
 import statistics
-import time
 
 import torch
 from torch import nn
 
-from airfed.core import process
-from airfed.tasks.learning import models
+from benchmarks.bare_steps import CLASSES, IMAGE_SHAPE, WARM_UP_STEPS, bare_steps, steps_of, trainer
 from benchmarks.timing import CORES, duration_text, median_seconds, threads, time_run
 
 HEADER = ("REED round: 10 devices, 60,000 images, 4 chips", "Time", "Over the bare steps")
-IMAGE_SHAPE = (1, 28, 28)
-CLASSES = 10
-BATCH_SIZE = 64
 DEVICES = 10
-DEVICE_BATCHES = 94
-ROUND_STEPS = DEVICES * DEVICE_BATCHES
-WARM_UP_STEPS = 20
-LEARNING_RATE = 0.001
-
-
-def trainer(model):
-    """A function that takes so many steps of SGD on random images."""
-    images = torch.randn(DEVICE_BATCHES, BATCH_SIZE, *IMAGE_SHAPE)
-    labels = torch.randint(CLASSES, (DEVICE_BATCHES, BATCH_SIZE))
-    parameters = list(model.parameters())
-
-    def train(steps):
-        for step in range(steps):
-            batch = step % DEVICE_BATCHES
-            loss = nn.functional.cross_entropy(model(images[batch]), labels[batch])
-            gradients = torch.autograd.grad(loss, parameters)
-            with torch.no_grad():
-                torch._foreach_add_(parameters, gradients, alpha=-LEARNING_RATE)
-
-    return train
-
-
-def train_one_share(barrier):
-    """Take one core's share of a round's steps between each two barriers, on airfed's own network."""
-    process.take_over()
-    train = trainer(models.cnn(IMAGE_SHAPE, CLASSES))
-    train(WARM_UP_STEPS)
-    while True:
-        barrier.wait()
-        train(ROUND_STEPS // CORES)
-        barrier.wait()
-
-
-@contextlib.contextmanager
-def bare_steps():
-    """A function that times a round's training steps, shared evenly among one process per core."""
-    context = multiprocessing.get_context("spawn")
-    barrier = context.Barrier(CORES + 1)
-    workers = [context.Process(target=train_one_share, args=(barrier,), daemon=True) for _ in range(CORES)]
-
-    def time_bare_steps():
-        barrier.wait()
-        started = time.perf_counter()
-        barrier.wait()
-        return time.perf_counter() - started
-
-    for worker in workers:
-        worker.start()
-    yield time_bare_steps
-    for worker in workers:
-        worker.kill()
+SAMPLES = 6000
+"""On each device."""
 
 
 def plain_script_seconds():
@@ -85,11 +28,11 @@ def plain_script_seconds():
         nn.ReLU(),
         nn.Linear(50, CLASSES),
     )
-    train = trainer(model)
+    train = trainer(model, SAMPLES)
     test_batches = torch.randn(10, 1000, *IMAGE_SHAPE)
 
     def train_and_evaluate():
-        train(ROUND_STEPS)
+        train(steps_of(DEVICES, SAMPLES))
         with torch.no_grad():
             return [model(batch) for batch in test_batches]
 
@@ -115,7 +58,7 @@ def airfed_row(job, time_bare_steps, partition, rounds, in_process=False):
 
 
 def rows():
-    with bare_steps() as time_bare_steps:
+    with bare_steps("cnn", DEVICES, SAMPLES) as time_bare_steps:
         plain = plain_script_seconds()
         yield "A plain script on all cores, with no waveform", duration_text(plain), f"{plain / time_bare_steps():.2f}"
         yield airfed_row("airfed, 12 processes, with evaluation", time_bare_steps, "iid", rounds=7)

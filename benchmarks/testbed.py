@@ -1,5 +1,6 @@
 """What `Testbed` adds to a round, and a round of FedAvg against Flower's simulation, which has no channel."""
 
+import statistics
 import tempfile
 import time
 from importlib.util import find_spec
@@ -10,9 +11,10 @@ import torch
 
 import airfed
 from benchmarks import flower_simulation
+from benchmarks.bare_steps import BATCH_SIZE, CLASSES, IMAGE_SHAPE, bare_steps
 from benchmarks.timing import duration_text, time_run
 
-HEADER = ("Job", "A round", "Baseline", "Its round", "Time ratio")
+HEADER = ("Job", "A round", "Baseline", "Its round", "Time ratio", "Bare steps", "Their ratio")
 DEVICES = 10
 UPDATES = [
     # Values, the tensors that a state dict has them in, and rounds
@@ -21,8 +23,6 @@ UPDATES = [
     (270_000, 128, 5),
     (1_000_000, None, 2),
 ]
-IMAGE_SHAPE = (1, 28, 28)
-CLASSES = 10
 JOBS = [
     # The model, the training images and the rounds
     ("mlp", 3000, 6),
@@ -30,7 +30,7 @@ JOBS = [
     ("mlp", 60_000, 4),
     ("cnn", 60_000, 2),
 ]
-TRAINING = {"lr": 0.05, "batch_size": 64}
+TRAINING = {"lr": 0.05, "batch_size": BATCH_SIZE}
 
 
 def rows():
@@ -45,8 +45,11 @@ def rows():
             yield from flower_rows(datasets, devices=100)
 
 
-def row(job, seconds, baseline, baseline_seconds):
-    return job, duration_text(seconds), baseline, duration_text(baseline_seconds), f"{seconds / baseline_seconds:.2f}"
+def row(job, seconds, baseline, baseline_seconds, bare_seconds=None):
+    """Both ratios are over the baseline's round."""
+    compared = (duration_text(seconds), baseline, duration_text(baseline_seconds), f"{seconds / baseline_seconds:.2f}")
+    bare = (duration_text(bare_seconds), f"{bare_seconds / baseline_seconds:.2f}") if bare_seconds else ("", "")
+    return job, *compared, *bare
 
 
 def overhead_row(folder, mode, keys, length, tensors, rounds, in_process=True):
@@ -98,5 +101,7 @@ def flower_rows(datasets, devices):
     for task, (model, images, rounds), records in zip(tasks, JOBS, simulated, strict=True):
         flower = np.median(np.diff([record["time"] for record in records[1:]]))
         ours = time_run({"devices": devices, "rounds": rounds, "task": task | {"algorithm": TRAINING}})
+        with bare_steps(model, devices, images // devices) as time_bare_steps:
+            bare = statistics.median(time_bare_steps() for _ in range(rounds + 1))
         job = f"FedAvg with REED's waveforms: `{model}`, {images:,} images, {devices} devices"
-        yield row(job, ours.round_seconds, "Flower's simulation", flower)
+        yield row(job, ours.round_seconds, "Flower's simulation", flower, bare)
