@@ -1,12 +1,12 @@
 """Sending how trained models differ from the one that they started from."""
 
-import fnmatch
 import itertools
 from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from airfed.core.errors import InputError, suggest
+from airfed.core.errors import InputError
+from airfed.tasks import also_send
 from airfed.tasks.learning.layout import SMALLEST_VARIANCE
 from airfed.testbed.forms import Arrays, Place, name_of
 
@@ -94,13 +94,7 @@ def _has_changed(place: Place, start: Arrays, models: Sequence[Arrays]) -> bool:
 def also_sent(patterns: list[str], model: Arrays) -> set[Place]:
     """The arrays that ``task.also_send`` asks for."""
     by_name = {name_of(place): place for place, array in model.items() if array.dtype.kind in "fc"}
-    matching = set()
-    for pattern in patterns:
-        names = [name for name in by_name if fnmatch.fnmatchcase(name, pattern)]
-        if not names:
-            raise InputError(f"task.also_send: the updates have no {pattern}; {suggest(pattern, by_name)}")
-        matching |= {by_name[name] for name in names}
-    return matching
+    return {by_name[name] for name in also_send.matching(patterns, by_name)}
 
 
 def _variance_candidates(model: Arrays) -> list[Place]:

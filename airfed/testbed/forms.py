@@ -30,7 +30,7 @@ def arrays_of(update: Any, place: Place = ()) -> Arrays:
     arrays = {}
     for key, entry in update.items() if isinstance(update, Mapping) else enumerate(update):
         if isinstance(entry, Tensor | np.ndarray):
-            arrays[*place, key] = to_numpy(entry, place)
+            arrays[*place, key] = to_numpy(entry, (*place, key))
         else:
             arrays |= arrays_of(entry, (*place, key))
     return arrays

@@ -3,26 +3,15 @@
 They call the kernels that autograd would, in its order, and so give its results bit for bit.
 """
 
-from typing import NamedTuple
-
 import torch
 from torch import Tensor, nn
-
-
-class _Layer(NamedTuple):
-    """Views of a linear layer's parameters."""
-
-    weight: Tensor
-    transposed: Tensor
-    bias: Tensor
 
 
 class DenseNetwork:
     """It moves the parameters of a module that it `fits`."""
 
     def __init__(self, module: nn.Module) -> None:
-        linears = [layer for layer in module.children() if isinstance(layer, nn.Linear)]
-        self.layers = [_Layer(own.weight.detach(), own.weight.detach().t(), own.bias.detach()) for own in linears]
+        self.layers = [(layer.weight, layer.bias) for layer in module.children() if isinstance(layer, nn.Linear)]
 
     @staticmethod
     def fits(module: nn.Module) -> bool:
@@ -41,17 +30,17 @@ class DenseNetwork:
 
     def step(self, inputs: Tensor, labels: Tensor, lr: float) -> None:
         """On the cross-entropy of ``[samples]`` labels."""
-        *hidden, last = self.layers
+        layers = [(weight.data, bias.data) for weight, bias in self.layers]
         layer_inputs = [inputs.flatten(1)]
-        for layer in hidden:
-            layer_inputs.append(torch.addmm(layer.bias, layer_inputs[-1], layer.transposed).relu_())
-        slopes = _cross_entropy_slopes(torch.addmm(last.bias, layer_inputs[-1], last.transposed), labels)
-        for layer in reversed(self.layers):
+        for weight, bias in layers[:-1]:
+            layer_inputs.append(nn.functional.linear(layer_inputs[-1], weight, bias).relu_())
+        slopes = _cross_entropy_slopes(nn.functional.linear(layer_inputs[-1], *layers[-1]), labels)
+        for weight, bias in reversed(layers):
             layer_input = layer_inputs.pop()
             gradients = (slopes.t().mm(layer_input), slopes.sum(0))
             if layer_inputs:
-                slopes = torch.ops.aten.threshold_backward.default(slopes.mm(layer.weight), layer_input, 0)
-            torch._foreach_add_((layer.weight, layer.bias), gradients, alpha=-lr)
+                slopes = torch.ops.aten.threshold_backward.default(slopes.mm(weight), layer_input, 0)
+            torch._foreach_add_((weight, bias), gradients, alpha=-lr)
 
 
 def _cross_entropy_slopes(logits: Tensor, labels: Tensor) -> Tensor:

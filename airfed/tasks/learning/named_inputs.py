@@ -1,6 +1,6 @@
 """Several inputs for each sample, such as tokens and their mask."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,12 +21,6 @@ class NamedInputs:
 
     def index_select(self, axis: int, samples: Tensor) -> "NamedInputs":
         return self.map(lambda tensor: tensor.index_select(axis, samples))
-
-    def unflatten(self, axis: int, sizes: Sequence[int]) -> "NamedInputs":
-        return self.map(lambda tensor: tensor.unflatten(axis, sizes))
-
-    def numel(self) -> int:
-        return sum(tensor.numel() for tensor in self.tensors.values())
 
     def map(self, function: Callable[[Tensor], Tensor]) -> "NamedInputs":
         return NamedInputs({name: function(tensor) for name, tensor in self.tensors.items()})

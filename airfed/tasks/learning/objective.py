@@ -61,7 +61,8 @@ class Objective:
     def test(self, outputs: Tensor, targets: Tensor) -> dict[str, float]:
         """The metrics and the loss, under the names of their columns."""
         columns = {metrics.column_of(name): self._measure(name, outputs, targets) for name in self.scores}
-        return columns | {LOSS_COLUMN: self.loss(outputs, targets).item()}
+        # A user's loss may change the targets in place, and the next test needs them.
+        return columns | {LOSS_COLUMN: self.loss(outputs, targets.clone()).item()}
 
     def _measure(self, name: str, outputs: Tensor, targets: Tensor) -> float:
         outputs = _shaped_like(targets, outputs).cpu()

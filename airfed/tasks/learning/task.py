@@ -15,7 +15,7 @@ from airfed.core.access import Access
 from airfed.core.components import AnyKind, by_kind
 from airfed.core.errors import InputError, RunError
 from airfed.phy.setup import Setup
-from airfed.tasks import base
+from airfed.tasks import also_send, base
 from airfed.tasks.base import Aggregator, Worker, Workload
 from airfed.tasks.learning import backbone, comparison, datasets, models, partitions, trial
 from airfed.tasks.learning.algorithms import Algorithm
@@ -90,7 +90,7 @@ class Learning(ProblemKeys):
         with global_rng.seeded(rng.key(setup.seed, "model")):
             learner = problem.build(setup.compute, setup.seed)
             problem.checked_outputs(learner, setup.compute)
-            travelling = trial.also_sent(self.also_send, learner)
+            travelling = also_send.matching(self.also_send, learner.weights)
             if self.model in models.BUILT_IN:  # They have no constants.
                 travelling = set(learner.weights)
             if travelling != learner.weights.keys():

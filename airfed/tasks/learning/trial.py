@@ -1,7 +1,6 @@
 """A trial training that finds which of a model's tensors training changes, and so must travel."""
 
-import fnmatch
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +8,7 @@ import torch
 from torch import Tensor
 
 from airfed.core import rng
-from airfed.core.errors import InputError, suggest
+from airfed.core.errors import InputError
 from airfed.phy.arrays import is_finite
 from airfed.phy.setup import State
 from airfed.tasks.learning.federation import Federation, GlobalState
@@ -27,20 +26,6 @@ DEVICE = 0
 
 Fetch = Callable[[np.ndarray], tuple[Tensor, Tensor]]
 """Gives the inputs and labels of the training samples with these indices."""
-
-
-def also_sent(patterns: Iterable[str], learner: Learner) -> set[str]:
-    """The tensors that ``task.also_send`` asks for."""
-    names: set[str] = set()
-    for pattern in patterns:
-        matching = [name for name in learner.weights if fnmatch.fnmatchcase(name, pattern)]
-        if not matching:
-            raise InputError(
-                f"task.also_send: the model has no floating-point tensor {pattern!r}; "
-                f"{suggest(pattern, learner.weights)}"
-            )
-        names.update(matching)
-    return names
 
 
 class Trial:

@@ -10,6 +10,8 @@ from torch.nn.functional import cross_entropy
 
 import airfed
 from airfed.orchestrator import loading
+from airfed.tasks.learning.datasets import Dataset, targets
+from airfed.tasks.learning.datasets.reading import ONLY, Reading
 
 RANDOM = np.random.default_rng(0)
 TOKENS = RANDOM.integers(0, 20, (60, 3))
@@ -192,3 +194,15 @@ def test_a_model_that_changes_its_inputs_in_place_leaves_the_data_as_it_is(keys,
     labels = (inputs[:, 0] > 0).long()
     scenario = keys(inputs.numpy(), labels.numpy(), model=":Halving")
     assert_centralised(scenario, lambda module: torch.nn.functional.cross_entropy(module(inputs.clone()), labels))
+
+
+def test_numbering_the_classes_of_sequences_keeps_the_positions_without_one():
+    labels = np.array([[7, 30, -100], [30, -100, 12]])
+    numbered = targets.read(Dataset(labels, labels, labels, labels), "classes", "classes")
+    assert (numbered.train.tolist(), numbered.outputs) == ([[0, 2, -100], [2, -100, 1]], 3)
+
+
+def test_a_feature_that_is_constant_in_training_is_not_magnified_in_the_test():
+    data = Dataset(np.full((30, 1), 0.1), np.zeros(30), np.array([[0.6]]), np.zeros(1))
+    standardised = Reading(data, {ONLY: "features"}, "standard").tensors(data.x_test, slice(None), "cpu")
+    assert standardised.item() == pytest.approx(0.5)

@@ -22,6 +22,8 @@ ONLY = ""
 MOST_COLOUR_CHANNELS = 4
 MOMENT_BATCH = 1024
 """Samples whose moments are summed at a time, since all of them may not fit in memory as float64."""
+ROUNDING = 1e-10
+"""A standard deviation below this part of the mean comes from summing doubles, and not from the data."""
 
 
 class Moments(NamedTuple):
@@ -126,5 +128,5 @@ def _moments(inputs: np.ndarray, axes: tuple[int, ...]) -> Moments:
     batches = [inputs[first : first + MOMENT_BATCH] for first in range(0, len(inputs), MOMENT_BATCH)]
     mean = sum(batch.sum(axes, np.float64, keepdims=True) for batch in batches) / count
     variance = sum(np.square(batch - mean).sum(axes, keepdims=True) for batch in batches) / count
-    std = np.where(variance > 0, np.sqrt(variance), 1)
+    std = np.where(variance > np.square(ROUNDING * mean), np.sqrt(variance), 1)
     return Moments(torch.tensor(mean).float(), torch.tensor(std).float())

@@ -160,9 +160,11 @@ def _is_one_hot(labels: np.ndarray) -> bool:
 
 
 def _renumbered(labels: np.ndarray) -> np.ndarray:
-    """In sorted order."""
-    _, numbers = np.unique(labels, return_inverse=True)
-    return numbers.astype(np.int64)
+    """In sorted order. A position of a sequence that has no label keeps its mark."""
+    is_label = labels != IGNORED if labels.ndim > 1 else np.ones(len(labels), bool)
+    numbers = np.full(labels.shape, IGNORED, np.int64)
+    _, numbers[is_label] = np.unique(labels[is_label], return_inverse=True)
+    return numbers
 
 
 def _indices(labels: np.ndarray) -> np.ndarray:
