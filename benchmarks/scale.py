@@ -22,6 +22,7 @@ def rows():
         "devices, 10 to 100, each a process, with 20,000 values",
         small=vectors(devices=10, length=20_000, rounds=30),
         large=vectors(devices=100, length=20_000, rounds=10),
+        overrides={"processes": 100},
     )
     yield growth_row(
         "values, 100,000 to 1,000,000",
@@ -57,7 +58,7 @@ def many_process_rows():
         elapsed.append(time.perf_counter() - started)
         megabytes.append(proportional_megabytes())
 
-    time_run("quickstart", {"devices": 100, "rounds": 2}, after_round=after_round)
+    time_run("quickstart", {"devices": 100, "processes": 100, "rounds": 2}, after_round=after_round)
     yield "100 device processes, learning: from the call to the end of round 1", duration_text(elapsed[0])
     yield "Their proportional set size, with all other processes", f"{megabytes[-1] / 1e3:.2f} GB"
 
