@@ -11,6 +11,7 @@ import filelock
 
 from airfed.core.errors import InputError
 from airfed.core.paths import draft_of
+from airfed.results import liveness
 
 LOCK = ".lock"
 
@@ -30,21 +31,22 @@ def new_folder(name: str) -> Path:
 
 def is_unused(folder: Path) -> bool:
     """Whether it holds nothing, or only what a run leaves that is killed as it begins."""
-    leftovers = (LOCK, draft_of(folder / "scenario.yaml").name)
+    leftovers = (LOCK, liveness.PROCESS_FILE, draft_of(folder / "scenario.yaml").name)
     return not folder.is_dir() or all(path.name in leftovers for path in folder.iterdir())
 
 
 @contextlib.contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        # A testbed may be closed by another thread than the one that began it.
-        lock = filelock.FileLock(folder / LOCK, thread_local=False).acquire(blocking=False)
-    except filelock.Timeout:
-        raise InputError(f"{folder} is in use by another run") from None
-    except OSError as error:
-        raise InputError(f"--out: cannot write to {folder}: {error.strerror}") from error
-    with lock:
+    with contextlib.ExitStack() as held:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            # A testbed may be closed by another thread than the one that began it.
+            held.enter_context(filelock.FileLock(folder / LOCK, thread_local=False).acquire(blocking=False))
+            held.enter_context(liveness.announced(folder))
+        except filelock.Timeout:
+            raise InputError(f"{folder} is in use by another run") from None
+        except OSError as error:
+            raise InputError(f"--out: cannot write to {folder}: {error.strerror}") from error
         yield
 
 

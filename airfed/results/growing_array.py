@@ -15,6 +15,12 @@ FLOAT32 = np.dtype("<f4")
 FLOAT64 = np.dtype("<f8")
 
 
+def as_npy(values: np.ndarray) -> bytes:
+    file = io.BytesIO()
+    np.save(file, values)
+    return file.getvalue()
+
+
 class GrowingArray:
     def __init__(self, path: Path, row_shape: tuple[int, ...], rows: int, dtype: np.dtype = FLOAT32) -> None:
         """Start the file, or go on after its first ``rows``."""

@@ -25,6 +25,17 @@ class DeviceFigures(NamedTuple):
     calibrated_link_power: float = math.nan
 
 
+class SyncEstimates(NamedTuple):
+    """A row of ``sync.npy``. They are NaN for a device that heard no beacon in the round."""
+
+    timing_offset: float = math.nan
+    """Samples by which the device's clock is late, less the beacon's time on the way, which it cannot tell apart."""
+    carrier_offset: float = math.nan
+    """The device's carrier less the server's, in hertz."""
+    timing_advance: float = math.nan
+    """Samples by which the server has the device send early."""
+
+
 class Updates(NamedTuple):
     """What the devices had to send in a round, before any attack."""
 
@@ -55,6 +66,12 @@ class RoundRecord:
     """The start of the payload at the server's first antenna."""
     updates: Updates | None = None
     """With ``save_updates``: the true ``vectors`` by device, and all devices' ``weights``."""
+    noise_power: float | None = None
+    """Per resource element at the server, if it is known."""
+    sync: list[SyncEstimates] | None = None
+    """If beacons are sent: each device's timing offset, carrier offset and timing advance."""
+    response: Tensor | None = None
+    """In round 1, if the channel has delays: the first devices' gains, ``[devices, subcarriers]``."""
 
 
 @dataclass(frozen=True)

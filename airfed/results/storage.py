@@ -1,23 +1,18 @@
 """Nested state in a safetensors file: tensors go in as they are, and all else as JSON that refers to them."""
 
 import json
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import msgspec
-import safetensors
 import safetensors.torch
 import torch
 from torch import Tensor
 
-from airfed.core.errors import InputError, RunError
+from airfed.core.errors import RunError
 from airfed.core.paths import write_atomically
 from airfed.phy.setup import State
-
-FORMAT = "2"
-FIRST_FORMAT = "1"
-"""Its records lack some last fields, which then take their defaults."""
+from airfed.results.state_file import FORMAT, read_state
 
 
 def save_state(path: Path, state: State) -> None:
@@ -55,16 +50,7 @@ def _describe(value: Any, tensors: dict[str, Tensor]) -> Any:
 
 def load_state(path: Path) -> State:
     """What `save_state` wrote, with records as lists and dicts; or nothing if there is no such file."""
-    if not path.exists():
-        return {}
-    try:
-        with safetensors.safe_open(path, "pt") as stored:
-            metadata = stored.metadata() or {}
-            if metadata.get("format") not in (FIRST_FORMAT, FORMAT):
-                raise InputError(f"{path} has format {metadata.get('format')}, and this airfed reads {FORMAT}")
-            return json.loads(metadata["state"], object_hook=partial(_revive, stored))
-    except safetensors.SafetensorError as error:
-        raise InputError(f"{path} is damaged: {error}") from error
+    return read_state(path, "pt", _revive)
 
 
 def _revive(stored: Any, described: dict[str, Any]) -> Any:

@@ -21,15 +21,18 @@ from airfed.core.errors import InputError, RunError
 from airfed.core.paths import write_atomically
 from airfed.results import csv_files, storage, summary
 from airfed.results.checkpoint import Checkpoint
-from airfed.results.growing_array import GrowingArray
-from airfed.results.records import DeviceFigures, Event, RoundRecord
-from airfed.results.result import FORMAT, SNAPSHOT_FILE
+from airfed.results.growing_array import FLOAT64, GrowingArray, as_npy
+from airfed.results.records import DeviceFigures, Event, RoundRecord, SyncEstimates
+from airfed.results.result import FORMAT
 from airfed.results.saved_updates import SavedUpdates
+from airfed.results.snapshot import SNAPSHOT_FILE
 
 CHECKPOINT_SECONDS = 0.5
 """Rounds that are quicker than this share a checkpoint. Resuming plays them again, and keeps their rows."""
 LIBRARIES = ("airfed", "torch", "sionna-no-rt", "numpy", "pyzmq")
 SNAPSHOT_VALUES = 2000
+SNAPSHOT_SECONDS = 2.0
+"""How often the live page gets new samples."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,7 @@ class ResultWriter:
         csv_files.add_later_columns(folder / "metrics.csv")
         self.rounds = csv_files.keep_rounds(folder / "metrics.csv", run.columns, math.inf)
         csv_files.keep_rounds(folder / "events.csv", ("round", *Event._fields), self.rounds)
+        self.resumed_after = self.rounds
         self.checkpoint = Checkpoint.load(folder / "checkpoint.safetensors")
         if self.checkpoint.round > self.rounds:
             raise InputError(f"{folder / 'metrics.csv'} holds fewer rounds than its checkpoint; it has been changed")
@@ -78,10 +82,22 @@ class ResultWriter:
         if run.update_length:
             self.updates = SavedUpdates(folder, run.keys, run.update_length, self.rounds)
             self.arrays += [self.updates.weights, self.updates.vectors]
+        self.sync = self._open_sync() if (folder / "sync.npy").exists() else None
 
         self.saved_at = time.monotonic()
+        self.snapshot_at = self.saved_at
         self.last_heard: RoundRecord | None = None
         self.describe("running")
+
+    def _open_sync(self) -> GrowingArray:
+        """The rounds that were played before the file was begun have NaN."""
+        path = self.folder / "sync.npy"
+        row_shape = (self.run.devices, len(SyncEstimates._fields))
+        if not path.exists():
+            write_atomically(path, as_npy(np.full((self.rounds, *row_shape), np.nan, FLOAT64)))
+        array = GrowingArray(path, row_shape, self.rounds, FLOAT64)
+        self.arrays.append(array)
+        return array
 
     @property
     def files(self) -> list[IO[bytes]]:
@@ -99,6 +115,8 @@ class ResultWriter:
             self.last_heard = record
         if not record.repeatable or time.monotonic() > self.saved_at + CHECKPOINT_SECONDS:
             self._save_checkpoint()
+        if time.monotonic() > self.snapshot_at + SNAPSHOT_SECONDS:
+            self._save_snapshot()
 
     def _append(self, record: RoundRecord) -> None:
         if unnamed := record.metrics.keys() - self.run.columns:
@@ -111,6 +129,11 @@ class ResultWriter:
             self.estimates.append(np.full(self.run.estimate_length or 0, np.nan))
         if self.updates and record.updates:
             self.updates.append(record.updates)
+        if record.sync:
+            self.sync = self.sync or self._open_sync()
+            self.sync.append(record.sync)
+        if record.response is not None:
+            write_atomically(self.folder / "response.npy", as_npy(record.response.numpy()))
         if record.events:
             rows = ((round_, node, event, " ".join(detail.split())) for node, event, detail in record.events)
             self.events.write(csv_files.lines(rows))
@@ -129,6 +152,8 @@ class ResultWriter:
         if added := [name for name in metrics if name not in self.run.columns]:
             self._add_task_columns(added)
         self._write_row(metrics)
+        if added:
+            self.describe("running")
 
     def _add_task_columns(self, names: list[str]) -> None:
         run = self.run
@@ -156,14 +181,22 @@ class ResultWriter:
                 array.cut(self.rounds)
             if self.checkpoint.round:
                 self._save_checkpoint()
-        if self.last_heard:
-            self._save_snapshot(self.last_heard)
+        self._save_snapshot()
 
-    def _save_snapshot(self, record: RoundRecord) -> None:
+    def _save_snapshot(self) -> None:
+        record = self.last_heard
+        if record is None:
+            return
         assert record.estimate is not None and record.truth is not None
         step = math.ceil(len(record.truth) / SNAPSHOT_VALUES)
-        snapshot = {"estimate": record.estimate[::step], "truth": record.truth[::step], "samples": record.samples}
+        snapshot = {
+            "estimate": record.estimate[::step],
+            "truth": record.truth[::step],
+            "samples": record.samples,
+            "noise_power": record.noise_power,
+        }
         storage.save_state(self.folder / SNAPSHOT_FILE, snapshot)
+        self.snapshot_at = time.monotonic()
 
     def save_model(self, tensors: dict[str, Tensor]) -> None:
         write_atomically(self.folder / "model.safetensors", safetensors.torch.save(tensors))
@@ -179,6 +212,7 @@ class ResultWriter:
             "summary": summary.summarise(columns, final=self.run.final_columns),
             "task_columns": self.run.final_columns,
             "events": Counter(row["event"] for row in events),
+            "resumed_after": self.resumed_after,
             "inputs": self.run.inputs,
             **facts,
         }

@@ -17,7 +17,7 @@ from airfed.orchestrator.link.base import Link
 from airfed.orchestrator.link.downlink import send_model
 from airfed.orchestrator.link.sounding import Sounder
 from airfed.orchestrator.link.uplink import Delivery, Uplink
-from airfed.orchestrator.metrics import costs, errors, links, truth
+from airfed.orchestrator.metrics import channel_response, costs, errors, links, truth
 from airfed.phy.arrays import is_finite
 from airfed.results.checkpoint import Checkpoint
 from airfed.results.records import RoundRecord, Updates
@@ -145,7 +145,11 @@ class OnWaveforms(Link):
             checkpoint=Checkpoint(self.round, self.air.schedule.clock, self.sounder.state(), self.air.states.copy()),
             repeatable=self.air.repeatable and not any(event.event in FAULTS for event in events),
             samples=aggregated.snapshot,
+            noise_power=self.sounder.noise,
+            sync=links.sync_estimates(self.sounder),
         )
+        if on_air and self.round == 1:
+            record.response = channel_response.on_waveforms(self.air, self.sounder, on_air[0].last.windows[0])
         record.metrics |= costs.airtime(self.air.schedule)
         record.metrics |= costs.broadcast(scenario, self.model, deliveries)
         record.metrics |= costs.uplink(scenario.scheme, on_air, len(participants))

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from airfed.orchestrator.experiment import Experiment
 from airfed.orchestrator.link.exchange import Exchange
+from airfed.orchestrator.link.sounding import Sounder
 from airfed.orchestrator.link.uplink import Delivery
 from airfed.orchestrator.metrics.costs import energy_by_device
 from airfed.orchestrator.metrics.errors import calibration_error_db
@@ -15,7 +16,7 @@ from airfed.phy.frame import Frame
 from airfed.phy.schemes import checks
 from airfed.phy.schemes.messages import stacked
 from airfed.phy.schemes.views import Truth
-from airfed.results.records import DeviceFigures
+from airfed.results.records import DeviceFigures, SyncEstimates
 
 
 def described(scenario: Scenario, link_powers: Tensor | None) -> str:
@@ -41,6 +42,24 @@ def per_device(devices: int, deliveries: list[Delivery]) -> list[DeviceFigures]:
                 if device in exchange.sent:
                     figures[device] = DeviceFigures(energies[device], true, believed)
     return figures
+
+
+def sync_estimates(sounder: Sounder) -> list[SyncEstimates] | None:
+    """What each device has found in the round's beacons, and the server in its bursts. An oracle sends no beacon."""
+    air = sounder.air
+    if not (sounder.estimated and air.scenario.scheme.over_the_air):
+        return None
+    estimates = []
+    for name, link, calibrated in zip(air.names, sounder.links, sounder.calibrated, strict=True):
+        beacon = air.states.of_device(name).tracker.latest
+        if beacon is None or beacon.time < air.schedule.round_start:
+            estimates.append(SyncEstimates())
+            continue
+        timing_offset = -(beacon.shift + beacon.delay)
+        carrier_offset = -beacon.frequency * air.schedule.sample_rate
+        advance = link.advance if calibrated else math.nan
+        estimates.append(SyncEstimates(timing_offset, carrier_offset, advance))
+    return estimates
 
 
 def against_truth(experiment: Experiment, deliveries: list[Delivery], values: list[Tensor]) -> dict[str, float]:

@@ -13,7 +13,7 @@ from airfed.nodes.server import ServerState
 from airfed.nodes.transport.wire import convert
 from airfed.orchestrator.given import Given
 from airfed.orchestrator.link.base import Link
-from airfed.orchestrator.metrics import costs
+from airfed.orchestrator.metrics import channel_response, costs
 from airfed.orchestrator.symbols.deployment import Batching, Deployment, TrialState
 from airfed.orchestrator.symbols.downlink import send_model
 from airfed.orchestrator.symbols.fallback import ONE_TRIAL, Fallback
@@ -98,6 +98,9 @@ class OnSymbols(Link):
         self.nodes.server = ServerState(task=self.aggregator.state())
         record = outcome.record(self.scenario, Checkpoint(self.round, nodes=self.nodes.copy(), symbols=symbols))
         record.updates = updates
+        record.noise_power = self.scenario.channel.noise
+        if self.round == 1:
+            record.response = channel_response.on_symbols(self.scenario, self.deployment.medium)
         del self.sent, self.given  # They would lie in memory beside the next round's.
         return record
 

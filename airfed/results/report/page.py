@@ -1,53 +1,66 @@
-"""A self-contained HTML page, with each of its figures also saved as PNG and PDF."""
+"""A self-contained HTML page, with each of its figures also saved as PNG and PDF, and its data as CSV."""
 
 import base64
-import re
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import jinja2
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from airfed.core.paths import write_atomically
-from airfed.results.figures.line_chart import escape_math
+from airfed.results import csv_files
+from airfed.results.figures.saving import Drawing, save_drawing
+from airfed.results.table import Table
+from airfed.results.wording import Fact, listed
 
 PAGE_FILE = "report.html"
 FIGURES_FOLDER = "figures"
-FIGURE_INCHES = (5.6, 3.7)
 TEMPLATE = Path(__file__).with_name("page.html")
-
-
-class Drawing(Protocol):
-    name: str
-    """Of its files."""
-    title: str
-
-    def draw(self, axes: Axes) -> None: ...
+SHARED_STYLE = Path(__file__).parents[1] / "pages.css"
+MOST_COLUMNS = 8
+"""A table with more is cut into several."""
+NARROW_COLUMNS = 4
+"""So many fit a phone."""
 
 
 @dataclass
-class Table:
-    header: list[str]
-    rows: list[list[str]]
+class Picture:
+    """A drawing that is not a line chart."""
+
+    name: str
+    """Of its files."""
+    title: str
+    draw: Callable[[Axes], None]
+    rows: Iterable[Iterable[Any]] | None = None
+    """Its data, under a header."""
 
 
 @dataclass
 class Section:
     title: str
     text: str = ""
+    """Each line is a paragraph."""
     drawings: Sequence[Drawing] = ()
     tables: Sequence[Table] = ()
     code: str = ""
-    """Shown as it is, and folded away."""
+    """Shown as it is."""
+    warnings: Sequence[str] = ()
+    facts: Sequence[Fact] = ()
+    folded: str = ""
+    """If given, the tables and the code are folded away under it."""
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.text or self.drawings or self.tables or self.code)
 
 
 class SavedFigure(NamedTuple):
-    name: str
-    """Of its files, without the suffix."""
+    files: str
+    """In words."""
     png_base64: str
 
 
@@ -55,22 +68,34 @@ def write_page(folder: Path, title: str, sections: list[Section]) -> Path:
     """Write the page and its figures into a folder. Gives the page."""
     figures = folder / FIGURES_FOLDER
     figures.mkdir(parents=True, exist_ok=True)
-    template = jinja2.Template(TEMPLATE.read_text("utf-8"), autoescape=True)
-    html = template.render(title=title, sections=sections, save_figure=partial(_save_figure, figures))
+    html = jinja2.Template(TEMPLATE.read_text("utf-8"), autoescape=True).render(
+        title=title,
+        sections=sections,
+        shared_style=SHARED_STYLE.read_text("utf-8"),
+        narrow_columns=NARROW_COLUMNS,
+        pieces=_pieces,
+        save_figure=partial(_save_figure, figures),
+    )
     page = folder / PAGE_FILE
     write_atomically(page, html.encode(errors="replace"))
     return page
 
 
-def _save_figure(folder: Path, drawing: Drawing) -> SavedFigure:
-    figure = Figure(figsize=FIGURE_INCHES, layout="constrained")
-    axes = figure.add_subplot()
-    axes.set_title(escape_math(drawing.title), fontsize=11)
-    drawing.draw(axes)
+def _pieces(table: Table) -> Iterator[Table]:
+    """Tables of about equal width, which all begin with the first column."""
+    others = len(table.header) - 1
+    width = math.ceil(others / math.ceil(others / (MOST_COLUMNS - 1))) if others else 1
+    for start in range(1, max(2, len(table.header)), width):
+        header, *rows = ([row[0], *row[start : start + width]] for row in (table.header, *table.rows))
+        yield Table(header, rows)
 
-    name = re.sub(r"[^a-z0-9]+", "-", drawing.name.lower())
-    png = folder / f"{name}.png"
-    figure.savefig(png, dpi=150)
-    figure.set_layout_engine("none")  # It is laid out already, which is most of the work.
-    figure.savefig(png.with_suffix(".pdf"))
-    return SavedFigure(name, base64.b64encode(png.read_bytes()).decode())
+
+def _save_figure(folder: Path, drawing: Drawing) -> SavedFigure:
+    png = save_drawing(folder, drawing)
+    data = png.with_suffix(".csv")
+    if isinstance(drawing, Picture) and drawing.rows is not None:
+        write_atomically(data, csv_files.lines(drawing.rows))
+    files = [f"{FIGURES_FOLDER}/{png.name}", ".pdf"]
+    if data.exists():
+        files.append(".csv")
+    return SavedFigure(listed(files), base64.b64encode(png.read_bytes()).decode())

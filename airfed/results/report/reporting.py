@@ -1,13 +1,16 @@
 """Choosing the report that some result folders get, and where it goes."""
 
 import os
+from collections import Counter
 from pathlib import Path
 
 from airfed.core.errors import InputError
+from airfed.results import summary
 from airfed.results.folders import new_folder
 from airfed.results.report.page import FIGURES_FOLDER, PAGE_FILE, write_page
 from airfed.results.report.sections import comparison_sections, run_sections, sweep_sections
 from airfed.results.result import Result
+from airfed.results.sources import read
 from airfed.results.sweep import Sweep
 
 
@@ -20,7 +23,8 @@ def report(*folders: str | os.PathLike[str], out: str | os.PathLike[str] | None 
             new one under ``results``.
 
     Returns:
-        The path of ``report.html``. Its figures are also in ``figures`` beside it, as PNG and PDF.
+        The path of ``report.html``. Its figures are also in ``figures`` beside it, as PNG and PDF, with their data as
+        CSV.
 
     Raises:
         InputError: A folder holds no results, or ``out`` holds something other than a report.
@@ -40,9 +44,12 @@ def report(*folders: str | os.PathLike[str], out: str | os.PathLike[str] | None 
 
 
 def _read(folder: str | os.PathLike[str]) -> Result | Sweep:
-    if Path(folder, "sweep.json").exists():
-        return Sweep(folder)
-    return Result(folder)
+    """Until a run has ended, its ``run.json`` describes only the rounds with which it began."""
+    source = read(folder)
+    if isinstance(source, Result) and source.status == "running":
+        source.described["summary"] = summary.summarise(source.metrics, final=source.task_columns)
+        source.described["events"] = Counter(event["event"] for event in source.events)
+    return source
 
 
 def _can_take_report(folder: Path) -> bool:

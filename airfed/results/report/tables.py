@@ -1,15 +1,13 @@
 """The tables of a report."""
 
-from collections import Counter
-
 import numpy as np
 
 from airfed.results import summary
 from airfed.results.figures.groups import Groups, having, point_name, task_columns
 from airfed.results.records import Verdict
-from airfed.results.report.page import Table
 from airfed.results.result import Result, events_of
 from airfed.results.sweep import Point
+from airfed.results.table import Table
 
 ERROR_METRICS = ("mse", "mse_sem", "theory_mse", "mse_scheduled", "nmse", "sign_errors")
 COST_METRICS = ("participants", "exchanges", "energy", "airtime", "papr_db", "control_bits", "seconds")
@@ -17,7 +15,6 @@ SUMMARY_CAPTION = (
     "The task's own metrics are final, nmse is the total error over the total signal, and all else is a mean per "
     "round. The energy is that of a device that takes part."
 )
-SHOWN_EVENTS = 30
 
 
 def summary_table(groups: Groups) -> Table:
@@ -57,13 +54,6 @@ def verdict_table(verdicts: list[Verdict]) -> Table:
     return Table(["Check", "Expected", "Measured", "Result"], rows)
 
 
-def event_table(result: Result) -> Table:
-    """The most frequent events of a run."""
-    counts = Counter((event["node"], event["event"]) for event in result.events)
-    rows = [[node, event, str(count)] for (node, event), count in counts.most_common(SHOWN_EVENTS)]
-    return Table(["Node", "Event", "Times"], rows)
-
-
 def failure_table(points: list[Point]) -> Table:
     rows = [[point_name(point.labels), str(point.seed), point.error] for point in points]
-    return Table(["Point", "Seed", "Error"], rows)
+    return Table(["Run", "Seed", "Error"], rows)

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 from airfed.results.figures.charts import against_rounds, summary_line
 from airfed.results.figures.line_chart import Chart
-from airfed.results.report.page import Section, Table
+from airfed.results.report.page import Section
 from airfed.results.result import Result
 from airfed.results.sweep import Sweep
+from airfed.results.table import Table
 from airfed.studies.papers.measures import accuracies, error_db, mean_and_spread, worst_gap_to_law_db
 from airfed.studies.papers.study import ON_SYMBOLS, Finding, Overrides, Study, above, near
 from airfed.studies.sweeping import RunSpec

@@ -9,9 +9,10 @@ import numpy as np
 
 from airfed.results.figures.charts import against_rounds, summary_line
 from airfed.results.figures.line_chart import Chart, Line
-from airfed.results.report.page import Section, Table
+from airfed.results.report.page import Section
 from airfed.results.result import Result
 from airfed.results.sweep import Sweep
+from airfed.results.table import Table
 from airfed.studies.papers.measures import error_db, mean_and_spread
 from airfed.studies.papers.study import ON_SYMBOLS, Finding, Overrides, Study, above, near
 from airfed.studies.sweeping import RunSpec

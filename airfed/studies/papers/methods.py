@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from airfed.results.report.page import Section, Table
+from airfed.results.report.page import Section
 from airfed.results.result import Result
 from airfed.results.sweep import Sweep
+from airfed.results.table import Table
 from airfed.studies.papers.measures import accuracies, mean_and_spread
 from airfed.studies.papers.study import ON_SYMBOLS, Finding, Overrides, Study, above, near
 from airfed.studies.sweeping import RunSpec

@@ -11,9 +11,10 @@ import numpy as np
 from airfed.results import storage
 from airfed.results.figures.charts import NORMAL_95
 from airfed.results.figures.line_chart import Chart, Line
-from airfed.results.report.page import Section, Table
+from airfed.results.report.page import Section
 from airfed.results.result import Result
 from airfed.results.sweep import Sweep
+from airfed.results.table import Table
 from airfed.studies.papers.study import ON_SYMBOLS, Finding, Overrides, Study, above, near
 from airfed.studies.sweeping import RunSpec
 

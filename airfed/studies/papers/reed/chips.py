@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from airfed.results.figures.charts import against_rounds
-from airfed.results.report.page import Section, Table
+from airfed.results.report.page import Section
 from airfed.results.result import Result
 from airfed.results.sweep import Sweep
+from airfed.results.table import Table
 from airfed.studies.papers.measures import accuracies, error_db, mean_and_spread
 from airfed.studies.papers.reed.common import FADING_PER_ELEMENT, SCENARIO, SEEDS, SMALL_TASK, accuracy_cells
 from airfed.studies.papers.reed.schemes import SCHEMES

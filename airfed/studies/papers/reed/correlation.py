@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from airfed.results.figures.charts import summary_line
 from airfed.results.figures.line_chart import Chart
-from airfed.results.report.page import Section, Table
+from airfed.results.report.page import Section
 from airfed.results.sweep import Sweep
+from airfed.results.table import Table
 from airfed.studies.papers.measures import error_db, mean_and_spread, worst_gap_to_law_db
 from airfed.studies.papers.reed.common import MORE_SEEDS, SCENARIO, SMALL_TASK, VECTORS_TASK, last_ten
 from airfed.studies.papers.study import Finding, Overrides, above, near

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from airfed.results.figures.charts import against_rounds
-from airfed.results.report.page import Section, Table
+from airfed.results.report.page import Section
 from airfed.results.sweep import Sweep
+from airfed.results.table import Table
 from airfed.studies.papers.measures import error_db, mean_and_spread
 from airfed.studies.papers.reed.common import (
     FADING_PER_ELEMENT,

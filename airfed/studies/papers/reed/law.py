@@ -6,9 +6,10 @@ import numpy as np
 
 from airfed.results.figures.charts import summary_line
 from airfed.results.figures.line_chart import Chart, Line
-from airfed.results.report.page import Section, Table
+from airfed.results.report.page import Section
 from airfed.results.result import Result
 from airfed.results.sweep import Sweep
+from airfed.results.table import Table
 from airfed.studies.papers.reed.common import VECTORS_TASK
 from airfed.studies.papers.study import Finding, near
 from airfed.studies.sweeping import RunSpec

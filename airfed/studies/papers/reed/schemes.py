@@ -4,8 +4,9 @@ import itertools
 from collections.abc import Iterator
 
 from airfed.results.figures.charts import against_rounds
-from airfed.results.report.page import Section, Table
+from airfed.results.report.page import Section
 from airfed.results.sweep import Sweep
+from airfed.results.table import Table
 from airfed.studies.papers.reed.common import (
     SCENARIO,
     SMALL_TASK,
