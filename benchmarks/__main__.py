@@ -3,7 +3,19 @@
 import argparse
 
 from airfed.core import process
-from benchmarks import beamforming, channel, features, learning, many_devices, radios, rounds, scale, symbols, testbed
+from benchmarks import (
+    beamforming,
+    channel,
+    explain,
+    features,
+    learning,
+    many_devices,
+    radios,
+    rounds,
+    scale,
+    symbols,
+    testbed,
+)
 
 SECTIONS = {
     "learning": learning,
@@ -16,6 +28,7 @@ SECTIONS = {
     "symbols": symbols,
     "many_devices": many_devices,
     "testbed": testbed,
+    "explain": explain,
 }
 
 

@@ -99,6 +99,24 @@ def check(
 
 
 @app.command()
+def explain(
+    folder: Annotated[Path, Argument(metavar="DIR", help="A run's result folder.")],
+    rounds: Annotated[int, Option(help="How many rounds to repeat for each cause.")] = 3,
+) -> None:
+    """Rank the causes of a run's error."""
+    from airfed.cli.progress import show_progress
+    from airfed.cli.terminal import console
+    from airfed.core import process
+    from airfed.studies.explain import explaining
+
+    process.take_over()
+    with show_progress() as progress:
+        explanation = explaining.explain(folder, rounds=rounds, progress=progress)
+    console.print(str(explanation))
+    console.print(f"Ranking: {folder / 'explain.csv'}")
+
+
+@app.command()
 def replay(
     folder: Annotated[Path, Argument(metavar="DIR", help="A run with record: [server].")],
     settings: Settings = None,

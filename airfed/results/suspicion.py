@@ -4,6 +4,10 @@ import shlex
 
 import numpy as np
 
+from airfed.nodes.radios import FrontEnd
+from airfed.nodes.radios.emulated import Emulated
+from airfed.phy.impairments.causes import offsets
+from airfed.phy.impairments.keys import Impairments
 from airfed.results import summary
 from airfed.results.result import Result
 
@@ -22,7 +26,15 @@ COIN = 0.45
 def suspicion(result: Result) -> str:
     """What is suspect about a run's error, and how to find its cause. It is empty if nothing is."""
     finding = _guessed_signs(result) if "sign_errors" in result.metrics else _far_off(result) or _guessed(result)
-    return finding and f"{finding} To rank the causes, run: airfed explain {shlex.quote(str(result.folder))}"
+    return finding and f"{finding} {_next_step(result)}"
+
+
+def _next_step(result: Result) -> str:
+    """The faults of real radios cannot be removed afterwards."""
+    front_end = FrontEnd.kinds.get(result.scenario["radio"]["kind"], Emulated)
+    if front_end is not Emulated:
+        return f"To check the radios, run: airfed doctor {shlex.quote(str(result.folder / 'scenario.yaml'))}"
+    return f"To rank the causes, run: airfed explain {shlex.quote(str(result.folder))}"
 
 
 def _guessed_signs(result: Result) -> str:
@@ -44,8 +56,18 @@ def _far_off(result: Result) -> str:
     if error <= (FAR + CHANCE / elements) * closed_form:
         return ""
     if not closed_form:
-        return "The scheme's closed form has no error here, but the run has some."
-    return f"The error is {_rounded(error / closed_form)} times the scheme's closed form."
+        return f"The scheme's closed form has no error here, but the run has some.{_uncorrected(result)}"
+    return f"The error is {_rounded(error / closed_form)} times the scheme's closed form.{_uncorrected(result)}"
+
+
+def _uncorrected(result: Result) -> str:
+    """A sentence on any offsets of the radios that nothing corrects."""
+    keys = result.scenario
+    causes = offsets(Impairments.model_validate(keys["impairments"]), estimated=False)
+    if keys["csi"] != "oracle" or not causes:
+        return ""
+    names = " or the ".join(cause.name for cause in causes)
+    return f" The oracle does not know the {names}, which csi: estimated corrects."
 
 
 def _guessed(result: Result) -> str:

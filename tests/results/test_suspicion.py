@@ -18,6 +18,7 @@ def test_a_run_far_above_its_closed_form_says_so_in_one_line(run, tmp_path, caps
     (line,) = (line for line in capsys.readouterr().out.splitlines() if "airfed explain" in line)
     assert ratio > 10_000
     assert f"{round(ratio, -3):,.0f} times the scheme's closed form" in line
+    assert "random phase, which csi: estimated corrects" in line
     assert line.endswith(f"airfed explain '{result.folder}'")
 
 
@@ -50,7 +51,7 @@ def test_an_error_that_the_closed_form_predicts_is_called_that(run):
 
 
 def test_an_estimate_that_has_shrunk_to_zero_is_no_better_than_that(run):
-    result = run(SMALL | {"scheme": {"kind": "blind", "combiner": "lmmse"}, "channel": {"snr_db": -25}})
+    result = run(INVERSION, {"scheme": {"kind": "blind", "combiner": "lmmse"}, "channel.snr_db": -25})
     assert result.summary["nmse"] < 1.01
     assert "no better than guessing zero" in suspicion(result)
 
@@ -61,6 +62,12 @@ def test_training_is_not_condemned_for_a_noisy_round(run):
 
 def test_guessed_signs_are_suspect(run):
     assert "signs are wrong" in suspicion(run(INVERSION, {"scheme": "obda", "channel.snr_db": -40}))
+
+
+def test_real_radios_are_sent_to_the_doctor(run):
+    result = run(INVERSION, {"channel.snr_db": -20})
+    result.scenario["radio"] = {"kind": "soapy"}
+    assert suspicion(result).endswith(f"airfed doctor {result.folder / 'scenario.yaml'}")
 
 
 def test_a_result_of_the_first_release_is_judged():

@@ -42,6 +42,12 @@ class GridMedium(Medium):
     def restore(self, state: State) -> None:
         self.fading_state = FadingState(**state)
 
+    def rewound(self, state: State, share: float) -> State:
+        """Rounds that are alike take as many draws each. A time correlation goes on from the latest draw."""
+        latest = FadingState(**state)
+        earlier = FadingState(round(latest.fading * share), round(latest.sounding * share), after=latest.after)
+        return msgspec.structs.asdict(earlier) if share else {}
+
     def uplink(
         self, frame: Frame, bursts: Mapping[int, Signal], gains: Tensor, precoders: Tensor | None = None
     ) -> Iterator[UplinkChunk]:

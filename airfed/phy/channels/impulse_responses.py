@@ -1,5 +1,6 @@
 """From paths to filter taps at any time. The paths are sampled as slowly as their Doppler shift allows."""
 
+import copy
 import math
 from collections.abc import Callable, Iterator
 from functools import cached_property, lru_cache
@@ -95,6 +96,14 @@ class ImpulseResponses:
         # The weights are real, so one real matrix product serves the real and the imaginary parts.
         taps = weights @ torch.view_as_real(evaluated).flatten(1)
         return torch.view_as_complex(taps.view(len(times), *evaluated.shape[1:], 2))
+
+    def frozen(self, time: int) -> "ImpulseResponses":
+        """Responses that stay as these are at a time in samples."""
+        still = copy.copy(self)
+        still.doppler = 0.0
+        still.knot_spacing = math.inf
+        still._static = self.at(torch.tensor([time], dtype=torch.float64))
+        return still
 
     def exact(self, seconds: Tensor) -> Tensor:
         """The taps from the paths themselves at times in seconds, ``[times, antennas, devices, lags]``."""

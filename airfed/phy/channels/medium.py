@@ -37,6 +37,10 @@ class Medium(ABC):
 
     link_powers: Tensor
     """Mean power per resource element at the start, ``[devices]``."""
+    lags: range = range(1)
+    """The delays of its taps, in samples."""
+    doppler: float = 0.0
+    """The largest Doppler shift of its taps, in hertz."""
 
     def state(self) -> State:
         """What later windows depend on."""
@@ -44,6 +48,10 @@ class Medium(ABC):
 
     def restore(self, state: State) -> None:
         """Go back to a `state`; an empty one is the start."""
+
+    def rewound(self, state: State, share: float) -> State:
+        """About the `state` that it had after a share of the rounds that have led to this one."""
+        return {}
 
     def mean_powers(self, time: int) -> Tensor:
         """What the oracle gives at a time in samples: `true_powers`, or where that is unknown the long-run mean."""

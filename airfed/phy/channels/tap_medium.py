@@ -37,6 +37,7 @@ class TapMedium(Medium):
         self.noise_power = noise_power
         self.setup = setup
         self.lags = responses.lags
+        self.doppler = responses.doppler
 
     @cached_property
     def link_powers(self) -> Tensor:  # type: ignore[override]

@@ -4,6 +4,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
 import torch
@@ -14,6 +15,7 @@ from airfed.phy.channels.base import Channel
 from airfed.phy.channels.impulse_responses import DELAY_TOLERANCE, ImpulseResponses
 from airfed.phy.channels.link_powers import LinkPowers
 from airfed.phy.channels.medium import Medium
+from airfed.phy.channels.shared_paths import shared
 from airfed.phy.channels.tap_medium import TapMedium
 from airfed.phy.ofdm import Ofdm
 from airfed.phy.setup import Setup
@@ -68,7 +70,7 @@ class TapChannel(Channel):
         super().check(setup, csi)
         if self.stationary:
             return
-        paths = self.paths(setup)
+        paths = self._shared_paths(setup)
         if paths.doppler:
             return
         gains = paths.gains(torch.tensor(STILLNESS_CHECK_SECONDS, dtype=torch.float64))
@@ -85,7 +87,7 @@ class TapChannel(Channel):
 
     def open(self, setup: Setup) -> Medium:
         """Start the channel for a run, as a time-varying filter on the samples."""
-        paths = self.paths(setup)
+        paths = self._shared_paths(setup)
         travel = None if self.stationary else _travel_samples(paths, setup.ofdm)
         delays = paths.delays
         if travel is not None:
@@ -95,6 +97,11 @@ class TapChannel(Channel):
         )
         powers = LinkPowers(responses, paths.powers, self.stationary, setup)
         return self._with_travel(TapMedium(responses, powers, self.noise, setup), setup, travel)
+
+    def _shared_paths(self, setup: Setup) -> Paths:
+        """They do not depend on the noise or on the links' large-scale gains."""
+        own_keys = self.model_dump_json(exclude={"snr_db", "noise_power", "gains_db"})
+        return shared((own_keys, setup.seed, setup.devices, setup.antennas), partial(self.paths, setup))
 
 
 def _travel_samples(paths: Paths, ofdm: Ofdm) -> Tensor | None:

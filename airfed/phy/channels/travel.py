@@ -30,6 +30,8 @@ class TravelMedium(Medium):
         self.setup = setup
         self.delays = delays
         self.amplitudes = amplitudes
+        self.lags = near.lags
+        self.doppler = near.doppler
 
     @property
     def link_powers(self) -> Tensor:  # type: ignore[override]
@@ -40,6 +42,9 @@ class TravelMedium(Medium):
 
     def restore(self, state: State) -> None:
         self.near.restore(state)
+
+    def rewound(self, state: State, share: float) -> State:
+        return self.near.rewound(state, share)
 
     def mean_powers(self, time: int) -> Tensor:
         return self.near.mean_powers(time) * self._amplitudes(time).square()

@@ -17,6 +17,9 @@ from airfed.phy.setup import Setup
 from airfed.phy.site.link_budget import LinkBudget
 
 DEFAULT_POWER_DB = -10
+LEAST_DB = -250
+LEAST_DBM = -200
+MOST_DBM = 50
 
 Source = Callable[[int, int], Tensor]
 """``source(first, count)`` gives ``[count]`` samples from a time on the server's clock."""
@@ -31,10 +34,10 @@ class Interferer(Component):
     is_even: ClassVar[bool]
     """Whether it puts the same power on all elements, and so needs no waveform."""
 
-    power_db: float | None = Field(None, ge=-250, le=150)
+    power_db: float | None = Field(None, ge=LEAST_DB, le=150)
     """What an antenna receives of it on average while it is on, over a device of power 1 on a 0 dB link; -10 if
     no power is given."""
-    power_dbm: float | None = Field(None, ge=-200, le=50)
+    power_dbm: float | None = Field(None, ge=LEAST_DBM, le=MOST_DBM)
     """The same in physical units, for a scenario with a `link_budget`."""
     duty_cycle: float = Field(1.0, gt=0, le=1)
     """The chance that it is on in each `burst`."""

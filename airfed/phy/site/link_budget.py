@@ -10,12 +10,13 @@ BOLTZMANN = 1.380649e-23
 """Joules per kelvin."""
 NOISE_KELVINS = 290
 LEAST_HERTZ = 1000
+MOST_DBM = 90
 
 
 class LinkBudget(Options):
     """Physical units, in place of `power`, `channel.snr_db` and `channel.noise_power`. Link gains are then absolute."""
 
-    tx_power_dbm: float = Field(23.0, ge=-60, le=90)
+    tx_power_dbm: float = Field(23.0, ge=-60, le=MOST_DBM)
     """A device's total over all subcarriers in use, when it sends at full power."""
     noise_figure_db: float = Field(7.0, ge=0, le=100)
     """Of every receiver. The noise is that of 290 K plus this, over the subcarriers in use."""
