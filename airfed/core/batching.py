@@ -12,12 +12,14 @@ from functools import partial
 from typing import Any, TypeVar
 
 import msgspec
+import numpy as np
 import torch
 from torch import Tensor
 
 T = TypeVar("T")
 Number = Any
 """A Python number, or in a batch a tensor without axes."""
+PLAIN_TYPES = frozenset({int, float, bool, str, range, type(None)})
 
 
 class NotBatchedError(Exception):
@@ -36,6 +38,16 @@ def number(tensor: Tensor) -> Number:
 def of_all(tensor: Tensor) -> Tensor:
     """The values of the whole batch. Look at them only to check them, or to choose between ways to one result."""
     return torch.func.debug_unwrap(tensor)
+
+
+def memory_of(tensor: Tensor) -> np.ndarray:
+    """For NumPy or Numba to fill a tensor from ``new_empty``. It is contiguous, and the batch's axes come first."""
+    return of_all(tensor).numpy()
+
+
+def are_alike(values: Tensor) -> bool:
+    """Whether ``[count]`` values are all the same, and so for all members of any batch."""
+    return not is_batched(values) and bool((values == values[0]).all())
 
 
 class _NoKey(Tensor):
@@ -71,6 +83,8 @@ def entry(table: Tensor, index: Number) -> Number:
 
 def map_tensors(function: Callable[[Tensor], Any], nested: Any) -> Any:
     """A copy of nested dictionaries, lists and records with a function applied to each tensor in them."""
+    if type(nested) in PLAIN_TYPES:
+        return nested
     if isinstance(nested, Tensor):
         return function(nested)
     # No closure calls itself here, since that cycle would keep large tensors alive until the next collection.

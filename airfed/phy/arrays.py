@@ -1,13 +1,14 @@
 """Sizes of signals, computed quickly and without overflow."""
 
 import cmath
+from collections.abc import Callable
 from functools import reduce
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from airfed.core.batching import Number, is_batched, of_all
+from airfed.core.batching import Number, are_alike, is_batched, memory_of, of_all
 
 LEAST_ENERGY = 1e-20
 MOST_ENERGY = 1e30
@@ -44,8 +45,32 @@ def energy_of(values: Tensor) -> Number:
 def rms_of(values: Tensor) -> Number:
     """The root of the mean squared magnitude of real or complex values, also of those like 1e20 or 1e-20."""
     if is_batched(values):
-        return (_energies_of_batch(_parts(values)) / values.numel()).sqrt().double()
+        if _parts(values).numel() == 1:
+            return values.abs().reshape(()).double()
+        mean_square = _energies_of_batch(_parts(values)) / values.numel()
+        return mean_square.relu_().sqrt().double()  # Without `relu_`, the gradient at zero is NaN.
     return (energy_of(values) / values.numel()) ** 0.5
+
+
+def reduced(reduction: Callable[[Tensor], Tensor], values: Tensor) -> Tensor:
+    """Their sum, mean or largest. A batch takes as long over that of a single value as over several other steps."""
+    return values.reshape(()) if values.numel() == 1 else reduction(values)
+
+
+def ascending(values: Tensor) -> Tensor:
+    """Real ``[count]`` values in rising order. NumPy sorts six times as fast as torch, and has no gradients."""
+    if of_all(values).requires_grad:
+        return values.sort().values
+    ordered = values.new_empty(values.shape).copy_(values)
+    memory_of(ordered).sort()
+    return ordered
+
+
+def conjugate_times(signal: Tensor, factors: Tensor) -> Tensor:
+    """``signal.conj() * factors`` in half the time, for real factors that were worked out from the signal."""
+    product = torch.complex(factors, -factors)
+    torch.view_as_real(product).mul_(torch.view_as_real(signal))
+    return product
 
 
 def _energies_of_batch(parts: Tensor) -> Tensor:
@@ -60,6 +85,8 @@ def _energies_of_batch(parts: Tensor) -> Tensor:
 
 def weighted_sum(rows: Tensor, weights: Tensor) -> Tensor:
     """The sum over the first axis of real ``[rows, ...]``, with a weight for each row."""
+    if is_batched(rows) and are_alike(weights):  # A batch of short products is several times slower.
+        return rows.sum(0) * weights[0]
     return (weights @ rows.flatten(1)).view(rows.shape[1:])
 
 

@@ -149,14 +149,18 @@ class SymbolExchange:
         """The groups' grids, with their rows among those that encode. Once all are taken, their energies are known."""
         selected = self.planned.selected
         first = 0
+        count = len(places or self.devices)
         # A list of small tensors would pin the groups' freed memory, and take gigabytes for thousands of devices.
-        spent = self.senders.values.new_empty(len(places or self.devices), dtype=torch.float64)
+        spent = self.senders.values.new_empty(count, dtype=torch.float64)
         for rows, grids, energy in self.senders.bursts(places, self.planned, shape):
             if places is None and selected is not None:
                 grids = torch.where(selected[rows, None, None], grids, 0)
                 energy = torch.where(selected[rows], energy, 0)
             own = slice(first, first + len(grids))
-            spent[own] = energy
+            if len(grids) == count:
+                spent = energy
+            else:
+                spent[own] = energy
             yield SenderGroup(own, grids)
             first = own.stop
         self.energies = spent if places is None else self.energies.scatter(0, torch.tensor(places), spent)

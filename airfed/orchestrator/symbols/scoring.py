@@ -58,7 +58,7 @@ class Score:
         self.totals["exchanges"] += 1
         self.totals["channel_uses"] += sum(map(costs.channel_uses, exchange.windows))
         self.totals["control_bits"] += costs.report_bits(scheme, exchange.reports) + planned.bits(scheme.bits)
-        self.energies = self.energies + exchange.energies
+        self.energies = exchange.energies if self.totals["exchanges"] == 1 else self.energies + exchange.energies
         sending = planned.sending()
         self.has_sent = torch.ones_like(self.has_sent) if sending is None else self.has_sent | sending
         self.true_powers = self.air.true_powers(exchange.window.start, self.roster.devices)

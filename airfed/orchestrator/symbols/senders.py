@@ -8,7 +8,16 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from airfed.core.batching import NotBatchedError, Number, as_no_key, for_each_row, is_batched, map_tensors, number
+from airfed.core.batching import (
+    NotBatchedError,
+    Number,
+    are_alike,
+    as_no_key,
+    for_each_row,
+    is_batched,
+    map_tensors,
+    number,
+)
 from airfed.core.threads import in_order
 from airfed.orchestrator.symbols.deployment import Deployment
 from airfed.phy.channels.symbol_fading import Devices
@@ -106,7 +115,7 @@ class Senders:
             "weight": roster.weights,
             "link_power": roster.link_powers,
         }
-        self.alike = {name: values[0].item() for name, values in numbers.items() if _are_alike(values)}
+        self.alike = {name: values[0].item() for name, values in numbers.items() if are_alike(values)}
         """What all senders have in common stays a Python number, on which a scheme may use `math`."""
         self.differing = {name: values for name, values in numbers.items() if name not in self.alike}
 
@@ -123,7 +132,7 @@ class Senders:
         columns = {}
         for name in reports[0]:
             pieces = [_column(report[name], group) for report, group in zip(reports, self.groups, strict=True)]
-            columns[name] = pieces[0] if len(pieces) == 1 else torch.cat(pieces)
+            columns[name] = _joined(pieces)
         return StackedReports(columns, len(self.roster.devices))
 
     def bursts(
@@ -167,7 +176,7 @@ class Senders:
                 rows.append(self.committed_memory[group.rows])
             else:
                 rows.append(torch.zeros_like(self.values[group.rows]))
-        return torch.cat(rows)
+        return _joined(rows)
 
     def _call_each(
         self, groups: list[_Group], method: _Method, to_each: Plan, precoders: Tensor | None
@@ -207,9 +216,6 @@ class Senders:
         numbers: dict[str, Number] = self.alike | {name: number(value) for name, value in own.numbers.items()}
         is_known = not isinstance(numbers["device"], Tensor)
         device: Number = numbers["device"] if is_known else as_no_key(numbers["device"])
-        committed = own.committed_memory
-        if committed is None and is_batched(own.values):  # So that a scheme can add to it in place.
-            committed = own.values.new_zeros(1).expand(self.segment.count)
         return DeviceView(
             setup=deployment.station,
             round=self.roster.round,
@@ -230,7 +236,8 @@ class Senders:
             _stream=first_place,
             _in_batch=is_batched(own.values),
             _together=self.together,
-            _committed_memory=committed,
+            _committed_memory=own.committed_memory,
+            _values=own.values,
         )
 
     def _keep_state(self, view: DeviceView) -> None:
@@ -245,8 +252,8 @@ def _report(sender: Sender, own: _Own, view: DeviceView) -> Report:
     return sender.report(own.values, view)
 
 
-def _are_alike(values: Tensor) -> bool:
-    return not is_batched(values) and bool((values == values[0]).all())
+def _joined(pieces: list[Tensor]) -> Tensor:
+    return pieces[0] if len(pieces) == 1 else torch.cat(pieces)
 
 
 def _column(entry: Any, group: _Group) -> Tensor:

@@ -28,10 +28,13 @@ class Moments:
         if not isinstance(values, Tensor | np.ndarray):
             return cls() if math.isnan(values) else cls(trials, values)
         known = _as_numpy(values)
-        known = known[~np.isnan(known)]
+        total = known.sum()
+        if math.isnan(total):
+            known = known[~np.isnan(known)]
+            total = known.sum()
         if not len(known):
             return cls()
-        mean = known.mean()
+        mean = total / len(known)
         return cls(len(known), float(mean), float(((known - mean) ** 2).sum()))
 
     def join(self, other: "Moments") -> None:
@@ -84,20 +87,27 @@ class RunningMeans:
     """Each trial's means over the rounds so far, for the metrics that get standard errors."""
 
     def __init__(self, trials: range) -> None:
-        self.first = trials.start
+        self.trials = trials
         self.sums = {name: np.zeros(len(trials)) for name in WITH_STANDARD_ERRORS}
         self.counts = {name: np.zeros(len(trials)) for name in WITH_STANDARD_ERRORS}
 
     def add(self, played: Played) -> None:
-        rows = played.trials.numpy() - self.first
+        places = played.trials.numpy() - self.trials.start
+        are_all = np.array_equal(places, np.arange(len(self.trials)))
+        rows = slice(None) if are_all else places  # A slice is several times quicker.
         for name in self.sums.keys() & played.outcome.metrics.keys():
             values = _as_numpy(played.outcome.metrics[name])
-            self.sums[name][rows] += np.nan_to_num(values)
-            self.counts[name][rows] += ~np.isnan(values)
+            known = ~np.isnan(values)
+            self.sums[name][rows] += values if known.all() else np.where(known, values, 0)
+            self.counts[name][rows] += known
 
     def moments(self) -> dict[str, Moments]:
-        means = {name: self.sums[name][counts > 0] / counts[counts > 0] for name, counts in self.counts.items()}
-        return {name: Moments.of(values, len(values)) for name, values in means.items()}
+        moments = {name: Moments() for name in self.sums}
+        with np.errstate(invalid="ignore"):  # A trial without the metric gets NaN.
+            for name, counts in self.counts.items():
+                if counts.any():
+                    moments[name] = Moments.of(self.sums[name] / counts, len(counts))
+        return moments
 
 
 def _as_numpy(values: Tensor | np.ndarray | float) -> np.ndarray:

@@ -166,7 +166,8 @@ class TrialRound:
         own = rows_of(memory, devices)
         for segment, changed, selected in self.memories:
             used = selected & heard
-            own = segment.into_rows(torch.where(used[:, None], changed, segment.of_rows(own)), own)
+            kept = changed if of_all(used).all() else torch.where(used[:, None], changed, segment.of_rows(own))
+            own = segment.into_rows(kept, own)
         if not isinstance(devices, range):
             own = memory.scatter(0, torch.as_tensor(devices)[:, None].expand_as(own), own)
         self.state.memory = own

@@ -109,7 +109,7 @@ class Scheme(Component):
 
         By default it is the one ``scale`` by which all that send can divide their values to have an RMS of at most 1.
         """
-        largest_rms = (view.reported("rms") * view.selected).amax()
+        largest_rms = view.of_selected(view.reported("rms")).amax()
         return {"scale": torch.where(largest_rms > 0, largest_rms, 1)}
 
     def burst_elements(self, view: ServerView) -> int | Sequence[int] | None:

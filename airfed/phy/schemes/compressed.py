@@ -1,5 +1,6 @@
 """Compressed analog aggregation (Amiri and Gündüz): sparsify with error feedback, project, and recover the sum."""
 
+import itertools
 import math
 from statistics import NormalDist
 from typing import ClassVar
@@ -26,6 +27,8 @@ CHANCE_ENERGY = 300
 """Message passing hardly ever finds more energy than this by chance, in units of the denoiser's input variance."""
 CHANCE_DEVIATIONS = 4
 """By how many standard deviations the energy of pure noise may exceed its mean."""
+SIGN_OCTETS = torch.tensor(list(itertools.product((-1, 1), repeat=8)), dtype=torch.float32)
+"""All 256 ways to give eight values their signs, so that one draw serves them all."""
 
 
 class Compressed(Inversion):
@@ -89,7 +92,7 @@ class Compressed(Inversion):
         noise = view.noise_power / 2 * (view.plan["scale"] / self.share_sent(view) / unit) ** 2
         estimate = recover(received / unit, Projection(measurements, view), noise, self.iterations)
         # No sum is longer than its terms together, so cutting an estimate to that length can only bring it nearer.
-        longest = (view.reported("norm") * view.selected).sum()
+        longest = view.of_selected(view.reported("norm")).sum()
         return estimate * torch.minimum(unit, longest / _divisor(torch.linalg.vector_norm(estimate)))
 
     def theory(self, view: ServerView, truth: Truth) -> Tensor | None:
@@ -127,14 +130,15 @@ class Projection:
         self.length = view.length
         self.size = _fast_size(view.length)
         random = view.shared_generator("projection")
-        self.signs = 2.0 * torch.randint(2, (self.length,), generator=random, dtype=torch.int8) - 1
+        octets = torch.randint(len(SIGN_OCTETS), (math.ceil(self.length / 8),), generator=random)
+        self.signs = torch.nn.functional.embedding(octets, SIGN_OCTETS).flatten()[: self.length]
         # The bins at zero and at half the size are real, and would give only one measurement.
         self.bins = 1 + torch.randperm(self.size // 2 - 1, generator=random)[: measurements // 2]
 
     def apply(self, values: Tensor) -> Tensor:
         """A·x, from ``[length]`` to ``[measurements]``."""
         spectrum = torch.fft.rfft(values * self.signs, self.size, norm="ortho")
-        return torch.view_as_real(spectrum[self.bins]).flatten() * math.sqrt(2)
+        return torch.view_as_real(spectrum.gather(0, self.bins)).flatten() * math.sqrt(2)
 
     def transposed(self, measured: Tensor) -> Tensor:
         """Aᵀ·y, from ``[measurements]`` to ``[length]``."""

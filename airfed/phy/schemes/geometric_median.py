@@ -7,7 +7,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from airfed.phy.arrays import pack, rms_of, unpack
+from airfed.phy.arrays import conjugate_times, paired, rms_of, unpack
 from airfed.phy.schemes.inversion import Inversion
 from airfed.phy.schemes.messages import NextExchange, Plan, Private, Report
 from airfed.phy.schemes.views import DeviceView, ServerView
@@ -50,8 +50,9 @@ class GeometricMedian(Inversion):
 
     def report(self, values: Tensor, view: DeviceView) -> Report:
         """The RMS ``gain`` of the inverse channel, the ``share`` of usable elements, and at first the ``distance``."""
-        inverse = view.scratch["inverse"] = self.inverse(view)
-        report = {"gain": rms_of(inverse), "share": self.share_of(inverse)}
+        inverse_powers = self.inverse_powers(view)
+        inverse = view.scratch["inverse"] = conjugate_times(view.channel, inverse_powers)
+        report = {"gain": rms_of(inverse), "share": self.share_of(inverse_powers)}
         if view.exchange == 0:  # Distances from several points would tell the server where a short vector lies.
             report["distance"] = _rms(_offset(values, view))
         return report
@@ -87,7 +88,7 @@ class GeometricMedian(Inversion):
     def encode(self, values: Tensor, view: DeviceView) -> Tensor:
         scale = torch.as_tensor(view.plan["scale"])  # It is zero if nobody has an element to send on.
         gain = torch.where(scale > 0, scale, 1).reciprocal().float()
-        return pack(self.symbols(values, view) * gain) * view.scratch.pop("inverse")
+        return paired(self.symbols(values, view) * gain) * view.scratch.pop("inverse")
 
     def decode(self, grid: Tensor, view: ServerView) -> Tensor | NextExchange:
         # Unlike `summed`, this does not take the reported shares on trust.

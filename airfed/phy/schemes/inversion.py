@@ -8,9 +8,19 @@ from pydantic import Field
 from torch import Tensor
 
 from airfed.core.batching import number, reciprocal
-from airfed.phy.arrays import energy_of, pack, packed_elements, paired, power_of, rms_of, unpack
+from airfed.phy.arrays import (
+    conjugate_times,
+    energy_of,
+    pack,
+    packed_elements,
+    paired,
+    power_of,
+    reduced,
+    rms_of,
+    unpack,
+)
 from airfed.phy.schemes.base import Scheme
-from airfed.phy.schemes.messages import NextExchange, Plan, Report
+from airfed.phy.schemes.messages import NextExchange, Plan, Report, stacked
 from airfed.phy.schemes.views import DeviceView, ServerView, Truth
 from airfed.phy.setup import Setup
 from airfed.phy.window import Csi
@@ -41,13 +51,14 @@ class Inversion(Scheme):
 
     def report(self, values: Tensor, view: DeviceView) -> Report:
         """The ``rms`` of the inverted signal, and the ``share`` of the elements on which it is sent."""
-        inverse = self.inverse(view)
+        inverse_powers = self.inverse_powers(view)
+        inverse = conjugate_times(view.channel, inverse_powers)
         inverted = view.scratch["inverted"] = pack(self.symbols(values, view)) * inverse
-        return {"rms": rms_of(inverted), "share": self.share_of(inverse)}
+        return {"rms": rms_of(inverted), "share": self.share_of(inverse_powers)}
 
     def plan(self, view: ServerView) -> Plan:
         """The ``scale`` at which the device that needs most sends at `power`."""
-        largest_rms = (view.reported("rms") * view.selected).amax()
+        largest_rms = view.of_selected(view.reported("rms")).amax()
         return {"scale": largest_rms / math.sqrt(view.setup.power)}
 
     def encode(self, values: Tensor, view: DeviceView) -> Tensor:
@@ -61,30 +72,28 @@ class Inversion(Scheme):
     def decode(self, grid: Tensor, view: ServerView) -> Tensor | NextExchange:
         return self.summed(grid, view, view.length)
 
-    def usable(self, channel: Tensor, link_power: float | Tensor) -> Tensor:
-        """Where a device sends, shaped like its ``channel``."""
-        return power_of(channel) > self.threshold * link_power
+    def usable(self, channel_powers: Tensor, link_power: float | Tensor) -> Tensor:
+        """For each |h|², 1 if a device sends there and else 0. Such numbers are quicker than flags."""
+        return (channel_powers - self.threshold * link_power).sign_().relu_()
 
-    def inverse(self, view: DeviceView) -> Tensor:
-        """What a device multiplies its elements by, shaped like its channel: 1/h where that is `usable`, else 0."""
+    def inverse_powers(self, view: DeviceView) -> Tensor:
+        """1/|h|² where a device's channel is `usable`, else 0. Times h* it is 1/h, and much quicker than a division."""
         powers = power_of(view.channel)
-        # As h*/|h|², since dividing complex numbers is several times slower.
-        is_usable = (powers - self.threshold * view.link_power).sign().relu()  # Quicker than flags.
-        return view.channel.conj() * (is_usable / powers.clamp(min=LEAST_POWER))
+        return self.usable(powers, view.link_power).div_(powers.clamp_min_(LEAST_POWER))
 
-    def share_of(self, inverse: Tensor) -> Tensor:
-        """The part of its elements on which a device with this `inverse` sends."""
-        return power_of(inverse).sign().mean()
+    def share_of(self, inverse_powers: Tensor) -> Tensor:
+        """The part of its elements on which a device with these `inverse_powers` sends."""
+        return reduced(torch.mean, inverse_powers.sign())
 
     def share_sent(self, view: ServerView) -> float | Tensor:
         """The expected part of an element's weight that is sent. On a flat channel it is that of the active devices."""
-        weights = torch.as_tensor(view.weights, dtype=torch.float64) * view.selected
+        weights = view.of_selected(stacked(view.weights).double())
         share = view.reported("share") @ weights / weights.sum()
         return number(torch.where(share > 0, share, 1))
 
     def is_never_silent(self, view: ServerView) -> Tensor:
         """Whether every selected sender has sent on all its elements."""
-        return ((1 - view.reported("share")) * view.selected).amax() == 0
+        return view.of_selected(view.reported("share")).sum() == view.selected.sum()
 
     def summing_error(self, symbols: Tensor, view: ServerView, truth: Truth) -> float | Tensor | None:
         """The mean squared error of `summed` for ``[senders, count]`` symbols: what silence leaves out, plus noise."""
@@ -93,7 +102,7 @@ class Inversion(Scheme):
         share = self.share_sent(view)
         link_powers = torch.as_tensor(view.link_powers, dtype=torch.float32)[:, None]
         sent = paired(symbols.float().contiguous())
-        arrived = (sent * self.usable(truth.channels[:, 0], link_powers)).sum(0)
+        arrived = (sent * self.usable(power_of(truth.channels[:, 0]), link_powers)).sum(0)
         truncation_errors = arrived * (1 / share) - sent.sum(0)
         noise = truth.model.noise / 2 * (view.plan["scale"] / share) ** 2
         return energy_of(truncation_errors) / symbols.shape[1] + noise

@@ -9,14 +9,13 @@ from torch import Tensor
 from airfed.core import rng
 from airfed.core.batching import number, reciprocal
 from airfed.core.errors import BadKeyError
-from airfed.phy.arrays import added, energy_of, power_of
+from airfed.phy.arrays import added, energy_of, power_of, reduced
 from airfed.phy.channels.rayleigh import Rayleigh
 from airfed.phy.schemes.base import Scheme
 from airfed.phy.schemes.messages import Plan, Report, stacked
 from airfed.phy.schemes.views import DeviceView, ServerView, Truth
 from airfed.phy.setup import Setup
 
-POSITIVE_AND_NEGATIVE = torch.tensor([[1.0], [-1.0]], dtype=torch.float32)
 VALUES_AT_ONCE = 2**18
 """The closed form takes the senders in groups, and so makes no copy of all their values."""
 
@@ -52,7 +51,7 @@ class Reed(Scheme):
 
     def report(self, values: Tensor, view: DeviceView) -> Report:
         """The mean magnitude, to which the device's energy is proportional."""
-        return {} if self.gain else {"size": number(values.abs().sum()) / values.numel()}
+        return {} if self.gain else {"size": number(reduced(torch.sum, values.abs())) / values.numel()}
 
     def plan(self, view: ServerView) -> Plan:
         if self.gain:
@@ -64,14 +63,15 @@ class Reed(Scheme):
 
     def encode(self, values: Tensor, view: DeviceView) -> Tensor:
         energy_per_unit = self._gain(view) / (self.chips * view.link_power)
-        # In place, since the vector may be a whole model. Roots of zeros are slow, so they come before the split.
-        signed_amplitudes = (values.abs() * energy_per_unit).sqrt_().copysign(values)
-        amplitudes = (POSITIVE_AND_NEGATIVE * signed_amplitudes).relu_()
+        # Roots of zeros are slow, so they come before the split.
+        amplitudes = (values.abs() * energy_per_unit).sqrt_()
+        positive = amplitudes.copysign(values).relu()
+        negative = amplitudes - positive
         if not self.dither:
-            return amplitudes.to(torch.complex64).view(1, -1).expand(self.chips, -1)
+            return torch.cat((positive, negative)).to(torch.complex64).expand(self.chips, -1)
         # A device uses one element of a pair, so the pair can share a phase.
-        phases = rng.phasors(self.chips * values.numel(), view.generator("dither"))
-        return (phases.view(self.chips, 1, -1) * amplitudes).view(self.chips, -1)
+        phases = rng.phasors(self.chips * values.numel(), view.generator("dither")).view(self.chips, -1)
+        return torch.cat((phases * positive, phases * negative), 1)
 
     def decode(self, grid: Tensor, view: ServerView) -> Tensor:
         """The energy difference, which is unbiased because both elements carry the same noise power."""

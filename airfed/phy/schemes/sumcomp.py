@@ -7,7 +7,8 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from airfed.phy.arrays import pack, power_of, rms_of, unpack
+from airfed.core.batching import of_all
+from airfed.phy.arrays import conjugate_times, paired, reduced, rms_of, unpack
 from airfed.phy.schemes.inversion import Inversion
 from airfed.phy.schemes.messages import Plan, Report
 from airfed.phy.schemes.views import DeviceView, ServerView, Truth
@@ -53,41 +54,42 @@ class SumComp(Inversion):
 
     def symbols(self, values: Tensor, view: DeviceView) -> Tensor:
         low, high = self._digits(values, self._step(view.plan, view.senders))
-        return unpack(torch.complex(low - self.centre, high - self.centre), 2 * len(values))
+        return unpack(torch.complex(low.sub_(self.centre), high.sub_(self.centre)), 2 * len(values))
 
     def report(self, values: Tensor, view: DeviceView) -> Report:
         """Without the key `peak` a device does not know its points yet, and reports what bounds their power."""
         if self.peak is not None:
             return super().report(values, view)
-        inverse = view.scratch["inverse"] = self.inverse(view)
-        gains = power_of(inverse).sqrt()
+        inverse_powers = view.scratch["inverse_powers"] = self.inverse_powers(view)
+        gains = inverse_powers.sqrt()
         return {
-            "peak": values.abs().amax(),
+            "peak": reduced(torch.amax, values.abs()),
             "inverse_rms": rms_of(gains),
             "inverted_rms": rms_of(gains * values),
-            "share": gains.sign().mean(),
+            "share": self.share_of(inverse_powers),
         }
 
     def plan(self, view: ServerView) -> Plan:
         """The ``scale`` that keeps all devices within `power`, and the quantizer's ``step`` unless `peak` gives it."""
         if self.peak is not None:
             return super().plan(view)
-        step = (view.reported("peak") * view.selected).amax() / self.reach
-        largest_rms = (self._rms_bounds(view, step) * view.selected).amax()
+        step = view.of_selected(view.reported("peak")).amax() / self.reach
+        largest_rms = self.centre * view.of_selected(self._power_bounds(view, step)).amax().sqrt()
         return {"step": step, "scale": largest_rms / view.setup.power**0.5}
 
     def encode(self, values: Tensor, view: DeviceView) -> Tensor:
         if self.peak is not None:
             return super().encode(values, view)
-        return pack(self.symbols(values, view) / _divisor(view.plan["scale"])) * view.scratch.pop("inverse")
+        factors = view.scratch.pop("inverse_powers") / _divisor(view.plan["scale"])
+        return paired(self.symbols(values, view)) * conjugate_times(view.channel, factors)
 
     def decode(self, grid: Tensor, view: ServerView) -> Tensor:
         # Not `summed`: making up for silence before the rounding would stretch the lattice.
         received = unpack(grid[0, 0], 2 * view.length).double() * view.plan["scale"]
-        shares = view.reported("share") * view.selected
+        shares = view.of_selected(view.reported("share"))
         # A silent device takes its centre out of the sum. This count is exact on a flat channel, and else typical.
         active = shares.sum().round()
-        edge = (shares > 0).sum() * self.centre
+        edge = shares.sign().sum() * self.centre
         digit_sums = (received.clamp(-edge, edge) + active * self.centre).round()
         low, high = digit_sums.unflatten(0, (-1, 2)).unbind(1)
         steps = low + self.levels * high - active * self.zero_code
@@ -103,11 +105,12 @@ class SumComp(Inversion):
         senders = len(view.devices)
         step = self._step(view.plan, senders)
         deviation = view.plan["scale"] * math.sqrt(truth.model.noise / 2)
-        low, high = (digits.sum(0).double() for digits in self._digits(truth.values, step))
-        low_mean, low_variance = _rounding_moments(low, senders * (self.levels - 1), deviation)
-        high_mean, high_variance = _rounding_moments(high, senders * (self.levels - 1), deviation)
+        digit_sums = torch.cat([digits.sum(0) for digits in self._digits(truth.values, step)]).double()
+        means, variances = _rounding_moments(digit_sums, senders * (self.levels - 1), deviation)
+        low_mean, high_mean = means.chunk(2)
+        low_variance, high_variance = variances.chunk(2)
         mean_steps = low_mean + self.levels * high_mean - senders * self.zero_code
-        bias = mean_steps * step - truth.values.double().sum(0)
+        bias = mean_steps * step - truth.values.sum(0)
         variance = (low_variance + self.levels**2 * high_variance) * step**2
         is_known = self.is_never_silent(view) & view.selected.all()
         return torch.where(is_known, (bias.square() + variance).mean(), math.nan)
@@ -120,22 +123,21 @@ class SumComp(Inversion):
 
     def _digits(self, values: Tensor, step: float | Tensor) -> tuple[Tensor, Tensor]:
         """The digits a and b of each value's code."""
-        steps = (values / _divisor(step)).round().clamp(-self.reach, self.reach)
-        codes = steps + self.zero_code
-        high = (codes / self.levels).floor()
-        return codes - self.levels * high, high
+        steps = (values / _divisor(step)).round_().clamp_min_(-self.reach).clamp_max_(self.reach)
+        codes = steps.add_(self.zero_code)
+        high = (codes / self.levels).floor_()
+        return codes.sub(high, alpha=self.levels), high
 
-    def _rms_bounds(self, view: ServerView, step: Tensor) -> Tensor:
-        """The most that the RMS of each sender's inverted points can be, ``[senders]``.
+    def _power_bounds(self, view: ServerView, step: Tensor) -> Tensor:
+        """The most that the mean power of each sender's inverted points can be, over `centre`², ``[senders]``.
 
         The low digit may be anywhere. The high one is within (q + 1)/2q of the value, in units of q steps.
         """
         inverse_rms = view.reported("inverse_rms")
-        outermost = self.centre * inverse_rms
-        unrounded = view.reported("inverted_rms") / (self.levels * _divisor(step))
-        rounding = (self.levels + 1) / (2 * self.levels) * inverse_rms
-        high = torch.minimum(unrounded + rounding, outermost)
-        return (outermost.square() + high.square()).sqrt()
+        unrounded = view.reported("inverted_rms") / (self.levels * self.centre * _divisor(step))
+        rounding = (self.levels + 1) / (2 * self.levels * self.centre)
+        high = unrounded.add_(inverse_rms, alpha=rounding).clamp_max_(inverse_rms)
+        return high.pow_(2).add_(inverse_rms.square())
 
 
 def _divisor(number: float | Tensor) -> Tensor:
@@ -151,8 +153,9 @@ def _rounding_moments(numbers: Tensor, largest: int, deviation: float | Tensor) 
         return means.gather(0, numbers.long()), variances.gather(0, numbers.long())
     # Beyond these limits nothing changes, since the noise then moves a number never, or always to an end.
     deviation = torch.as_tensor(deviation, dtype=torch.float64).clamp(1e-3, 1e5 * largest)
-    fall, squared_fall = _moves(numbers, deviation)
-    rise, squared_rise = _moves(largest - numbers, deviation)
+    moves, squared_moves = _moves(torch.cat((numbers, largest - numbers)), deviation)
+    fall, rise = moves.chunk(2)
+    squared_fall, squared_rise = squared_moves.chunk(2)
     mean_move = rise - fall
     return numbers + mean_move, squared_rise + squared_fall - mean_move.square()
 
@@ -163,25 +166,29 @@ def _moves(room: Tensor, deviation: Tensor) -> tuple[Tensor, Tensor]:
     It is m places or more with the chance Q((m − ½)/deviation). So these are the sums of that chance, and of (2m − 1)
     times it, up to the room. They are right to about one part in 10,000.
     """
-    places = torch.arange(EXACT_MOVES + 1, dtype=torch.float64)
-    chances = _tail((places - 0.5) / deviation) * (places > 0)
-    short = room.clamp(max=EXACT_MOVES).long()
-    mean = chances.cumsum(0)[short]
-    mean_square = ((2 * places - 1) * chances).cumsum(0)[short]
+    places = torch.arange(1, EXACT_MOVES + 1, dtype=torch.float64)
+    chances = _tail((places - 0.5) / deviation)
+    terms = (chances, (2 * places - 1) * chances)
+    if of_all(room).amin() >= EXACT_MOVES:
+        mean, mean_square = (term.sum() for term in terms)
+    else:
+        mean, mean_square = (term @ (places[:, None] <= room).double() for term in terms)
+        room = room.clamp(min=EXACT_MOVES)
     mean_from, mean_square_from = _integrated_moves(places[-1], deviation)
-    mean_to, mean_square_to = _integrated_moves(room.clamp(min=EXACT_MOVES), deviation)
-    return mean + (mean_to - mean_from), mean_square + (mean_square_to - mean_square_from)
+    mean_to, mean_square_to = _integrated_moves(room, deviation)
+    return mean_to + (mean - mean_from), mean_square_to + (mean_square - mean_square_from)
 
 
 def _integrated_moves(x: Tensor, s: Tensor) -> tuple[Tensor, Tensor]:
     """Antiderivatives of Q(x/s) and of 2x·Q(x/s), less the 1/24 of their slopes by which midpoint sums differ."""
-    tail = _tail(x / s)
-    density = torch.exp(-0.5 * (x / s).clamp(max=30).square()) / math.sqrt(2 * math.pi)
+    deviations = (x / s).clamp_max_(30)
+    tail = _tail(deviations)
+    density = deviations.square().mul_(-0.5).sub_(math.log(2 * math.pi) / 2).exp_()
     mean = x * tail - (s - 1 / (24 * s)) * density
-    mean_square = (x.square() - s.square() - 1 / 12) * tail - (s - 1 / (12 * s)) * x * density
+    mean_square = (x.square() - (s.square() + 1 / 12)) * tail - (s - 1 / (12 * s)) * x * density
     return mean, mean_square
 
 
 def _tail(deviations: Tensor) -> Tensor:
-    """Q, the Gaussian's upper tail."""
-    return 0.5 * torch.erfc(deviations / math.sqrt(2))
+    """Q, the Gaussian's upper tail, to within 1e-16. `erfc` would go further, and take twice as long."""
+    return torch.erf(deviations / math.sqrt(2)).mul_(-0.5).add_(0.5)

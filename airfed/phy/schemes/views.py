@@ -86,6 +86,8 @@ class DeviceView:
     _in_batch: bool = False
     _together: bool = False
     """Whether it stands for several devices."""
+    _values: Tensor | None = None
+    """On symbols, so that a new memory is in the same batch and a scheme can add to it in place."""
     _committed_memory: Tensor | None = None
     _memory: Tensor | None = None
     """None until the scheme touches it."""
@@ -99,7 +101,8 @@ class DeviceView:
         """
         if self._memory is None:
             committed = self._committed_memory
-            self._memory = torch.zeros(self.length) if committed is None else committed.clone()
+            zeros = torch.zeros if self._values is None else self._values.new_zeros
+            self._memory = zeros(self.length) if committed is None else committed.clone()
         return self._memory
 
     @memory.setter
@@ -267,6 +270,10 @@ class ServerView:
         if isinstance(entries[0], Tensor) and len({getattr(entry, "shape", ()) for entry in entries}) > 1:
             raise RunError(f"the senders' {name!r} differ in shape; read them one by one from view.reports")
         return stacked(entries)
+
+    def of_selected(self, numbers: Tensor) -> Tensor:
+        """The ``[senders]`` numbers, with zeros for the senders that are not `selected`."""
+        return numbers if self._selected is None else numbers * self._selected
 
     def generator(self, purpose: str) -> torch.Generator:
         """Randomness that only the server has, new in each round and exchange. One ``purpose`` gives one stream."""

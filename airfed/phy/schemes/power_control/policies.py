@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from airfed.core.batching import Number, number
+from airfed.phy.arrays import ascending
 
 
 class Allocation(NamedTuple):
@@ -39,7 +40,7 @@ def optimal(magnitudes: Tensor, max_power: float, noise_power: Number) -> Alloca
     With the amplitudes a_k that arrive at full power in rising order, η is the least of
     ``((σ² + Σ a_k²) / Σ a_k)²`` over how many of the weakest devices the sums take in.
     """
-    amplitudes = magnitudes.sort().values * max_power**0.5
+    amplitudes = ascending(magnitudes) * max_power**0.5
     candidates = ((noise_power + amplitudes.square().cumsum(0)) / amplitudes.cumsum(0)).square()
     eta = number(candidates.nan_to_num(torch.inf).min())
     powers = (eta / magnitudes.square()).clamp(max=max_power)
