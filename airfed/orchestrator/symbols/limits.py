@@ -12,10 +12,12 @@ from airfed.phy.window import COHERENT
 
 GROUP_GAINS = 2**20
 """Senders go in groups of about so many elements, counted at all antennas."""
-BATCH_GAINS = 2**20
+BATCH_GAINS = 2**21
 """And trials in batches of so many."""
+BULK_GAINS = 2**22
+"""A round with fewer in all its trials is not worth loading `bulk_draws` for."""
 MOST_TRIALS = 2**16
-"""In a batch."""
+"""The most in a batch."""
 WORTH_A_BATCH = 1024
 """So many trials are worth a batch of their own if that gives another thread some work."""
 
@@ -64,9 +66,14 @@ def trials_at_once(scenario: Scenario, length: int, shape: tuple[int, int]) -> i
     gains = scenario.devices * gains_per_sender(scenario, length, shape)
     largest = max(1, min(MOST_TRIALS, BATCH_GAINS // gains))
     batches = max(math.ceil(scenario.trials / largest), min(MOST_THREADS, scenario.trials // WORTH_A_BATCH))
-    if batches < 2 * MOST_THREADS:  # A few are shared out evenly only if they are a power of two.
-        batches = 2 ** math.ceil(math.log2(batches))
+    shared_evenly = min(MOST_THREADS, 2 ** math.ceil(math.log2(batches)))  # Among any power of two of threads.
+    batches = shared_evenly * math.ceil(batches / shared_evenly)
     return math.ceil(scenario.trials / batches)
+
+
+def draws_in_bulk(scenario: Scenario, length: int, shape: tuple[int, int]) -> bool:
+    """The number of rounds has no say, so that a longer run begins as a shorter one does."""
+    return scenario.trials * scenario.devices * gains_per_sender(scenario, length, shape) >= BULK_GAINS
 
 
 def bytes_needed(scenario: Scenario, length: int, shape: tuple[int, int]) -> int:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from functools import partial
 
+from airfed.core import rng
 from airfed.core.progress import Progress
 from airfed.core.threads import in_order
 from airfed.orchestrator.metrics.columns import WITH_STANDARD_ERRORS
@@ -74,7 +75,9 @@ class Trials:
         batch = Batch(self.deployment, trials, batching, self.readings)
         running = RunningMeans(trials)
         tallies = []
-        with self.deployment.experiment.without_autograd():
+        experiment = self.deployment.experiment
+        in_bulk = batching.trials and limits.draws_in_bulk(self.scenario, experiment.length, experiment.shape)
+        with experiment.without_autograd(), rng.in_bulk(in_bulk):
             for round_ in range(1, self.scenario.rounds + 1):
                 started = time.perf_counter()
                 tally = Tally()

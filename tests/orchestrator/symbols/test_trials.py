@@ -179,6 +179,16 @@ class Late(airfed.Scheme):
     assert ways == [(True, True)] and result.summary["nmse"] < 1e-10
 
 
+@pytest.mark.parametrize("scheme", ["reed", "blind", "inversion"])
+def test_a_long_run_has_other_draws_and_the_same_error(run, monkeypatch, scheme):
+    keys = SMALL | {"scheme": scheme, "trials": 4000, "rounds": 1, "channel": {"kind": "rayleigh", "snr_db": 5}}
+    keys["task"] = {"kind": "vectors", "length": 5, "mean": 1, "std": 2}
+    short = run(keys).metrics
+    monkeypatch.setattr(limits, "BULK_GAINS", 0)
+    long = run(keys).metrics
+    assert 0 < abs(long["mse"][0] - short["mse"][0]) < 4 * np.hypot(long["mse_sem"][0], short["mse_sem"][0])
+
+
 def test_the_standard_error_is_that_of_the_mean(run, monkeypatch):
     monkeypatch.setattr(limits, "MOST_TRIALS", 64)
     metrics = run(SMALL | {"scheme": "blind", "trials": 150, "rounds": 60, "devices": 2}).metrics
@@ -225,7 +235,9 @@ class Echo(airfed.TapChannel):
         run(keys, {"channel.leaving": 0.1})
 
 
-def test_results_do_not_depend_on_the_cores_or_on_resuming(run, monkeypatch):
+@pytest.mark.parametrize("bulk_gains", [0, limits.BULK_GAINS])
+def test_results_do_not_depend_on_the_cores_or_on_resuming(run, monkeypatch, bulk_gains):
+    monkeypatch.setattr(limits, "BULK_GAINS", bulk_gains)
     monkeypatch.setattr(limits, "MOST_TRIALS", 16)
     keys = SMALL | {
         "scheme": "power-control",
@@ -334,6 +346,20 @@ def test_gradients_reach_values_and_tables(tmp_path):
         (error(at.detach() + 0.01) - error(at.detach() - 0.01)).item() / 0.02, rel=0.01
     )
     assert not torch.equal(link.aggregate(2)[1], link.aggregate(2)[1])
+
+
+@pytest.mark.parametrize("kind", ["reed", "blind", "inversion", "power-control", "compressed", "geometric-median"])
+@pytest.mark.parametrize("length", [1, 6])
+def test_gradients_are_the_slopes_also_where_a_device_is_silent(kind, length):
+    def mean_square(values):
+        link = airfed.SymbolLink(SMALL | {"scheme": kind, "channel": FLAT}, {"task.length": length})
+        return link.aggregate(values)[0].square().mean()
+
+    values = torch.randn(20, 3, length, generator=torch.Generator().manual_seed(0))
+    direction = values * torch.tensor([[1.0], [0.5], [0.0]])
+    (gradient,) = torch.autograd.grad(mean_square(at := values.clone().requires_grad_()), at)
+    slope = (mean_square(values + 0.002 * direction) - mean_square(values - 0.002 * direction)) / 0.004
+    assert (gradient * direction).sum().item() == pytest.approx(slope.item(), rel=0.02)
 
 
 def test_a_scheme_that_cannot_be_batched_cannot_be_trained(plug_in):
