@@ -3,23 +3,24 @@
 import json
 import math
 import os
+import re
 from collections import Counter
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import safetensors.torch
-from torch import Tensor
 
 from airfed.core.errors import InputError
 from airfed.core.yaml_text import parse
 from airfed.results import csv_files
-from airfed.results.records import Verdict
 from airfed.results.summary import mean
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # These take seconds to import, and a figure or a table needs none of them.
     import pandas
+    from torch import Tensor
+
+    from airfed.results.records import Verdict
 
 FORMAT = 1
 SNAPSHOT_FILE = "glimpse.safetensors"
@@ -99,8 +100,10 @@ class Result:
         return [name for name in between if name not in (*self.task_columns, "sign_errors")]
 
     @property
-    def verdicts(self) -> list[Verdict]:
+    def verdicts(self) -> "list[Verdict]":
         """One for each check in the scenario's ``expect``."""
+        from airfed.results.records import Verdict
+
         return [Verdict(**verdict) for verdict in self.described.get("verdicts", ())]
 
     @property
@@ -116,7 +119,17 @@ class Result:
     @property
     def trials(self) -> int:
         """How many independent copies of the run its metrics are averaged over."""
-        return self.scenario.get("trials", 1)
+        return self._count("trials")
+
+    @property
+    def seed(self) -> int:
+        """That of its scenario."""
+        return self._count("seed")
+
+    def _count(self, key: str) -> int:
+        """A top-level whole number, or 1 if the run is older than the key. Parsing all keys would slow large sweeps."""
+        line = re.search(rf"^{key}: (\d+)".encode(), (self.folder / "scenario.yaml").read_bytes(), re.MULTILINE)
+        return int(line[1]) if line else 1
 
     @cached_property
     def metrics(self) -> dict[str, np.ndarray]:
@@ -168,11 +181,13 @@ class Result:
     @property
     def spent_energy(self) -> np.ndarray:
         """Each round's payload energy, averaged over all devices. ``energy`` counts only those that took part."""
-        return self.metrics["energy"] * self.metrics["participants"] / self.scenario["devices"]
+        return self.metrics["energy"] * self.metrics["participants"] / self._count("devices")
 
     @property
-    def model(self) -> dict[str, Tensor]:
+    def model(self) -> "dict[str, Tensor]":
         """For ``learning``: the final model's tensors by name."""
+        import safetensors.torch
+
         return safetensors.torch.load_file(self.folder / "model.safetensors")
 
 

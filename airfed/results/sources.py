@@ -30,7 +30,7 @@ def read(source: Source) -> Result | Sweep:
 
 
 def gather(sources: Sequence[Source], only: Mapping[str, Any] | None = None) -> Gathered:
-    """A run, and each of several sweeps, is named by its path from the folder that holds them all.
+    """Each of several sources is named by its path from the folder that holds them all.
 
     Args:
         sources: Runs and sweeps.
@@ -42,11 +42,9 @@ def gather(sources: Sequence[Source], only: Mapping[str, Any] | None = None) -> 
     root = os.path.commonpath([folder.parent for folder in by_folder])
     runs: Runs = []
     for folder, source in by_folder.items():
-        name = {FOLDER: os.path.relpath(folder, root)}
+        name = {FOLDER: os.path.relpath(folder, root)} if len(by_folder) > 1 else {}
         if isinstance(source, Result):
             runs.append((name, source))
-        elif len(by_folder) == 1:
-            runs += source.runs
         else:
             runs += [(name | labels, result) for labels, result in source.runs]
     runs = [(labels, result) for labels, result in runs if result.metrics]

@@ -91,7 +91,7 @@ class Sweep:
         frames = []
         for labels, result in self.runs:
             columns = result.columns if rounds else {name: [result.value(name)] for name in result.columns}
-            head = {key: csv_files.flat(value) for key, value in labels.items()} | {"seed": result.scenario["seed"]}
+            head = {key: csv_files.flat(value) for key, value in labels.items()} | {"seed": result.seed}
             frames.append(pandas.DataFrame(head | columns).astype({"round": int}))
         return pandas.concat(frames, ignore_index=True) if frames else pandas.DataFrame()
 

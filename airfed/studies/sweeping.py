@@ -119,9 +119,11 @@ def run_specs(
         raise InputError(f"{folder} is not empty and holds no sweep; choose another --out")
     points = []
     scenarios: dict[str, Scenario] = {}
+    first_seeds: dict[str, Path] = {}
     for spec in specs:
         name = f"points/{_digest([loading.name_of(spec.scenario), spec.overrides])}"
-        scenarios[name] = loading.load(spec.scenario, {"expect": {}} | spec.overrides)
+        first_seed = first_seeds.setdefault(repr(spec.labels), folder / name)  # Added seeds must mean what it does.
+        scenarios[name] = resuming.as_stored(first_seed, loading.load(spec.scenario, {"expect": {}} | spec.overrides))
         resuming.check_folder(folder / name, scenarios[name], resume=True)
         points.append(Point(spec.labels, scenarios[name].seed, name))
     if is_sweep and any(point.folder not in scenarios for point in Sweep(folder).points):

@@ -85,7 +85,7 @@ def difference(results: list[Result], baseline: list[Result], metric: str, db: b
 
 
 def _by_seed(results: list[Result], metric: str) -> dict[int, Result]:
-    return {result.scenario["seed"]: result for result in results if result.has(metric)}
+    return {result.seed: result for result in results if result.has(metric)}
 
 
 def _trials_band(result: Result, metric: str, db: bool) -> float:

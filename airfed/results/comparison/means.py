@@ -8,8 +8,8 @@ from airfed.results.measures import over_seeds
 from airfed.results.table import Table
 
 CAPTION = (
-    "Means over the seeds, ± their 95% intervals. A task's metrics are final, errors are over all rounds, and costs "
-    "are totals."
+    "Means ± their 95% intervals, which come from the seeds, or with one seed from any trials. A task's metrics are "
+    "final, errors are over all rounds, and costs are totals."
 )
 
 

@@ -13,6 +13,7 @@ from airfed.results.figures.groups import (
     are_numbers,
     group_name,
     label_keys,
+    point_name,
     points_of,
     results_of,
     task_columns,
@@ -44,13 +45,16 @@ def any_chart(
     log_x = False
     if any(result.has(column) for result in results):
         _check_all_have(runs, column)
-        along = along or ("round" if column in CUMULATIVE else _numeric_key(runs) or "round")
+        goes_on = column in CUMULATIVE and any(result.value("round") > 1 for result in results)
+        along = along or ("round" if goes_on else _numeric_key(runs) or "round")
         x, lines = column, _against_metric(runs, y, column, along, theory)
     else:
         runs, x = with_key(runs, x, "--x", also=[name for name in results[0].columns if results[0].has(name)])
         if along and with_key(runs, along, "--along")[1] != x:
             raise InputError(f"--along {along}: it goes with a metric on the x axis, and {x} is a key")
         values, curves = along_key(runs, x)
+        if len(values) == 1:
+            raise InputError(f"--x: all these runs have the same {x}; choose a key that differs, round or a metric")
         lines = [summary_line(_name(labels), values, at_values, y, theory) for labels, at_values in curves]
         log_x = spans_decades(x, values)
     log_y = y in LOGARITHMIC and not any((line.y <= 0).any() for line in lines)
@@ -71,10 +75,9 @@ def _check_all_have(runs: Runs, metric: str) -> None:
 
 
 def _name(labels: dict[str, Any]) -> str:
-    """A name such as a scheme's needs no key before it, if it is the only label."""
-    if len(labels) == 1 and isinstance(value := next(iter(labels.values())), str):
-        return value
-    return group_name(labels) if labels else "measured"
+    """In a legend, a name such as a scheme's needs no key before it."""
+    parts = [value if isinstance(value, str) else point_name({key: value}) for key, value in labels.items()]
+    return ", ".join(parts) or "measured"
 
 
 def _against_metric(runs: Runs, y: str, x: str, along: str, theory: bool) -> list[Line]:

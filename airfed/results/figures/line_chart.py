@@ -22,7 +22,9 @@ BAND_ROOM = 0.15
 MOST_LEGEND_ENTRIES = 25
 LEGEND_ENTRIES_PER_COLUMN = 9
 MOST_OWN_TICKS = 10
-"""Up to so many x values, a logarithmic axis has its ticks at them."""
+SHORT_LOG_AXIS = 100
+MOST_LEVEL_LETTERS = 48
+"""Categories whose names need more room than this are slanted."""
 FAR_BELOW_DB = 1000
 DATA_COLUMNS = ("low", "high", "theory")
 
@@ -162,17 +164,12 @@ class Chart:
 
     def _scale_x(self, axes: Axes, x_values: set[Any]) -> None:
         if _are_categories(x_values):
-            for label in axes.get_xticklabels():
-                label.set(rotation=20, horizontalalignment="right")
+            if len(x_values) * max(map(len, x_values)) > MOST_LEVEL_LETTERS:
+                for label in axes.get_xticklabels():
+                    label.set(rotation=20, horizontalalignment="right")
             axes.margins(x=0.15)
         elif self.log_x:
-            axes.set_xscale("log")
-            if len(x_values) <= MOST_OWN_TICKS and all(float(f"{x:.3g}") == x for x in x_values):
-                ticks = sorted(x for x in x_values if x > 0)
-                axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
-                axes.xaxis.set_minor_formatter(ticker.NullFormatter())
-            else:
-                axes.xaxis.set_minor_formatter(ticker.LogFormatterSciNotation(minor_thresholds=(1, 0)))
+            _scale_log_x(axes, sorted(x for x in x_values if x > 0))
         elif all(float(x).is_integer() for x in x_values):
             axes.xaxis.set_major_locator(ticker.MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
 
@@ -182,6 +179,17 @@ class Chart:
         _make_room(axes, band_ends[np.isfinite(band_ends)])
         if self.floor is not None:
             axes.set_ylim(bottom=self.floor)
+
+
+def _scale_log_x(axes: Axes, x_values: list[float]) -> None:
+    """A few round values are ticked themselves. A short axis is ticked at 1, 2 and 5, and a long one at the decades."""
+    axes.set_xscale("log")
+    axes.xaxis.set_minor_formatter(ticker.NullFormatter())
+    if len(x_values) <= MOST_OWN_TICKS and all(float(f"{x:.4g}") == x for x in x_values):
+        axes.set_xticks(x_values, [f"{x:g}" for x in x_values])
+    elif x_values[-1] < SHORT_LOG_AXIS * x_values[0]:
+        axes.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
+        axes.xaxis.set_major_formatter("{x:g}")
 
 
 def _make_room(axes: Axes, heights: np.ndarray) -> None:

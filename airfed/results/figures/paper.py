@@ -43,8 +43,6 @@ STYLE = PLAIN_TEXT | {
     "savefig.dpi": 300,
 }
 FORMATS = (".pdf", ".png", ".svg", ".eps")
-MOST_ENTRIES_INSIDE = 5
-"""A longer legend stands above the axes, where it covers nothing."""
 LEGEND_PLACES = (*Legend.codes, "above", "none")
 
 
@@ -80,11 +78,7 @@ def paper_figure(chart: Chart, layout: Layout) -> TrueTypeFigure:
             axes.set_ylim(_checked(layout.y_range, "--y-range", chart.log_y))
         if chart.title:
             figure.suptitle(chart.text(chart.title), fontsize=9)
-        place = layout.legend or _usual_place(len(handles))
-        if place == "above":
-            _legend_above(figure, axes, handles, labels)
-        elif place != "none":
-            axes.legend(handles, labels, loc=place)  # type: ignore[call-overload]
+        _draw_legend(figure, axes, handles, labels, layout.legend)
     return figure
 
 
@@ -95,10 +89,24 @@ def _checked(ends: Any, option: str, is_log: bool) -> tuple[float, float]:
     return ends[0], ends[1]
 
 
-def _usual_place(entries: int) -> str:
-    if entries == 1:
-        return "none"
-    return "best" if entries <= MOST_ENTRIES_INSIDE else "above"
+def _draw_legend(figure: TrueTypeFigure, axes: Axes, handles: list[Line2D], labels: list[str], place: Any) -> None:
+    """With no ``place`` one curve gets none, and that of several stands inside only if it covers none of them."""
+    if place == "none" or (place is None and len(handles) == 1):
+        return
+    if place != "above":
+        legend = axes.legend(handles, labels, loc=place or "best")
+        if place or _is_clear(figure, axes, legend):
+            return
+    _legend_above(figure, axes, handles, labels)
+
+
+def _is_clear(figure: TrueTypeFigure, axes: Axes, legend: Legend) -> bool:
+    legend.set_in_layout(False)
+    figure.draw_without_rendering()
+    box = legend.get_window_extent()
+    curves = [line.get_transform().transform_path(line.get_path()) for line in axes.lines]
+    is_inside = axes.bbox.count_contains(box.corners()) == 4
+    return is_inside and not any(curve.intersects_bbox(box, filled=False) for curve in curves)
 
 
 def _legend_above(figure: TrueTypeFigure, axes: Axes, handles: list[Line2D], labels: list[str]) -> None:
