@@ -31,24 +31,27 @@ ALL_ROLES = "device,server,emulator"
 
 def read_overrides(settings: list[str] | None) -> dict[str, Any]:
     """The value of each key path that ``--set`` names."""
-    from airfed.orchestrator import loading
-
     overrides = {}
     for setting in settings or ():
-        key, value = loading.assignment(setting)
+        key, value = _assignment(setting, "--set")
         overrides[key] = parse(value, f"--set {key}")
     return overrides
 
 
 def read_grid(vary: list[str] | None, option: str = "--vary") -> dict[str, list[Any]]:
     """The values of each key path that ``--vary``, or an option like it, names."""
-    from airfed.orchestrator import loading
-
-    assignments = [loading.assignment(text, option) for text in vary or ()]
+    assignments = [_assignment(text, option) for text in vary or ()]
     grid = {key.lower(): parse(f"[{values}]", f"{option} {key}") for key, values in assignments}
     if len(grid) < len(assignments):
         raise InputError(f"{option}: a key is given twice; put all its values in one list")
     return grid
+
+
+def _assignment(text: str, option: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not equals or not all(key.strip().split(".")):
+        raise InputError(f"{option} {text}: write it as key.path=value")
+    return key.strip(), value
 
 
 def read_cases(texts: list[str] | None) -> dict[str, Any]:

@@ -6,8 +6,6 @@ from typing import Any
 from airfed.results.comparison.levels import Levels
 from airfed.results.comparison.sheets import Comparison, comparison_of
 from airfed.results.sources import Source, gather
-from airfed.results.sweep import Sweep
-from airfed.results.table import Table
 
 
 def compare(
@@ -39,9 +37,3 @@ def compare(
     levels = gathered.reach if reach is None else reach
     metrics = [metrics] if isinstance(metrics, str) else metrics
     return comparison_of(gathered.runs, gathered.failed, levels, metrics, by, baseline, db)
-
-
-def tables(sweep: Sweep) -> dict[str, Table]:
-    """A sweep's paired differences and its costs of reaching a level, each by its caption, if it has them."""
-    comparison = sweep.comparison
-    return {sheet.caption: sheet.table for sheet in (comparison.differences, comparison.reach) if sheet.records}

@@ -1,6 +1,7 @@
 """From runs' metrics to the lines of a chart: means over seeds, their confidence, and the theory."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -77,12 +78,13 @@ def against_rounds(name: str, title: str, groups: Groups, metric: str, axis: str
     """A metric as the runs go on, against the ``round`` or the ``airtime`` or ``energy`` spent so far."""
     axis = TOTALS.get(axis, axis)
     lines = []
-    for label, all_results in groups.items():
+    for look, (label, all_results) in enumerate(groups.items()):  # A group looks the same in all charts.
         results = [result for result in all_results if result.shows(metric)]
-        if (
-            results and (curve := mean_curve(results, metric, axis)).x.any()
-        ):  # What is free has no place on a cost axis.
-            lines.append(curve.line(label, theory=metric == "mse"))
+        if not results:
+            continue
+        curve = mean_curve(results, metric, axis)
+        if curve.x.any():  # What is free has no place on a cost axis.
+            lines.append(replace(curve.line(label, theory=metric == "mse"), look=look))
     return Chart(
         name=name,
         title=title,

@@ -21,6 +21,7 @@ BAND_ROOM = 0.15
 """The share of the y axis that bands may add at each end. Those of two seeds could flatten the lines."""
 MOST_LEGEND_ENTRIES = 25
 LEGEND_ENTRIES_PER_COLUMN = 9
+MOST_X_STEPS = 7
 MOST_OWN_TICKS = 10
 SHORT_LOG_AXIS = 100
 MOST_LEVEL_LETTERS = 48
@@ -48,6 +49,8 @@ class Line:
     """Whether each point gets a marker, or only some."""
     joined: bool = True
     """Whether a line leads from each point to the next."""
+    look: int | None = None
+    """The number of its colour, marker and dash; by default its place in the chart."""
 
 
 class Points(NamedTuple):
@@ -102,14 +105,16 @@ class Chart:
             if _are_categories(points.x):
                 points = points._replace(x=[escape_math(name) for name in points.x])
             joined = line.joined and not _are_categories(points.x)
-            handles += self._draw_line(axes, index, points, line.marked, joined)
+            look = index if line.look is None else line.look
+            marked = None if line.marked or not joined else self._marked_points(np.array(points.x), index)
+            handles += axes.plot(points.x, points.y, markevery=marked, **_style(look, joined))
             labels.append(self.text(line.label))
             if line.band is not None:
-                self._draw_band(axes, points, COLOURS[index % len(COLOURS)], joined and len(points.x) > 1)
+                self._draw_band(axes, points, COLOURS[look % len(COLOURS)], joined and len(points.x) > 1)
                 band_ends += [*points.low, *points.high]
             if np.isfinite(points.theory).any():
                 style = "k-" if joined and len(points.x) > 1 else "k_"
-                theories = axes.plot(points.x, points.theory, style, linewidth=0.6, markersize=14, zorder=1.9)
+                theories = axes.plot(points.x, points.theory, style, linewidth=0.6, markersize=14)
         axes.set(xlabel=self.text(self.x_label), ylabel=self.text(self.y_label))
         self._scale_x(axes, x_values)
         self._scale_y(axes, np.array(band_ends))
@@ -125,17 +130,6 @@ class Chart:
         heights = line.y, line.y - band, line.y + band, missing if line.theory is None else line.theory
         x = _decibels(np.array(line.x, float)) if self.db_x else line.x
         return Points(x, *(_decibels(height) if self.db_y else height for height in heights))
-
-    def _draw_line(self, axes: Axes, index: int, points: Points, marked: bool, joined: bool) -> list[Line2D]:
-        return axes.plot(
-            points.x,
-            points.y,
-            color=COLOURS[index % len(COLOURS)],
-            linestyle=(0, DASHES[index % len(DASHES)]) if joined else "",
-            marker=MARKERS[index % len(MARKERS)],
-            markerfacecolor="none",
-            markevery=None if marked or not joined else self._marked_points(np.array(points.x), index),
-        )
 
     def _marked_points(self, x: np.ndarray, index: int) -> list[int]:
         """Evenly along the axis, and for each line at other places."""
@@ -170,8 +164,9 @@ class Chart:
             axes.margins(x=0.15)
         elif self.log_x:
             _scale_log_x(axes, sorted(x for x in x_values if x > 0))
-        elif all(float(x).is_integer() for x in x_values):
-            axes.xaxis.set_major_locator(ticker.MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+        else:
+            are_whole = all(float(x).is_integer() for x in x_values)
+            axes.xaxis.set_major_locator(ticker.MaxNLocator(MOST_X_STEPS, integer=are_whole, steps=[1, 2, 5, 10]))
 
     def _scale_y(self, axes: Axes, band_ends: np.ndarray) -> None:
         if self.log_y and any((line.y > 0).any() for line in self.lines):
@@ -179,6 +174,15 @@ class Chart:
         _make_room(axes, band_ends[np.isfinite(band_ends)])
         if self.floor is not None:
             axes.set_ylim(bottom=self.floor)
+
+
+def _style(look: int, joined: bool) -> dict[str, Any]:
+    return {
+        "color": COLOURS[look % len(COLOURS)],
+        "linestyle": (0, DASHES[look % len(DASHES)]) if joined else "",
+        "marker": MARKERS[look % len(MARKERS)],
+        "markerfacecolor": "none",
+    }
 
 
 def _scale_log_x(axes: Axes, x_values: list[float]) -> None:
