@@ -16,7 +16,7 @@ START_FIELD = 19
 
 class _Process(msgspec.Struct):
     place: str
-    """The host and the namespace in which its number holds."""
+    """The host and namespace in which its number holds, and its user, since a host may hide it from others."""
     pid: int
     started: str | None
     """It tells the process from a later one with the same number."""
@@ -40,7 +40,7 @@ def is_claimed(folder: Path) -> bool:
 
 
 def was_killed(folder: Path) -> bool:
-    """Of a process on another host or in another container, that cannot be told."""
+    """Of a process of another host, container or user, that cannot be told."""
     try:
         process = msgspec.json.decode((folder / PROCESS_FILE).read_bytes(), type=_Process)
     except (FileNotFoundError, msgspec.DecodeError):
@@ -49,7 +49,8 @@ def was_killed(folder: Path) -> bool:
 
 
 def _place() -> str:
-    return f"{socket.gethostname()} {os.readlink('/proc/self/ns/pid')}"
+    namespace = Path("/proc/self/ns/pid").resolve().name
+    return f"{socket.gethostname()} {namespace} {os.getuid()}"
 
 
 def _start_of(pid: int) -> str | None:

@@ -33,7 +33,7 @@ def number(value: float) -> str:
 
 def quantity(value: float, unit: str) -> str:
     """``12.3 ms`` for 0.01234 and ``s``."""
-    rounded = float(f"{value:.3g}")
+    rounded = float(f"{value:z.3g}")
     power = math.floor(math.log10(abs(rounded)) / 3) if rounded else 0
     if power not in PREFIXES:
         return f"{rounded:g} {unit}"
@@ -98,6 +98,8 @@ def setting(scenario: Mapping[str, Any]) -> str:
         work = work.replace(" ", "s ", 1)
     radio = _kind(scenario["radio"])
     air = f"the {_kind(scenario['channel'])} channel" if radio == "emulator" else f"{radio} radios"
+    if scenario["radio"].get("bench"):
+        air += " on the simulated bench"
     text = f"{counted(scenario['devices'], 'device')} {work} with the {_kind(scenario['scheme'])} scheme over {air}"
     if scenario["antennas"] > 1:
         text += f", to a server with {scenario['antennas']:,} antennas"

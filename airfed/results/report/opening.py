@@ -1,7 +1,7 @@
 """What a report begins with: what happened, in words and units."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -121,16 +121,27 @@ def sweep_opening(sweep: Sweep, groups: Groups) -> Section:
     varied = f" It varies {wording.listed(keys)}." if keys else ""
     outcome = f"{len(sweep.failed):,} did not finish" if sweep.failed else "all have finished"
     text = f"The sweep has {wording.counted(len(points), 'run')} on {wording.counted(seeds, 'seed')}, and {outcome}."
-    return groups_opening(text + varied, groups)
+    return _groups_opening(text + varied, groups)
 
 
-def groups_opening(first_sentences: str, groups: Groups) -> Section:
+def comparison_opening(sources: Sequence[Result | Sweep], groups: Groups) -> Section:
+    sentences = [f"This compares {wording.listed([source.folder.name for source in sources])}."]
+    for source in sources:
+        if isinstance(source, Sweep) and source.failed:
+            sentences.append(f"Of {source.folder.name}, {wording.counted(len(source.failed), 'run')} did not finish.")
+        elif isinstance(source, Result) and source.status != "finished":
+            rounds = wording.counted(source.summary["rounds"], "round")
+            sentences.append(f"The run {source.folder.name} did not finish, and has {rounds}.")
+    return _groups_opening(" ".join(sentences), groups)
+
+
+def _groups_opening(first_sentences: str, groups: Groups) -> Section:
     """Of several runs. Each group is represented by its first seed, but its figures are over all."""
     firsts = {name: results[0] for name, results in groups.items()}
     descriptions = {result.scenario["description"] for result in firsts.values()}
     settings = {wording.setting(result.scenario) for result in firsts.values()}
     description, setting = (texts.pop() if len(texts) == 1 else "" for texts in (descriptions, settings))
-    paragraphs = [description, f"{first_sentences} {setting}", " ".join(_extremes(groups))]
+    paragraphs = [description, f"{first_sentences} {setting}".strip(), " ".join(_extremes(groups))]
     suspects = {name: finding for name, result in firsts.items() if (finding := suspicion(result))}
     warnings = [f"{name}: {finding}" for name, finding in suspects.items()][:1]
     if len(suspects) > 1:

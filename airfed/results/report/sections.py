@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from airfed.results import wording
 from airfed.results.comparison import compare
 from airfed.results.comparison.sheets import Comparison
 from airfed.results.figures.groups import Groups, groups_of
@@ -11,7 +10,7 @@ from airfed.results.report.causes import causes_section
 from airfed.results.report.channel import channel_section
 from airfed.results.report.devices import device_drawings
 from airfed.results.report.events import events_section
-from airfed.results.report.opening import groups_opening, run_opening, sweep_opening
+from airfed.results.report.opening import comparison_opening, run_opening, sweep_opening
 from airfed.results.report.page import Section
 from airfed.results.report.progress import telling_charts
 from airfed.results.report.signals import signal_drawings
@@ -53,8 +52,7 @@ def sweep_sections(sweep: Sweep) -> list[Section]:
 
 def comparison_sections(sources: Sequence[Result | Sweep]) -> list[Section]:
     groups = groups_of(gather(sources))
-    names = wording.listed([source.folder.name for source in sources])
-    return [groups_opening(f"This compares {names}.", groups), *_side_by_side(compare(*sources), groups)]
+    return [comparison_opening(sources, groups), *_side_by_side(compare(*sources), groups)]
 
 
 def _side_by_side(comparison: Comparison, groups: Groups) -> list[Section]:

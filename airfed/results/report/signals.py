@@ -18,11 +18,11 @@ from airfed.results.snapshot import Snapshot, decibels
 GRID_RANGE_DB = 40
 MANY_VALUES = 200
 FEWEST_VALUES = 3
-"""A scatter needs so many different ones, which signs do not have."""
+"""For a scatter."""
 
 
 def signal_drawings(result: Result, snapshot: Snapshot) -> Iterator[Drawing]:
-    if len(np.unique(snapshot.truth)) >= FEWEST_VALUES and not is_exact(result):
+    if len(snapshot.truth) >= FEWEST_VALUES and result.has("mse") and not is_exact(result):
         rows = [("True value", "Estimate"), *zip(snapshot.truth, snapshot.estimate, strict=True)]
         yield Picture("estimate", "Estimate against truth, last round", partial(_scatter, snapshot), rows)
     if spectrum := snapshot.spectrum(result.scenario["ofdm"]):

@@ -45,21 +45,25 @@ def _charts(result: Result, estimates: np.ndarray) -> Iterator[Chart]:
 
 
 def _table(result: Result, estimates: np.ndarray) -> Table:
-    ofdm = result.scenario["ofdm"]
-    carrier = ofdm["carrier"]
+    header = ["Device", "Carrier offset", "Timing offset", "Timing advance"]
+    if result.scenario["radio"]["kind"] != "emulator":
+        header.remove("Timing offset")  # Each real radio's clock starts anywhere.
     rows = []
     for device in range(min(estimates.shape[1], LISTED_DEVICES)):
-        heard = estimates[np.isfinite(estimates[:, device, 0]), device]
-        if not len(heard):
-            rows.append([f"device-{device}", "heard no beacon", "", ""])
-            continue
-        timing_offset, carrier_offset, advance = heard[-1] + 0.0  # A negative zero would show its sign.
-        rows.append(
-            [
-                f"device-{device}",
-                f"{wording.quantity(carrier_offset, 'Hz')} ({carrier_offset / carrier * 1e6:.2f} ppm)",
-                wording.quantity(timing_offset / ofdm["sample_rate"], "s"),
-                wording.counted(advance, "sample") if math.isfinite(advance) else "not found",
-            ]
-        )
-    return Table(["Device", "Carrier offset", "Timing offset", "Timing advance"], rows)
+        cells = {"Device": f"device-{device}"} | _latest(estimates[:, device], result.scenario["ofdm"])
+        rows.append([cells.get(name, "") for name in header])
+    return Table(header, rows)
+
+
+def _latest(estimates: np.ndarray, ofdm: dict[str, float]) -> dict[str, str]:
+    """One device's cells, from ``[rounds, 3]``."""
+    heard = estimates[np.isfinite(estimates[:, 0])]
+    if not len(heard):
+        return {"Carrier offset": "heard no beacon"}
+    timing_offset, carrier_offset, advance = heard[-1]
+    ppm = carrier_offset / ofdm["carrier"] * 1e6
+    return {
+        "Carrier offset": f"{wording.quantity(carrier_offset, 'Hz')} ({ppm:z.2f} ppm)",
+        "Timing offset": wording.quantity(timing_offset / ofdm["sample_rate"], "s"),
+        "Timing advance": wording.counted(advance, "sample") if math.isfinite(advance) else "not found",
+    }

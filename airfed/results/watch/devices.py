@@ -72,4 +72,4 @@ def _last_known(values: np.ndarray) -> np.ndarray:
 
 
 def _cell(value: float) -> str:
-    return f"{value:,.1f}" if math.isfinite(value) else ""
+    return f"{value:z,.1f}" if math.isfinite(value) else ""

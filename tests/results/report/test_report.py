@@ -68,7 +68,7 @@ def test_the_opening_knows_a_budget_and_a_suspect_error(play):
 
 @pytest.mark.parametrize(
     ("value", "unit", "text"),
-    [(0.99996, "s", "1 s"), (-48210, "Hz", "-48.2 kHz"), (0, "J", "0 J"), (3e-16, "J", "3e-16 J")],
+    [(0.99996, "s", "1 s"), (-48210, "Hz", "-48.2 kHz"), (-0.0, "J", "0 J"), (3e-16, "J", "3e-16 J")],
 )
 def test_a_quantity_gets_its_prefix_after_rounding(value, unit, text):
     assert wording.quantity(value, unit) == text
@@ -160,3 +160,4 @@ def test_a_sweep_and_a_comparison_open_with_their_two_ends(play, tmp_path):
     assert "The sweep has 4 runs on 1 seed, and 1 did not finish. It varies channel.snr_db." in text
     assert f"ranges from {best} (snr_db=30.0) to {worst} (snr_db=10.0)." in text
     assert f"ranges from {best} (run-1) to {worst} (run-0)." in comparison_sections(results)[0].text
+    assert "1 run did not finish" in comparison_sections([airfed.Sweep(tmp_path), results[0]])[0].text
