@@ -28,9 +28,9 @@ def watch(
     port: Annotated[int, Option(min=0, max=65535, show_default=False, help="By default a free one.")] = 0,
 ) -> None:
     """Show a run or sweep on a live page, to this machine alone."""
-    os.nice(LOWEST_PRIORITY)  # A run that needs every core comes first.
     from airfed.results.watch import PageServer
 
     with PageServer(folder, port) as server:
+        os.nice(LOWEST_PRIORITY)  # A run that needs every core comes first.
         print(f"Open {server.url} in a browser. Ctrl-C ends the page, and not the run.", flush=True)
         server.serve_forever()

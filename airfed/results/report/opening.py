@@ -97,7 +97,7 @@ def _facts(result: Result, totals: dict[str, float]) -> Iterator[Fact]:
     if "joules" in totals:
         yield Fact("Total radiated energy", wording.quantity(totals["joules"], "J"))
     elif totals["energy"]:
-        yield Fact("Energy per device", wording.number(totals["energy"]))
+        yield Fact("Total energy per device", wording.number(totals["energy"]))
     if "papr_db" in figures:
         yield Fact("Peak over mean", f"{figures['papr_db']:.1f} dB")
     yield Fact("Time to compute", wording.duration(totals["seconds"]))

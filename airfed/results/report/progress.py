@@ -22,6 +22,8 @@ def telling_charts(groups: Groups) -> list[Chart]:
     results = [result for own in groups.values() for result in own if result.metrics]
     endings = tuple(f"-{axis}" for axis in COST_AXES if _is_even(results, axis))
     charts = [chart for chart in progress_charts(groups) if _changes(chart) and not chart.name.endswith(endings)]
+    for chart in charts:
+        chart.log_y = chart.log_y and _spans_a_decade(chart)
     if all(map(is_exact, results)):
         return [chart for chart in charts if chart.name != "mse-round"]
     return charts
@@ -29,6 +31,12 @@ def telling_charts(groups: Groups) -> list[Chart]:
 
 def _changes(chart: Chart) -> bool:
     return any(len(np.unique(line.y)) > 1 for line in chart.lines)
+
+
+def _spans_a_decade(chart: Chart) -> bool:
+    """Within less, a logarithmic axis only makes the ticks harder to read."""
+    values = np.concatenate([line.y for line in chart.lines])
+    return bool(np.nanmax(values) > 10 * np.nanmin(values))
 
 
 def _is_even(results: list[Result], cost: str) -> bool:
