@@ -81,6 +81,12 @@ def test_single_runs_make_one_curve_along_a_key_only_if_they_are_otherwise_alike
     np.testing.assert_array_equal(blind.y, [3, NAN])
 
 
+def test_a_run_beside_a_sweep_is_placed_by_its_own_value_of_the_key(errors, tmp_path):
+    *_, line = lines_of(errors, made_run(tmp_path / "run", keys={"channel": {"snr_db": 15}}, mse=7))
+    assert line.x == [10, 15, 20]
+    np.testing.assert_array_equal(line.y, [NAN, 7, NAN])
+
+
 def test_the_rounds_of_one_training_run_give_no_band(tmp_path):
     sweep = made_sweep(tmp_path, *(({"devices": count}, {"mse": [3, 2, 1], "accuracy": 0.5}) for count in (2, 3)))
     assert np.isnan(lines_of(sweep, y="mse")[0].band).all()

@@ -15,25 +15,25 @@ def with_key(runs: Runs, name: str, option: str, also: Sequence[str] = ()) -> tu
     Single runs that differ only in that key or in their seed get the name of the first, and so make one curve.
     ``also`` are other names that the option takes, for an error to suggest.
     """
-    if key := find_key(label_keys(runs), name):
-        return runs, key
-    scenarios = [by_path(result.scenario) for result in results_of(runs)]
-    paths = list(dict.fromkeys(path for scenario in scenarios for path in scenario))
-    key = find_key(paths, name) or find_key(paths, f"{name}.kind")
-    if key is None:
-        raise InputError(f"{option}: these runs have no {name}; {suggest(name, [*also, *label_keys(runs)] or paths)}")
-
+    key = find_key(label_keys(runs), name) or _stated_key(runs, name, option, also)
     first_names: dict[str, str] = {}
     labelled = []
-    for (labels, result), scenario in zip(runs, scenarios, strict=True):
-        if scenario.get(key) is None:
-            raise InputError(f"{option}: {result.folder} has no {key}")
-        if labels.keys() == {FOLDER}:
-            rest = {path: value for path, value in scenario.items() if _matters(path) and path != key}
-            labels = {FOLDER: first_names.setdefault(repr(rest), labels[FOLDER])}
-        labelled.append((labels | {key: scenario[key]}, result))
+    for labels, result in runs:
+        if key not in labels:
+            stated = by_path(result.scenario)
+            value = stated.pop(key, stated.get(f"{key}.kind"))
+            if value is None:
+                raise InputError(f"{option}: {result.folder} has no {key}")
+            if labels.keys() == {FOLDER}:
+                rest = {path: own for path, own in stated.items() if path.partition(".")[0] not in NO_DIFFERENCE}
+                labels = {FOLDER: first_names.setdefault(repr(rest), labels[FOLDER])}
+            labels = labels | {key: value}
+        labelled.append((labels, result))
     return labelled, key
 
 
-def _matters(path: str) -> bool:
-    return path.partition(".")[0] not in NO_DIFFERENCE
+def _stated_key(runs: Runs, name: str, option: str, also: Sequence[str]) -> str:
+    paths = list(dict.fromkeys(path for result in results_of(runs) for path in by_path(result.scenario)))
+    if key := find_key(paths, name) or find_key(paths, f"{name}.kind"):
+        return key
+    raise InputError(f"{option}: these runs have no {name}; {suggest(name, [*also, *label_keys(runs)] or paths)}")
