@@ -30,6 +30,8 @@ LMMSE = {"scheme": {"kind": "blind", "combiner": "lmmse"}, "antennas": 6}
 REED = {"scheme": {"kind": "reed", "chips": 4}, "antennas": 32}
 DRIFT = {"drift": {"chain_phase_deg": 40, "time": 0.5}}
 WEAK_IMAGE = {"impairments.iq_gain_db": 0.1}
+FLAT_TDL = {"channel": {"kind": "tdl", "delay_spread": 1e-9}}
+SLIGHT_DRIFT = {"drift.chain_gain_db": 1e-3, "calibration.fades": 4}
 SYMBOLS = {"fidelity": "symbol"}
 
 
@@ -128,13 +130,10 @@ def test_a_late_round_is_repeated_on_its_own_draws(run, keys):
     ("idle", "keys"),
     [
         ("interference from interferer 0", {"interferers": [{"power_db": -90}, {"power_db": 0, "duty_cycle": 0.5}]}),
-        ("movement", {"channel": {"kind": "tdl", "delay_spread": 1e-9, "speed": 0.3}, "round_interval": 1}),
-        ("movement", {"channel": {"kind": "tdl", "delay_spread": 1e-9, "speed": 0.3}, "round_interval": 1} | SYMBOLS),
-        ("stale calibration", {"channel": {"kind": "tdl", "delay_spread": 1e-9}, "drift.chain_phase_deg": 1e-3}),
-        (
-            "drift, even with a fresh calibration",
-            {"channel": {"kind": "tdl", "delay_spread": 1e-9}, "drift.chain_gain_db": 1e-3, "calibration.fades": 4},
-        ),
+        ("movement", FLAT_TDL | {"channel.speed": 0.3, "round_interval": 1}),
+        ("movement", FLAT_TDL | {"channel.speed": 0.3, "round_interval": 1} | SYMBOLS),
+        ("stale calibration", FLAT_TDL | SLIGHT_DRIFT),
+        ("drift, even with a fresh calibration", FLAT_TDL | SLIGHT_DRIFT),
     ],
 )
 def test_removing_an_idle_cause_leaves_the_other_draws_alone(run, idle, keys):
@@ -158,6 +157,20 @@ def test_estimation_gets_neither_credit_nor_blame_for_the_offsets_that_it_correc
     with_offsets = gains_of(explain(run(CLEAN, keys | {"impairments.random_phase": True}).folder))
     assert plain["estimated CSI"] > 1
     assert with_offsets["estimated CSI"] == pytest.approx(plain["estimated CSI"], abs=0.5)
+
+
+@pytest.mark.slow
+def test_a_shortened_calibration_gives_the_gains_of_real_runs(run):
+    """On flat fading, eight pilots alone would misjudge a link by 1.5 dB, which biases the estimate."""
+    channel = {"kind": "tdl", "delay_spread": 1e-9, "snr_db": 30, "speed": 1}
+    keys = {"scheme": "blind", "csi": "estimated", "calibration.fades": 32, "channel": channel, "seed": 3}
+    result = run(CLEAN, keys | {"impairments.amplifier_backoff_db": -3})
+    explanation = explain(result.folder, rounds=1)
+    (round_,) = explanation.rounds
+    errors = [own.metrics["nmse"][round_ - 1] for own in (result, run(CLEAN, keys))]
+    assert round_ > 1
+    assert explanation.error == pytest.approx(errors[0], rel=0.03)
+    assert gains_of(explanation)["amplifier compression"] == pytest.approx(decibels(errors[0] / errors[1]), abs=0.2)
 
 
 def test_a_run_in_which_nobody_was_heard_is_explained(run, tmp_path):

@@ -34,15 +34,8 @@ def causes_of(repeats: Repeats) -> list[Cause]:
     if scenario.fidelity == "waveform":
         causes += channels.short_prefix(medium, scenario.ofdm)
     causes += impairments.of_radios(scenario.impairments, estimated=scenario.csi == "estimated")
-    stale = _stale_calibration(run)
+    stale = (STALE_CALIBRATION,) if run.may_go_stale else ()
     return [*causes, *stale, *impairments.of_drift(scenario.drift, after=stale), *_imperfect_csi(run)]
-
-
-def _stale_calibration(run: PastRun) -> tuple[Cause, ...]:
-    scenario = run.scenario
-    phases_go_stale = scenario.csi == "estimated" and not scenario.pilots.phase_tracking
-    has_gaps = scenario.calibration.interval != 1 and run.rounds > 1
-    return (STALE_CALIBRATION,) if has_gaps and (run.links_change or phases_go_stale) else ()
 
 
 def _imperfect_csi(run: PastRun) -> list[Cause]:

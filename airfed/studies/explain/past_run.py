@@ -11,11 +11,12 @@ from airfed.core.errors import InputError
 from airfed.orchestrator import inputs, loading
 from airfed.orchestrator.scenario import Scenario
 from airfed.results.checkpoint import Checkpoint
+from airfed.results.records import DeviceFigures
 from airfed.results.result import Result
 from airfed.results.sweep import Sweep
 
-TRUE_LINK_POWER = 1
-"""Its place on the last axis of ``devices.npy``."""
+TRUE_LINK_POWER = DeviceFigures._fields.index("true_link_power")
+CALIBRATED_LINK_POWER = DeviceFigures._fields.index("calibrated_link_power")
 
 
 @dataclass
@@ -73,7 +74,19 @@ class PastRun:
         return np.where((metrics["participants"] == 0) & (metrics["airtime"] > 0), np.inf, errors)
 
     @cached_property
-    def links_change(self) -> bool:
+    def calibrated_powers(self) -> np.ndarray:
+        """``[rounds, devices]``; NaN for a device that did not send."""
+        return self.result.devices[..., CALIBRATED_LINK_POWER]
+
+    @cached_property
+    def may_go_stale(self) -> bool:
+        """Whether a round may differ from the calibration before it."""
+        scenario = self.scenario
+        phases_are_kept = scenario.csi == "estimated" and not scenario.pilots.phase_tracking
+        has_gaps = scenario.calibration.interval != 1 and self.rounds > 1
+        return has_gaps and (phases_are_kept or self._links_change())
+
+    def _links_change(self) -> bool:
         """Whether their mean powers or their radios' chains do, or may."""
         placement = self.scenario.placement
         if self.scenario.drift.active or (placement and placement.moves):

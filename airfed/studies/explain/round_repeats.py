@@ -14,6 +14,7 @@ from airfed.orchestrator.rounds import Rounds
 from airfed.phy.cause import Cause
 from airfed.studies.explain.past_run import PastRun
 from airfed.studies.explain.repeats import Measured, Repeats, calibrated_in
+from airfed.studies.explain.short_calibration import ShortCalibration
 from airfed.studies.explain.stand_in import StandIn
 from airfed.studies.explain.timelines import Timeline, timeline_of
 from airfed.studies.explain.updates import Round, updates_of
@@ -30,6 +31,9 @@ class RoundRepeats(Repeats):
         self.caveat = self.updates.caveat
         self.keys["task"] = StandIn.keys_for(run.scenario.task, self.updates.length)
         del self.keys["participation"]  # The rounds' weights say who takes part.
+        self.shortened = ShortCalibration(run) if ShortCalibration.suits(run, self.updates) else None
+        if self.shortened:
+            self.keys["calibration"] = self.shortened.keys.model_dump()
         self.starts: dict[int, int] = {}
         """Of each round, after any calibration in it. The first repeat sets them, so that all meet the same fades."""
         self.calibration_samples = 0
@@ -44,20 +48,21 @@ class RoundRepeats(Repeats):
                 timeline.hold_channel()
             scores = {}
             for calibration_round, group in groupby(self.shares, partial(calibrated_in, rounds.scenario)):
-                numbers = list(group)
-                calibrated_at = self._calibrate(timeline, calibration_round, numbers)
-                for number in numbers:
+                following = {number: list(self.updates.rounds[number].vectors) for number in group}
+                calibrated_at = self._calibrate(timeline, calibration_round, sorted(set().union(*following.values())))
+                if self.shortened:
+                    self.shortened.correct(rounds.link, following)
+                for number in following:
                     start = self.starts.setdefault(number, max(self.run.start_of(number), calibrated_at))
                     timeline.go_to(number, max(start, calibrated_at))
                     scores[number] = self._play_round(rounds, number)
         return Measured.over(scores, self.shares)
 
-    def _calibrate(self, timeline: Timeline, number: int, following: list[int]) -> int:
+    def _calibrate(self, timeline: Timeline, number: int, devices: list[int]) -> int:
         """Gives the time at which it ends. One that the run did not have ends before its round is due."""
         start = self.run.start_of(number)
         if calibrated_in(self.run.scenario, number) != number:
             start = max(0, self.starts[number] - self.calibration_samples)
-        devices = sorted({device for later in following for device in self.updates.rounds[later].vectors})
         if not (devices and self.run.scenario.scheme.over_the_air):
             return start
         timeline.go_to(number, start)
