@@ -16,6 +16,8 @@ from airfed.phy.setup import Setup
 
 EXACT_MOVES = 4
 """The closed form adds up the chances of moves this short, and integrates those of longer ones."""
+FARTHEST = 10
+"""In deviations. Beyond it the Gaussian is as good as zero, and slow to work out."""
 
 
 class SumComp(Inversion):
@@ -105,7 +107,7 @@ class SumComp(Inversion):
         senders = len(view.devices)
         step = self._step(view.plan, senders)
         deviation = view.plan["scale"] * math.sqrt(truth.model.noise / 2)
-        digit_sums = torch.cat([digits.sum(0) for digits in self._digits(truth.values, step)]).double()
+        digit_sums = torch.cat([digits.sum(0) for digits in self._digits(truth.values, step)])
         means, variances = _rounding_moments(digit_sums, senders * (self.levels - 1), deviation)
         low_mean, high_mean = means.chunk(2)
         low_variance, high_variance = variances.chunk(2)
@@ -149,15 +151,17 @@ def _divisor(number: float | Tensor) -> Tensor:
 def _rounding_moments(numbers: Tensor, largest: int, deviation: float | Tensor) -> tuple[Tensor, Tensor]:
     """The mean and variance of whole numbers from 0 to ``largest``, once they are noisy, clipped and rounded."""
     if len(numbers) > largest + 1:  # It is quicker to work out each possible number once.
-        means, variances = _rounding_moments(torch.arange(largest + 1, dtype=torch.float64), largest, deviation)
+        means, variances = _rounding_moments(torch.arange(largest + 1.0), largest, deviation)
         return means.gather(0, numbers.long()), variances.gather(0, numbers.long())
     # Beyond these limits nothing changes, since the noise then moves a number never, or always to an end.
     deviation = torch.as_tensor(deviation, dtype=torch.float64).clamp(1e-3, 1e5 * largest)
-    moves, squared_moves = _moves(torch.cat((numbers, largest - numbers)), deviation)
+    # The integrals' terms grow as deviation², and cancel.
+    dtype = torch.float32 if of_all(deviation).amax() < 10 * largest else torch.float64
+    moves, squared_moves = _moves(torch.cat((numbers, largest - numbers)).to(dtype), deviation.to(dtype))
     fall, rise = moves.chunk(2)
     squared_fall, squared_rise = squared_moves.chunk(2)
     mean_move = rise - fall
-    return numbers + mean_move, squared_rise + squared_fall - mean_move.square()
+    return numbers.double() + mean_move, squared_rise + squared_fall - mean_move.square()
 
 
 def _moves(room: Tensor, deviation: Tensor) -> tuple[Tensor, Tensor]:
@@ -166,13 +170,13 @@ def _moves(room: Tensor, deviation: Tensor) -> tuple[Tensor, Tensor]:
     It is m places or more with the chance Q((m − ½)/deviation). So these are the sums of that chance, and of (2m − 1)
     times it, up to the room. They are right to about one part in 10,000.
     """
-    places = torch.arange(1, EXACT_MOVES + 1, dtype=torch.float64)
-    chances = _tail((places - 0.5) / deviation)
+    places = torch.arange(1, EXACT_MOVES + 1, dtype=room.dtype)
+    chances = _tail(((places - 0.5) / deviation).clamp_max_(FARTHEST))
     terms = (chances, (2 * places - 1) * chances)
     if of_all(room).amin() >= EXACT_MOVES:
         mean, mean_square = (term.sum() for term in terms)
     else:
-        mean, mean_square = (term @ (places[:, None] <= room).double() for term in terms)
+        mean, mean_square = (term @ (places[:, None] <= room).to(room.dtype) for term in terms)
         room = room.clamp(min=EXACT_MOVES)
     mean_from, mean_square_from = _integrated_moves(places[-1], deviation)
     mean_to, mean_square_to = _integrated_moves(room, deviation)
@@ -181,7 +185,7 @@ def _moves(room: Tensor, deviation: Tensor) -> tuple[Tensor, Tensor]:
 
 def _integrated_moves(x: Tensor, s: Tensor) -> tuple[Tensor, Tensor]:
     """Antiderivatives of Q(x/s) and of 2x·Q(x/s), less the 1/24 of their slopes by which midpoint sums differ."""
-    deviations = (x / s).clamp_max_(30)
+    deviations = (x / s).clamp_max_(FARTHEST)
     tail = _tail(deviations)
     density = deviations.square().mul_(-0.5).sub_(math.log(2 * math.pi) / 2).exp_()
     mean = x * tail - (s - 1 / (24 * s)) * density
@@ -190,5 +194,5 @@ def _integrated_moves(x: Tensor, s: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _tail(deviations: Tensor) -> Tensor:
-    """Q, the Gaussian's upper tail, to within 1e-16. `erfc` would go further, and take twice as long."""
-    return torch.erf(deviations / math.sqrt(2)).mul_(-0.5).add_(0.5)
+    """Q, the Gaussian's upper tail."""
+    return 0.5 * torch.erfc(deviations / math.sqrt(2))
