@@ -13,7 +13,6 @@ from airfed.orchestrator.symbols.deployment import Deployment, TrialState
 from airfed.phy.arrays import power_of
 from airfed.phy.channels.symbol_fading import Chance, Devices, rows_of
 from airfed.phy.frame import Frame
-from airfed.phy.impairments.drift import LinkGains
 from airfed.phy.symbol_layout import SymbolLayout
 from airfed.phy.window import Window
 from airfed.results.checkpoint import Clock
@@ -41,11 +40,9 @@ class SymbolAir:
         self.interfering = chance.generator("interferers")
         interference = deployment.interference
         self.interferers_links = interference.links(self.interfering) if interference else None
-        self.drift_at = cache(self._drift_at)
-
-    def _drift_at(self, time: int) -> LinkGains | None:
-        drift = self.deployment.drift
-        return drift.gains(time, self.chance.trial) if drift else None
+        drift = deployment.drift
+        # A cached method would make a cycle, and so keep the round's tensors until the next collection.
+        self.drift_at = cache(lambda time: drift.gains(time, chance.trial) if drift else None)
 
     def layout(self, window: Window) -> SymbolLayout:
         return SymbolLayout(Frame(self.scenario, window), lambda: self.chance.generator("subcarriers"))

@@ -52,15 +52,13 @@ class TrialRound:
         self.together = together
         server, devices, attack = map_tensors(torch.clone, (state.server, state.devices, state.attack))
         self.state = TrialState(state.start, state.links, state.fading, server, devices, state.memory, attack)
+        self.generator = partial(_generator, self.scenario.seed, (round_, *streams))
         self.air = SymbolAir(deployment, state, round_, Chance(trial, self.generator))
         self.sounder = SymbolSounder(self.air, state.links)
         self.events: list[Event] = []
         self.memories: list[tuple[Segment, Tensor, Tensor]] = []
         """Each segment's error memories, with the senders that were selected for it."""
         self.delivered: Score | None = None
-
-    def generator(self, purpose: str) -> torch.Generator:
-        return rng.generator(self.scenario.seed, f"symbols' {purpose}", self.round, *self.streams)
 
     def play(self, devices: Devices, honest: int, vectors: Tensor, model: Tensor | None) -> Outcome:
         """It overwrites the scheduled devices' ``vectors``. The first ``honest`` of them do not attack."""
@@ -183,3 +181,8 @@ class TrialRound:
         self.state.links = self.sounder.links
         self.state.fading = self.air.fading.held
         return Outcome.of_silence(self.state, schedule, self.events)
+
+
+def _generator(seed: int, indices: tuple[int, ...], purpose: str) -> torch.Generator:
+    """As a method, it would tie the round and its air into a cycle that keeps their tensors alive."""
+    return rng.generator(seed, f"symbols' {purpose}", *indices)

@@ -1,5 +1,6 @@
 """Many trials: what they share, how they are batched, and what is made of their standard errors."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from support import FLAT, ROOT, assert_same, own
 
 import airfed
 from airfed.orchestrator.symbols import limits
+from airfed.orchestrator.symbols.air import SymbolAir
 from airfed.orchestrator.symbols.trials import Trials
 from airfed.phy.schemes import Scheme
 
@@ -187,6 +189,17 @@ def test_a_long_run_has_other_draws_and_the_same_error(run, monkeypatch, scheme)
     monkeypatch.setattr(limits, "BULK_GAINS", 0)
     long = run(keys).metrics
     assert 0 < abs(long["mse"][0] - short["mse"][0]) < 4 * np.hypot(long["mse_sem"][0], short["mse_sem"][0])
+
+
+def test_a_rounds_tensors_are_freed_without_waiting_for_a_collection():
+    link = airfed.SymbolLink(SMALL | {"scheme": "inversion"})
+    gc.collect()
+    gc.disable()
+    try:
+        link.aggregate(2)
+        assert not any(type(kept) is SymbolAir for kept in gc.get_objects())
+    finally:
+        gc.enable()
 
 
 def test_the_standard_error_is_that_of_the_mean(run, monkeypatch):
