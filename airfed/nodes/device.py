@@ -183,8 +183,15 @@ class Device:
     def hear(self, window: Window) -> Heard:
         samples = torch.cat(list(self.radio.receive()), 1)[0]
         status = self.radio.flush()
-        found = not status.spoiled and self.tracker.hear(self._frame(window), self.listening.start, samples)
-        return Heard(found, status, self.tracker.state, self.tracker.change)
+        frame = self._frame(window)
+        is_cold = self.tracker.state.latest is None
+        is_worth_searching = not status.spoiled or (is_cold and bool(status.gaps))
+        found = is_worth_searching and self.tracker.hear(frame, self.listening.start, samples)
+        if found and (beacon := self.tracker.state.latest):
+            # A cold start listens for long. A beacon that was cut by a gap could be found up to its length away.
+            arrival = beacon.time + beacon.shift
+            status = status.within(arrival - frame.length, arrival + 2 * frame.length)
+        return Heard(found and not status.spoiled, status, self.tracker.state, self.tracker.change)
 
     @remote
     def listen_for_model(self, window: Window) -> None:

@@ -29,6 +29,14 @@ class Status(msgspec.Struct, array_like=True):
     """Whether the window was spoiled because it had begun before the radio was ready."""
     spare_samples: int | None = None
     """How long before the window's start the radio was ready. The lead of later windows is fitted to it."""
+    gaps: list[tuple[int, int]] = []
+    """If nothing but lost samples has spoiled it: the start and end of each stretch of them, on the radio's clock."""
+
+    def within(self, start: int, end: int) -> "Status":
+        """Of a search, in which only these samples turned out to matter."""
+        if self.gaps and all(last <= start or first >= end for first, last in self.gaps):
+            return msgspec.structs.replace(self, spoiled="", gaps=[])
+        return self
 
 
 class Inspection(msgspec.Struct):

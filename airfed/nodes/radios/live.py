@@ -70,6 +70,7 @@ class LiveRadio(Radio):
         """Lesser troubles by name. They become events."""
         self.scale = 10 ** (-settings.backoff_db / 20) / math.sqrt(setup.power)
         self.late = False
+        self.gaps: list[tuple[int, int]] = []
         self.spare_samples: int | None = None
         self.sent_peak = 0.0
         self.received_peak = 0.0
@@ -111,19 +112,20 @@ class LiveRadio(Radio):
     def receive(self) -> Iterator[Tensor]:
         # The whole window is taken before any of it is processed, because the radio does not wait.
         samples = np.zeros((self.antennas, self.end - self.start), np.complex64)
-        missing = samples.shape[1]
+        gaps = []
+        filled_to = self.start
         for time, piece in self.read():
             first = max(time, self.start)
             last = min(time + piece.shape[1], self.end)
             if first < last:
                 samples[:, first - self.start : last - self.start] = piece[:, first - time : last - time]
-                missing -= last - first
+                gaps.append((filled_to, first))
+                filled_to = last
             if time + piece.shape[1] >= self.end:
                 break
-        if missing > 0 and self.spare_samples is not None and self.spare_samples <= 0:
+        self.gaps = [(first, last) for first, last in (*gaps, (filled_to, self.end)) if first < last]
+        if self.gaps and self.spare_samples is not None and self.spare_samples <= 0:
             self.report_late()
-        elif missing > 0:
-            self.spoiled = self.spoiled or f"{missing} samples were lost"
         branches = samples.view(np.float32)
         peak = _peak(branches)
         self.received_peak = max(self.received_peak, peak)
@@ -134,7 +136,11 @@ class LiveRadio(Radio):
 
     def flush(self) -> Status:
         status = Status(self.spoiled, dict(+self.counts), self.late, self.spare_samples)
+        if self.gaps and not self.spoiled:
+            status.spoiled = f"{sum(last - first for first, last in self.gaps)} samples were lost"
+            status.gaps = self.gaps
         self.spoiled = ""
+        self.gaps = []
         self.counts = Counter()
         self.late = False
         self.spare_samples = None

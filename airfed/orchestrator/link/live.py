@@ -146,6 +146,8 @@ class LiveAir(Air):
         return max(fitted, self.fitted.of_search()) if is_a_search else fitted
 
     def _judge(self, window: Window, statuses: dict[str, Status]) -> None:
+        if window.purpose == "ranging":  # The server has listened since long before it.
+            statuses["server"] = statuses["server"].within(window.start, self.schedule.last_window_end)
         if self.fitted:
             # Who searches starts to listen at once, and so shows nothing of the time that it needs.
             searching = {"server"} if window.purpose == "ranging" else self.acquiring

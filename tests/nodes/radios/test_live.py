@@ -30,6 +30,10 @@ class Radio(airfed.LiveRadio):
             self.epoch += 50_000
         return super().flush()
 
+    def listen(self, window, start, count):
+        self.is_searching = count > 50_000 and window.purpose in ("beacon", "ranging")
+        super().listen(window, start, count)
+
     def write(self, start, pieces):
         samples = numpy.concatenate([piece for piece, last in pieces])
         numpy.save(self.folder / f"{self.name}_{start - self.epoch + 150}.npy", samples / 4)
@@ -42,7 +46,11 @@ class Radio(airfed.LiveRadio):
             if -2**17 < at < len(air):
                 burst = numpy.load(path)[max(0, -at) : len(air) - at]
                 air[max(0, at) : max(0, at) + len(burst)] += burst
-        yield self.start, air[None]
+        if self.is_searching and self.name != "device-1":  # It loses a packet, long before the burst.
+            yield self.start, air[None, :1000]
+            yield self.start + 1100, air[None, 1100:]
+        else:
+            yield self.start, air[None]
 """
 
 
@@ -54,8 +62,22 @@ def keys(tmp_path):
     return {"rounds": 3, "devices": 2, "task": "vectors", "ofdm": {"sample_rate": 1e6}, "radio": radio}
 
 
-def test_it_gets_a_cold_start_and_a_timing_advance(run, keys):
-    assert run(keys | {"scheme": "inversion"}, in_process=False).summary["nmse"] < 1e-3
+def test_it_gets_a_cold_start_and_a_timing_advance_though_each_search_loses_samples(run, keys):
+    result = run(keys | {"scheme": "inversion"}, in_process=False)
+    assert result.metrics["participants"].tolist() == [2, 2, 2]
+    assert result.summary["nmse"] < 1e-3
+
+
+def test_lost_samples_spoil_only_the_stretch_that_they_are_in(keys):
+    scenario = loading.load(keys)
+    radio = scenario.radio.open("server", scenario, None)
+    start = radio.now() + 50_000
+    radio.listen(airfed.Window(1, 0, "ranging", 0, (0,), 1, 1), start, 60_000)
+    list(radio.receive())
+    status = radio.flush()
+    assert status.spoiled == "100 samples were lost"
+    spoiled = [first for first in (500, 501, 1099, 1100) if status.within(start + first, start + first + 500).spoiled]
+    assert spoiled == [501, 1099]
 
 
 def test_a_device_whose_clock_jumps_finds_the_beacon_again_within_the_round(run, keys, tmp_path):
