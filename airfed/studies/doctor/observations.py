@@ -8,7 +8,10 @@ from torch import Tensor
 from airfed.nodes.radios.base import Inspection
 from airfed.orchestrator.scenario import Scenario
 from airfed.phy.calibration import CalibrationState
+from airfed.phy.tracking import Sighting
 from airfed.results.records import Event, RoundRecord
+
+MOST_SHARED_OFFSET_PPM = 0.05
 
 
 @dataclass
@@ -28,6 +31,19 @@ class Observations:
 
     def events_of(self, node: str) -> list[Event]:
         return [event for record in self.records for event in record.events if event.node == node]
+
+    def beacon_of(self, device: str) -> Sighting | None:
+        """The last that it heard."""
+        return self.records[-1].checkpoint.nodes.of_device(device).tracker.latest
+
+    def carrier_offset_ppm(self, device: str) -> float:
+        beacon = self.beacon_of(device)
+        assert beacon
+        ofdm = self.scenario.ofdm
+        return 0.0 - 1e6 * beacon.frequency * ofdm.sample_rate / ofdm.carrier
+
+    def is_on_the_servers_carrier(self, device: str) -> bool:
+        return abs(self.carrier_offset_ppm(device)) <= MOST_SHARED_OFFSET_PPM
 
     def snrs_db(self) -> dict[int, float]:
         """Of each device that was calibrated, on a resource element at the server."""

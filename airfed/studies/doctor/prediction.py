@@ -56,9 +56,16 @@ def verdict(observed: Observations) -> Verdict:
         predicted = Error.of_values(emulated["nmse"])
     passed = measured.ratio <= predicted.ratio * 10 ** (MOST_EXCESS_DB / 10) + 10 ** (DISTORTION_DB / 10)
     found = measured.text
-    if not passed and scenario.scheme.csi in COHERENT:
+    if scenario.scheme.csi in COHERENT and (not passed or _carriers_run_free(observed)):
+        passed = False
         found += "; transmit CSI needs a shared reference (radio.clock) and a channel that holds still"
     return Verdict(label, f"{predicted.text} at this SNR", found, passed)
+
+
+def _carriers_run_free(observed: Observations) -> bool:
+    """Their phases can happen to hold for a few rounds, which says nothing of a whole run."""
+    scenario = observed.scenario
+    return scenario.live and not all(map(observed.is_on_the_servers_carrier, scenario.device_names))
 
 
 def _emulated(observed: Observations) -> dict[str, float]:

@@ -14,7 +14,6 @@ DISTORTING = {
 }
 HARMFUL = ("lost", "missed the beacon", WRONG_RATE)
 """Other troubles only have their window repeated."""
-MOST_SHARED_OFFSET_PPM = 0.05
 
 
 def of(observed: Observations) -> Iterator[Verdict]:
@@ -51,12 +50,12 @@ def _link(observed: Observations, device: int) -> Verdict:
     label = f"{name}: link"
     expected = f"SNR above {LEAST_SNR_DB:g} dB"
     snr_db = observed.snrs_db().get(device)
-    beacon = observed.records[-1].checkpoint.nodes.of_device(name).tracker.latest
+    beacon = observed.beacon_of(name)
     if snr_db is None or beacon is None:
         reasons = [event.detail for event in observed.events_of(name) if event.event == "not calibrated"]
         return Verdict(label, expected, reasons[-1] if reasons else "not measured", False)
-    hertz = 0.0 - beacon.frequency * scenario.ofdm.sample_rate
-    ppm = hertz / scenario.ofdm.carrier * 1e6
+    ppm = observed.carrier_offset_ppm(name)
+    hertz = ppm * 1e-6 * scenario.ofdm.carrier
     facts = [f"SNR {snr_db:.1f} dB"]
     if not scenario.live:  # Real radios' clocks have nothing to do with each other.
         facts.append(f"timing offset {-beacon.shift} samples")
@@ -65,7 +64,7 @@ def _link(observed: Observations, device: int) -> Verdict:
     passed = snr_db > LEAST_SNR_DB
     if not passed:
         facts.append("so its signal is too weak")
-    if _share_a_reference(observed, name) and abs(ppm) > MOST_SHARED_OFFSET_PPM:
+    if _share_a_reference(observed, name) and not observed.is_on_the_servers_carrier(name):
         facts.append("so its reference or the server's is not locked")
         passed = False
     return Verdict(label, expected, ", ".join(facts), passed)
