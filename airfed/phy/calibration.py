@@ -203,10 +203,18 @@ class Reciprocity(msgspec.Struct, array_like=True):
         return msgspec.structs.replace(link, gain=gain, delay=self.delay)
 
 
+def mean_pilots(frame: Frame, symbols: Symbols) -> Tensor:
+    """``y·x* / |x|``, averaged over each turn's pilots: ``[turns, antennas, subcarriers]``."""
+    totals = torch.zeros(frame.turns, frame.setup.antennas, frame.ofdm.subcarriers, dtype=torch.complex64)
+    for block, received in symbols:
+        totals[block.turn] += received.sum(1)
+    return totals * known_symbol(frame.ofdm.subcarriers).conj() / frame.burst_symbols
+
+
 def measure_reciprocity(frame: Frame, symbols: Symbols) -> list[Reciprocity]:
     """Each turn's delay, and its mean gain at the first antenna once that delay is taken out."""
     ofdm = frame.ofdm
-    received = torch.stack([block[0, 0] for _, block in symbols]) * known_symbol(ofdm.subcarriers).conj()
+    received = mean_pilots(frame, symbols)[:, 0]
     delays = peak_delays(received[:, None], ofdm)
     gains = (received * ofdm.delay(-delays)).mean(1) / math.sqrt(frame.setup.power)
     return [

@@ -41,7 +41,7 @@ class Pilots(Options):
     spacing: int = Field(16, ge=1)
     """Payload symbols between the pilots that give the server its CSI."""
     sounding: int = Field(1, ge=1, le=1024)
-    """Pilot symbols that each device sends before a payload, for a scheme that plans from the uplink channels."""
+    """Pilot symbols that each device sends before a payload, for a scheme whose devices need CSI."""
     phase_tracking: bool = True
     """Measure each device's uplink phase in every round. If false, only when it is calibrated."""
 

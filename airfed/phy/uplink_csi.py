@@ -10,9 +10,8 @@ from torch import Tensor
 
 from airfed.core.batching import Number
 from airfed.phy.arrays import power_of
-from airfed.phy.calibration import Symbols, peak_delays
+from airfed.phy.calibration import Symbols, mean_pilots, peak_delays
 from airfed.phy.frame import Block, Frame
-from airfed.phy.pilots import known_symbol
 from airfed.phy.symbol_layout import SymbolLayout
 
 ROUNDING = 1e-10
@@ -65,12 +64,8 @@ class UplinkCsi(NamedTuple):
 
 def measure(frame: Frame, symbols: Symbols) -> Sounded:
     """``ĥ = y·x* / |x|²``, averaged over each turn's pilots."""
-    setup = frame.setup
     ofdm = frame.ofdm
-    totals = torch.zeros(frame.turns, setup.antennas, ofdm.subcarriers, dtype=torch.complex64)
-    for block, received in symbols:
-        totals[block.turn] += received.sum(1)
-    gains = totals * known_symbol(ofdm.subcarriers).conj() / (frame.burst_symbols * math.sqrt(setup.power))
+    gains = mean_pilots(frame, symbols) / math.sqrt(frame.setup.power)
     delays = peak_delays(gains[:, :DELAY_ANTENNAS], ofdm)
     return Sounded(gains * ofdm.delay(-delays)[:, None], delays.tolist())
 

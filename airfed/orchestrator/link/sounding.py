@@ -215,7 +215,7 @@ class Sounder:
     def _measure_reciprocity(self, devices: list[int]) -> None:
         if not devices:
             return
-        window = self.air.schedule.pilots("reciprocity", devices, 1)
+        window = self.air.schedule.pilots("reciprocity", devices, self.scenario.pilots.sounding)
         arrival = self.air.uplink(window, "sound", [self.links[device] for device in devices])
         for device, measured, sent in zip(devices, arrival.received.reciprocities, arrival.sent, strict=True):
             self.links[device] = measured.applied_to(self.links[device], sent.downlink_level)

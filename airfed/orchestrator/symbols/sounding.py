@@ -194,10 +194,11 @@ class SymbolSounder:
         tracking = self.scenario.pilots.phase_tracking
         if places := [place for place, device in enumerate(devices) if tracking or device in fresh]:
             sounding = [int(devices[place]) for place in places]
-            moment = self.air.book(self.schedule.pilots("reciprocity", sounding, 1))
+            pilots = self.scenario.pilots.sounding
+            moment = self.air.book(self.schedule.pilots("reciprocity", sounding, pilots))
             level = power_of(downlink[places]).mean(1).sqrt()
             arriving = (self.air.uplink(moment, sounding)[:, 0] * downlink[places].conj()).mean(1) / level
-            received = arriving + self.air.noise(arriving.shape, self.scenario.ofdm.subcarriers)
+            received = arriving + self.air.noise(arriving.shape, pilots * self.scenario.ofdm.subcarriers)
             gains = gains.scatter(0, torch.tensor(sounding), received / level)
             self.control_bits += 4 * NUMBER_BITS * len(sounding)
         self.links = replace(self.links, gains=gains)

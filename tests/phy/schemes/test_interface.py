@@ -231,3 +231,12 @@ def test_exchanges_without_end_are_stopped(run, keys, tmp_path, monkeypatch):
     (tmp_path / "endless.py").write_text(f"{OWN_SCHEMES.read_text()}\nclass Endless(Plain):\n    {body}")
     with pytest.raises(airfed.RunError, match="has asked for 5 exchanges"):
         run(keys | {"scheme": f"{tmp_path}/endless.py:Endless"})
+
+
+@pytest.mark.parametrize("fidelity", ["waveform", "symbol"])
+def test_transmit_csi_takes_as_many_pilots_as_a_sounding(run, fidelity):
+    keys = {"scheme": "inversion", "csi": "estimated", "fidelity": fidelity, "devices": 3, "rounds": 2}
+    keys |= {"channel": "awgn", "task": "vectors"}
+    one, five = (run(keys, {"pilots.sounding": pilots}).metrics for pilots in (1, 5))
+    assert five["samples"][-1] - one["samples"][-1] == 3 * 4 * 320
+    assert five["nmse"].max() < 0.1

@@ -62,6 +62,14 @@ def test_the_law_holds_with_estimated_csi_if_few_devices_hear_a_long_beacon(run,
     assert measured == pytest.approx(law, rel=0.03)
 
 
+@pytest.mark.parametrize(("deviation", "beacon", "pilots"), [(0.3, 4, 1), (0.5, 16, 4)])
+def test_estimated_csi_adds_the_noise_of_every_devices_pilots_to_the_law(run, tmp_path, deviation, beacon, pilots):
+    keys = {"csi": "estimated", "sync": {"beacon_symbols": beacon}, "pilots": {"sounding": pilots}}
+    _, measured, _ = measured_and_law(run, tmp_path, 16, deviation, **keys)
+    noise = 1 + DEVICES / beacon + DEVICES / (192 * pilots)
+    assert measured == pytest.approx(rounding_law(16, deviation * noise**0.5), rel=0.03)
+
+
 @pytest.mark.parametrize(("levels", "snr_db"), [(2, 10), (3, 0), (8, -10), (8, 30), (16, 40)])
 def test_theory_holds_on_fading_links_and_at_the_lattices_edges(run, levels, snr_db):
     task = {"kind": "vectors", "length": 2000, "mean": 2, "weights": [1, 2, 1]}
