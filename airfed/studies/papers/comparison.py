@@ -21,40 +21,26 @@ SCENARIO = "papers/comparison"
 
 
 class Contender(NamedTuple):
-    """A scheme as it is compared.
-
-    The figures only size its runs: what is compared is what fits the budget by the runs' own accounts.
-    """
+    """A scheme as it is compared."""
 
     overrides: Overrides
-    round_ms: float
-    """Its airtime per round."""
     power: float
     """At which it spends about the same energy in a millisecond as the others."""
-    poor_round_ms: float | None = None
-    """Its airtime per round with poor oscillators, if they change it."""
-
-    def round_ms_on(self, bench: str) -> float:
-        if bench == "poor oscillators" and self.poor_round_ms:
-            return self.poor_round_ms
-        return self.round_ms
 
 
 SCHEMES = {
-    "reed": Contender({"scheme": "reed"}, round_ms=3.5, power=0.28),
-    "fsk-vote": Contender({"scheme": "fsk-vote"}, round_ms=3.5, power=0.22),
-    "blind": Contender({"scheme": "blind"}, round_ms=1.2, power=0.6),
-    "blind, 16 antennas": Contender({"scheme": "blind", "antennas": 16}, round_ms=1.2, power=0.7),
-    "inversion": Contender({"scheme": "inversion"}, round_ms=1.95, power=1.1),
-    "obda": Contender({"scheme": "obda"}, round_ms=1.95, power=0.9),
-    "power-control": Contender({"scheme": "power-control"}, round_ms=1.95, power=0.95),
-    "beamforming, 4 antennas": Contender({"scheme": "beamforming", "antennas": 4}, round_ms=1.95, power=0.57),
-    "compressed": Contender({"scheme": "compressed"}, round_ms=1.4, power=4.4),
-    "sumcomp": Contender({"scheme": "sumcomp"}, round_ms=3.9, power=1.8),
-    "geometric-median": Contender({"scheme": "geometric-median"}, round_ms=12, power=0.97),
-    "digital": Contender(
-        {"scheme": {"kind": "digital", "quantizer_bits": 4}}, round_ms=18, power=1.7, poor_round_ms=80
-    ),
+    "reed": Contender({"scheme": "reed"}, power=0.28),
+    "fsk-vote": Contender({"scheme": "fsk-vote"}, power=0.22),
+    "blind": Contender({"scheme": "blind"}, power=0.6),
+    "blind, 16 antennas": Contender({"scheme": "blind", "antennas": 16}, power=0.7),
+    "inversion": Contender({"scheme": "inversion"}, power=1.1),
+    "obda": Contender({"scheme": "obda"}, power=0.9),
+    "power-control": Contender({"scheme": "power-control"}, power=0.95),
+    "beamforming, 4 antennas": Contender({"scheme": "beamforming", "antennas": 4}, power=0.57),
+    "compressed": Contender({"scheme": "compressed"}, power=4.4),
+    "sumcomp": Contender({"scheme": "sumcomp"}, power=1.8),
+    "geometric-median": Contender({"scheme": "geometric-median"}, power=0.97),
+    "digital": Contender({"scheme": {"kind": "digital", "quantizer_bits": 4}}, power=1.7),
 }
 OSCILLATORS: dict[str, Overrides] = {
     "shared reference": {"impairments.cfo_ppm": 0, "impairments.clock_ppm": 0, "impairments.phase_noise_hz": 0},
@@ -144,9 +130,8 @@ def _learning_specs(quick: bool) -> Iterator[RunSpec]:
     for bench, oscillators in BENCHES.items():
         for scheme, seed in itertools.product(_schemes(bench, quick), _seeds(quick)):
             contender = SCHEMES[scheme]
-            rounds = math.ceil((_airtime_ms(quick) - CALIBRATION_MS) / contender.round_ms_on(bench))
             overrides = contender.overrides | OSCILLATORS[oscillators]
-            overrides |= {"seed": seed, "rounds": rounds, "power": contender.power}
+            overrides |= {"seed": seed, "budget": _whole_budget(quick)._asdict(), "power": contender.power}
             yield RunSpec(_learning_labels(bench, scheme), SCENARIO, overrides)
 
 
