@@ -1,6 +1,7 @@
 """Drawing a grid channel's Rayleigh fading, apart from applying it."""
 
 import itertools
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -13,7 +14,6 @@ from airfed.core import rng
 from airfed.phy.channels.correlation import correlate
 from airfed.phy.frame import Block, Frame
 from airfed.phy.setup import Setup
-from airfed.phy.sionna_import import seeded, sionna
 
 Coherence = Literal["symbol", "slot", "round"]
 
@@ -60,13 +60,16 @@ class _Page(NamedTuple):
 
 
 class RayleighDraws:
-    """Each device's endless, numbered sequences of Sionna's unit Rayleigh draws. They are independent in time."""
+    """Each device's endless, numbered sequences of unit Rayleigh draws. They are independent in time.
+
+    They are bit for bit those of Sionna's ``RayleighBlockFading``, whose import would take seconds.
+    """
 
     def __init__(self, correlation: Correlation, setup: Setup) -> None:
         self.correlation = correlation
         self.setup = setup
         self.subcarriers = 1 if correlation.frequency == 1 else setup.ofdm.subcarriers
-        # Draws come a page at a time, because a call to Sionna costs more than a small round.
+        # Draws come a page at a time, because seeding a generator for each device costs more than a small round.
         self.page_size = max(1, min(1024, 2**13 // (setup.antennas * self.subcarriers)))
         self.latest_pages: dict[_Page, Tensor] = {}
         """They all have one number. Windows in which devices take turns read each one's page apart."""
@@ -85,13 +88,12 @@ class RayleighDraws:
         return pieces[0] if len(pieces) == 1 else torch.cat(pieces, 2)
 
     def _draw(self, page: _Page) -> Tensor:
-        model = sionna().channel.RayleighBlockFading(1, 1, 1, 1, device="cpu")
         shape = (len(page.devices), self.setup.antennas, self.page_size, self.subcarriers)
         draws = torch.empty(shape, dtype=torch.complex64)
         for own, device in zip(draws, page.devices, strict=True):
-            with seeded(rng.key(self.setup.seed, page.sequence, device, page.number)):
-                gains, _ = model(own.numel(), 1)
-            own.copy_(gains.view_as(own))
+            random = rng.generator(self.setup.seed, page.sequence, device, page.number)
+            for branch in torch.view_as_real(own).unbind(-1):
+                torch.mul(torch.randn(own.shape, generator=random), math.sqrt(0.5), out=branch)
             if 0 < self.correlation.frequency < 1:
                 own.copy_(correlate(own, 2, self.correlation.frequency))
             if self.correlation.antenna:

@@ -5,8 +5,11 @@ from scipy import stats
 from support import assert_mean, error_db, gaussian, medium_of, payload, through
 
 import airfed
+from airfed.core import rng
+from airfed.phy.channels.fading import Correlation, RayleighDraws
 from airfed.phy.frame import Frame
 from airfed.phy.setup import Setup
+from airfed.phy.sionna_import import seeded, sionna
 from airfed.phy.window import Window
 
 
@@ -20,6 +23,14 @@ def fades(channel, devices=2, antennas=1, symbols=1, slots=1, rounds=1):
         _, csi = through(medium, frame, torch.zeros(devices, frame.length, dtype=torch.complex64))
         gains.append(csi)
     return np.stack(gains)
+
+
+def test_the_draws_are_sionnas():
+    draws = RayleighDraws(Correlation(time=0, frequency=0, antenna=0), Setup(antennas=3, seed=5))
+    ours = draws.take("fading", (2,), 0, draws.page_size)
+    with seeded(rng.key(5, "fading", 2, 0)):
+        theirs, _ = sionna().channel.RayleighBlockFading(1, 1, 1, 1, device="cpu")(ours.numel(), 1)
+    assert torch.equal(ours.flatten(), theirs.flatten())
 
 
 def test_rayleigh_fits_its_law_and_devices_are_independent():
