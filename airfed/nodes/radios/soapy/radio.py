@@ -1,5 +1,6 @@
 """The two streams of a radio on SoapySDR."""
 
+import contextlib
 import time
 from collections.abc import Iterator
 from fractions import Fraction
@@ -40,11 +41,16 @@ class SoapyRadio(StreamingRadio):
             self.hardware = Hardware(keys, keys.nodes[name], self.rate, self.antennas)
             self.device = self.hardware.device
             self.samples_per_ns = Fraction(self.hardware.rate) / 10**9
-            self._activate()
+            with contextlib.ExitStack() as unless_started:
+                unless_started.callback(self.close)
+                self._start(name)
+                unless_started.pop_all()
         except RuntimeError as error:
             raise InputError(f"radio.nodes.{name}: {self.args} cannot be used: {error}") from error
+
+    def _start(self, name: str) -> None:
+        self._activate()
         if not self.start_streaming(PATIENCE):
-            self.close()
             raise InputError(
                 f"radio.nodes.{name}: {self.args} gives no samples with timestamps, so its bursts cannot be aligned "
                 "with others; use a radio that has them"
