@@ -17,8 +17,8 @@ HEADER = ("Feature", "Values", "In-process", "8 processes", "Command", "Baseline
 DEVICES = 6
 SMALL_LENGTH = 333
 LARGE_LENGTH = 77_777
-SHORTER_LENGTHS = {"scheme: digital": 1_777, "scheme: digital, fixed rate": 7_777}
-"""In place of the large one, since LDPC decoding is slow."""
+SHORTER_LENGTHS = {"scheme: digital": 7_777, "scheme: digital, fixed rate": 7_777}
+"""In place of the large one, since each device sends its bits in turn."""
 FLAT = {"channel": {"coherence": "round", "frequency_correlation": 1}}
 SCHEMES = {
     "ideal": {},

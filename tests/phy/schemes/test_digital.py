@@ -5,10 +5,11 @@ import json
 import numpy as np
 import pytest
 import torch
-from support import FLAT, assert_mean, vectors
+from support import FLAT, assert_mean, gaussian, vectors
 
 import airfed
 from airfed.phy.schemes.digital import qam
+from airfed.phy.schemes.digital.block_code import BlockCode
 from airfed.phy.sionna_import import sionna
 
 STATED = {"kind": "digital", "modulation": "qpsk", "code_rate": 0.5}
@@ -40,6 +41,27 @@ def uses_per_block(result):
 def shannon_uses(snr):
     """The fewest for one block, given the SNRs of its symbols."""
     return BLOCK_BITS / np.log2(1 + np.asarray(snr)).mean()
+
+
+@pytest.mark.parametrize(("bits", "graph"), [(40, "bg2"), (600, "bg2"), (1000, "bg2"), (1024, "bg1"), (4500, "bg1")])
+def test_the_codewords_are_sionnas_and_decode_from_any_length(bits, graph):
+    code = BlockCode(bits, graph)
+    data = torch.randint(2, (3, bits - 24), generator=torch.Generator().manual_seed(0))
+    fec = sionna().fec
+    theirs = fec.ldpc.LDPC5GEncoder(bits, code.codeword_bits, bg=graph)(fec.crc.CRCEncoder("CRC24A")(data.float()))
+    assert torch.equal(code.encode(data).float(), theirs)
+    for length in (round(1.3 * bits), 2 * bits + 1, code.codeword_bits):
+        decoded = code.decode(8 * theirs[:, :length] - 4)
+        assert decoded.passed.all() and torch.equal(decoded.bits, data.float())
+
+
+@pytest.mark.parametrize("bits_per_symbol", [2, 4, 6, 8])
+def test_the_soft_bits_are_sionnas(bits_per_symbol):
+    heard = gaussian(2, 50)
+    noise = 0.1 + abs(gaussian(2, 50, seed=1))
+    theirs = sionna().mapping.Demapper("app", "qam", bits_per_symbol)(heard, noise)
+    interleaved = theirs.view(2, 50, bits_per_symbol).transpose(1, 2).flatten(1)
+    torch.testing.assert_close(qam.demodulate(heard, noise, bits_per_symbol), interleaved, atol=1e-3, rtol=1e-3)
 
 
 @pytest.mark.slow

@@ -1,21 +1,21 @@
-"""Sionna's 5G LDPC code with a CRC, of whose codewords any part may be sent."""
+"""Blocks in Sionna's 5G LDPC code with a CRC, of whose codewords any part may be sent."""
 
 import threading
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import torch
 from torch import Tensor
 
 from airfed.phy.sionna_import import sionna
 
+if TYPE_CHECKING:
+    from airfed.phy.schemes.digital.ldpc import Ldpc
+
 CRC_BITS = 24
-DECODER_ITERATIONS = (3, 20)
-"""Only the blocks that a few iterations miss get the full count."""
-BLOCKS_AT_ONCE = 64
 KEPT_CODES = 64
-"""They are slow to build, and each device's link may call for another."""
+"""They are slow to build."""
 
 _building = threading.Lock()
 """Sionna finishes building a block at its first call, which must not happen on two threads at once."""
@@ -49,28 +49,19 @@ class BlockCode:
 
     def encode(self, bits: Tensor) -> Tensor:
         """From ``[blocks, data bits]`` to ``[blocks, codeword bits]``."""
-        crc = _crc(self.information_bits)
-        encoder = _encoder(self, self.codeword_bits)
-        return encoder(crc(bits.float()))
+        checked = _crc(self.information_bits)(bits.float())
+        return torch.from_numpy(_ldpc(self).encode(checked.numpy())[:, : self.codeword_bits])
 
     def decode(self, llrs: Tensor) -> DecodedBlocks:
         """From the log-likelihood ratios of the codewords' first bits, ``[blocks, bits]``; 0 for one not heard."""
         with _building:
             crc = _crc(self.information_bits)
-            decoder = _decoder(self, llrs.shape[1])
-        bits = torch.zeros(len(llrs), self.information_bits - CRC_BITS)
-        passed = torch.zeros(len(llrs), dtype=torch.bool)
-        for iterations in DECODER_ITERATIONS:
-            if passed.all():
-                break
-            failed = (~passed).nonzero()[:, 0]
-            for rows in failed.split(BLOCKS_AT_ONCE):
-                decoded = decoder(llrs[rows], num_iter=iterations)
-                bits[rows] = decoded[:, :-CRC_BITS]
-                crc_holds = (crc(bits[rows]) == decoded).all(1)
-                # A decoder that has heard nothing gives all zeros, whose CRC holds; whitened data is never all zeros.
-                passed[rows] = crc_holds & decoded.any(1)
-        return DecodedBlocks(bits, passed)
+            ldpc = _ldpc(self)
+        decoded = torch.from_numpy(ldpc.decode(llrs.numpy())).float()
+        bits = decoded[:, :-CRC_BITS]
+        crc_holds = (crc(bits) == decoded).all(1)
+        # A decoder that has heard nothing gives all zeros, whose CRC holds; whitened data is never all zeros.
+        return DecodedBlocks(bits, crc_holds & decoded.any(1))
 
 
 @lru_cache(KEPT_CODES)
@@ -81,13 +72,9 @@ def _crc(information_bits: int) -> Any:
 
 
 @lru_cache(KEPT_CODES)
-def _encoder(code: BlockCode, coded_bits: int) -> Any:
-    return sionna().fec.ldpc.LDPC5GEncoder(code.information_bits, coded_bits, bg=code.base_graph, device="cpu")
+def _ldpc(code: BlockCode) -> "Ldpc":
+    from airfed.phy.schemes.digital.ldpc import Ldpc  # It loads Numba.
 
-
-@lru_cache(KEPT_CODES)
-def _decoder(code: BlockCode, coded_bits: int) -> Any:
-    """It leaves out the checks of the parity beyond ``coded_bits``, and so is faster at a higher rate."""
-    decoder = sionna().fec.ldpc.LDPC5GDecoder(_encoder(code, coded_bits), device="cpu")
-    decoder(torch.zeros(1, coded_bits), num_iter=1)
-    return decoder
+    encoder = sionna().fec.ldpc.LDPC5GEncoder
+    sionnas = encoder(code.information_bits, code.codeword_bits, bg=code.base_graph, device="cpu")
+    return Ldpc(sionnas.pcm, sionnas.z, code.information_bits)

@@ -12,8 +12,6 @@ from airfed.phy.schemes.digital.block_code import BlockCode, DecodedBlocks
 from airfed.phy.schemes.digital.equalizer import Equalized
 from airfed.phy.schemes.digital.link_adaptation import Format, Information
 
-DECODER_LENGTHS = (1.25, 1.5, 2, 3, 5)
-"""In coded bits for each information bit. These few serve all rates, since a decoder is slow to build."""
 FUTILE_SHARE = 0.5
 """With less information than this share of a block's bits, the decoder is spared the attempt."""
 MEASURED_SYMBOLS = 4096
@@ -114,23 +112,14 @@ class Reception:
         return total
 
     def _combined_llrs(self, blocks: Tensor) -> Tensor:
-        """The sum over the bursts, for as much of these blocks' codewords as the decoder takes, ``[blocks, bits]``."""
-        total = torch.zeros(len(blocks), self._decoder_bits())
+        """The sum over the bursts, for as much of these blocks' codewords as has been sent, ``[blocks, bits]``."""
+        total = torch.zeros(len(blocks), min(self.sent_bits, self.code.codeword_bits))
         for attempt, places, heard in self.bursts:
             rows = torch.isin(attempt.blocks, blocks)
             noise_powers = heard.noise_powers[rows] + self.distortion
             llrs = qam.demodulate(heard.symbols[rows], noise_powers, attempt.format.bits_per_symbol)
             total.index_add_(1, places, torch.where(attempt.scrambling[rows], -llrs, llrs))
         return total
-
-    def _decoder_bits(self) -> int:
-        if not self.adapts:
-            return self.sent_bits
-        for length in DECODER_LENGTHS:
-            bits = math.ceil(length * self.code.information_bits)
-            if bits >= self.sent_bits:
-                return min(bits, self.code.codeword_bits)
-        return self.code.codeword_bits
 
 
 def _places(code: BlockCode, sent_bits: int, format_: Format) -> Tensor:

@@ -11,8 +11,8 @@ from torch import Tensor
 from airfed.phy.sionna_import import sionna
 
 BITS_PER_SYMBOL = {"qpsk": 2, "16qam": 4, "64qam": 6, "256qam": 8}
-SYMBOLS_AT_ONCE = 1024
-"""The demapper holds thousands of numbers for each."""
+LEAST_LOG_LIKELIHOOD = -60
+"""Relative to the nearest level's. It keeps every sum of likelihoods above zero."""
 TABLE_SNRS_DB = np.arange(-50, 40, 0.25)
 QUADRATURE_POINTS = 32
 
@@ -25,10 +25,11 @@ def modulate(bits: Tensor, bits_per_symbol: int) -> Tensor:
 
 def demodulate(symbols: Tensor, noise_powers: Tensor, bits_per_symbol: int) -> Tensor:
     """From equalized ``[blocks, symbols]`` and the noise on each to ``log P(1)/P(0)``, ``[blocks, bits]``."""
-    demapper = _demapper(bits_per_symbol)
-    pieces = zip(symbols.flatten().split(SYMBOLS_AT_ONCE), noise_powers.flatten().split(SYMBOLS_AT_ONCE), strict=True)
-    llrs = torch.cat([demapper(piece, noise) for piece, noise in pieces])
-    return llrs.view(len(symbols), -1, bits_per_symbol).transpose(1, 2).flatten(1)
+    levels, labels = _labelled_levels(bits_per_symbol)
+    logs = (torch.view_as_real(symbols)[..., None] - levels).square_().div_(-noise_powers[..., None, None])
+    likelihoods = (logs - logs.amax(-1, keepdim=True)).clamp_(min=LEAST_LOG_LIKELIHOOD).exp_()
+    llrs = ((likelihoods @ labels) / (likelihoods @ (1 - labels))).log_()  # [blocks, symbols, axes, bits of an axis]
+    return llrs.permute(0, 3, 2, 1).flatten(1)
 
 
 def log_likelihood(symbols: Tensor, noise_powers: Tensor, bits_per_symbol: int) -> Tensor:
@@ -79,8 +80,8 @@ def _mapper(bits_per_symbol: int) -> Any:
 
 
 @cache
-def _demapper(bits_per_symbol: int) -> Any:
-    method = "maxlog" if bits_per_symbol == 2 else "app"  # For QPSK the cheaper rule is exact.
-    demapper = sionna().mapping.Demapper(method, "qam", bits_per_symbol, device="cpu")
-    demapper(torch.zeros(1, dtype=torch.complex64), torch.ones(1))  # Sionna builds it now, before threads share it.
-    return demapper
+def _labelled_levels(bits_per_symbol: int) -> tuple[Tensor, Tensor]:
+    """Those of one axis, and their ``[levels, bits]``. A symbol's bits go to its two axes in turn."""
+    bits = bits_per_symbol // 2
+    labels = ((torch.arange(2**bits)[:, None] >> torch.arange(bits)) & 1).float()
+    return _mapper(bits_per_symbol)(labels.repeat_interleave(2, 1))[:, 0].real, labels

@@ -1,5 +1,6 @@
 """The keys of `digital`, and its exchanges."""
 
+import importlib
 import math
 from functools import partial
 from typing import ClassVar, Literal, Self
@@ -101,6 +102,7 @@ class Digital(Scheme):
 
     def preload(self) -> None:
         sionna()
+        importlib.import_module("airfed.phy.schemes.digital.belief_propagation")
 
     def prepare(self, setup: Setup, channel: Channel | None, progress: Progress) -> Tables:
         if self._is_stated:
