@@ -22,6 +22,7 @@ from airfed.core.errors import InputError, RunError
 from airfed.nodes import roles
 from airfed.nodes.config import StationConfig
 from airfed.nodes.host import Host
+from airfed.phy import resampling
 
 GRACE = 2.0
 """Seconds that nodes get to close their radios before they are killed."""
@@ -97,6 +98,8 @@ def _load(preload: Preload) -> None:
     config.task.preload()
     if config.compute == "cpu":  # A library may start CUDA as it is imported, and CUDA does not survive a fork.
         config.scheme.preload()
+    if config.csi == "estimated":  # Devices then resample their bursts.
+        resampling.preload()
     gc.freeze()  # Otherwise each child's collector would write to, and so copy, every shared page.
 
 

@@ -1,4 +1,4 @@
-"""Fast filters that change with time, and the two that radios need: a frequency shift and a delay."""
+"""Fast filters that change with time, and a frequency shift."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -8,15 +8,11 @@ import torch
 from torch import Tensor
 
 from airfed.core.threads import in_order
-from airfed.phy.stream import Signal, reader
+from airfed.phy.stream import Signal
 
 LONGEST_STRETCH = 2**14
 SINC_HALF_WIDTH = 16
 """Taps on each side of the interpolator's centre."""
-MOST_SLIP = 4
-"""Samples by which the delay may move while the interpolator keeps its lags."""
-KNOT_SLIP = 0.02
-"""Samples by which it moves between two knots."""
 
 Taps = Callable[[Tensor], Tensor]
 """``taps(times)`` gives ``[times, outputs, inputs, taps]`` for times in samples, in double precision."""
@@ -129,48 +125,3 @@ def rotation(cycles_per_sample: float, first: float, count: int) -> Tensor:
     coarse_cycles = fine_cycles * side + cycles_per_sample * first % 1
     coarse, fine = torch.exp(2j * torch.pi * torch.stack((coarse_cycles, fine_cycles))).to(torch.complex64)
     return torch.outer(coarse, fine).view(-1)[:count]
-
-
-def resample(signal: Signal, delay: float, slip: float, length: int) -> Iterator[Tensor]:
-    """``y[t] = signal[t - delay - slip·t]`` by windowed-sinc interpolation, in chunks of ``[samples]``.
-
-    The error is below -60 dB for a signal that fills up to 80% of the band.
-    """
-    span = 2**16
-    knot_spacing = math.inf
-    if slip:
-        span = min(span, int(MOST_SLIP / abs(slip)))
-        knot_spacing = KNOT_SLIP / abs(slip)
-    for first in range(0, length, span):
-        count = min(span, length - first)
-        if not slip and delay == round(delay):
-            yield signal(first - round(delay), count)
-            continue
-        delay_here = delay + slip * first
-        reach = SINC_HALF_WIDTH + MOST_SLIP
-        lags = range(math.floor(delay_here) - reach, math.floor(delay_here) + reach + 2)
-        piece = reader([signal(first - lags[-1], count + len(lags) - 1)], -lags[-1])
-        taps = partial(_sinc_taps, lags, delay_here, slip)
-        for chunk in convolve([piece], taps, lags, count, knot_spacing):
-            yield chunk[0]
-
-
-def delayed(signal: Signal, delay: float) -> Signal:
-    """The signal so many samples later."""
-    reach = SINC_HALF_WIDTH + MOST_SLIP + 2
-    whole = math.floor(delay)
-
-    def read(first: int, count: int) -> Tensor:
-        piece = reader([signal(first - whole - reach, count + 2 * reach)], -reach)
-        return torch.cat(list(resample(piece, delay - whole, 0.0, count)))
-
-    return read
-
-
-def _sinc_taps(lags: range, delay: float, slip: float, times: Tensor) -> Tensor:
-    """``h[l](t) = sinc(d)·window(d)`` with ``d = l - delay - slip·t``, all in samples: ``[times, 1, 1, lags]``."""
-    distance = torch.arange(len(lags)) - (delay + slip * times - lags.start).float()[:, None]
-    # The exponential of a semicircle is as good a window as Kaiser's, and far cheaper.
-    semicircle = (1 - (distance / SINC_HALF_WIDTH) ** 2).clamp(min=1e-9).sqrt()
-    window = (8 * (semicircle - 1)).exp()
-    return (torch.sinc(distance) * window).to(torch.complex64)[:, None, None]

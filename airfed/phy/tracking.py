@@ -13,10 +13,11 @@ from torch import Tensor
 from airfed.phy import sync
 from airfed.phy.arrays import energy_of
 from airfed.phy.calibration import Downlink
-from airfed.phy.filtering import resample, rotation
+from airfed.phy.filtering import rotation
 from airfed.phy.frame import Frame
 from airfed.phy.ofdm import phase_step
 from airfed.phy.pilots import known_symbol
+from airfed.phy.resampling import resample
 from airfed.phy.setup import Setup
 from airfed.phy.stream import reader
 

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from airfed.core.errors import InputError, suggest
 from airfed.nodes.radios.base import FrontEnd, Inspection, Radio, Status
+from airfed.phy import resampling
 from airfed.phy.setup import Setup
 from airfed.phy.window import Window
 
@@ -56,6 +57,7 @@ class LiveRadio(Radio):
 
     def __init__(self, settings: LiveFrontEnd, name: str, setup: Setup) -> None:
         super().__init__()
+        resampling.preload()  # A burst could not wait for that.
         self.rate = setup.ofdm.sample_rate
         """Samples per second."""
         self.antennas = setup.antennas if name == "server" else 1

@@ -12,8 +12,9 @@ from torch import Tensor
 
 from airfed.phy.channels.medium import DownlinkBurst, Medium, UplinkChunk
 from airfed.phy.channels.symbol_fading import Chance, Devices, SymbolFading, rows_of
-from airfed.phy.filtering import SINC_HALF_WIDTH, delayed
+from airfed.phy.filtering import SINC_HALF_WIDTH
 from airfed.phy.frame import Block, Frame
+from airfed.phy.resampling import delayed
 from airfed.phy.setup import Setup, State
 from airfed.phy.stream import Signal, reader
 from airfed.phy.symbol_layout import SymbolLayout

@@ -7,13 +7,14 @@ import torch
 from torch import Tensor
 
 from airfed.core import rng
-from airfed.phy.filtering import SINC_HALF_WIDTH, resample
+from airfed.phy.filtering import SINC_HALF_WIDTH
 from airfed.phy.impairments.amplifier import amplify
 from airfed.phy.impairments.clock import SampleClock
 from airfed.phy.impairments.converter import convert
 from airfed.phy.impairments.keys import Analogue, Impairments
 from airfed.phy.impairments.mixer import mix
 from airfed.phy.impairments.oscillator import Oscillator
+from airfed.phy.resampling import resample
 from airfed.phy.setup import Setup
 from airfed.phy.stream import Signal, reader
 from airfed.phy.window import Window

@@ -7,7 +7,7 @@ from scipy import special
 from support import decibels, error_db, gaussian
 
 import airfed
-from airfed.phy.filtering import delayed
+from airfed.phy.resampling import delayed
 from airfed.phy.stream import reader
 
 TASK = {"kind": "vectors", "length": 4000}
