@@ -27,7 +27,12 @@ from airfed.phy.schemes.views import Tables
 from airfed.tasks import Task, checks, guarded
 
 T = TypeVar("T")
-MOST_OWN_PROCESSES = 100
+MOST_OWN_PROCESSES = 32
+"""More devices share processes, since switching between a process for each takes as long as their waveforms."""
+MOST_WITH_A_DEADLINE = 100
+"""A device that hangs makes all others of its process late."""
+PROCESSES_PER_CORE = 2
+"""With only one, a core would idle whenever its devices have less to do than the others."""
 PROCESS_BYTES = 30e6
 ELEMENT_BYTES = 8
 VALUE_BYTES = 24
@@ -152,7 +157,8 @@ class Experiment:
             return devices  # A real radio needs a process to itself.
         if self.scenario.processes:
             return min(self.scenario.processes, devices)
-        return devices if devices <= MOST_OWN_PROCESSES else min(cores(), devices)
+        most = MOST_WITH_A_DEADLINE if self.scenario.participation.deadline else MOST_OWN_PROCESSES
+        return devices if devices <= most else min(PROCESSES_PER_CORE * cores(), devices)
 
     def _check_memory(self) -> None:
         scenario = self.scenario

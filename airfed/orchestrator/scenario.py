@@ -31,7 +31,8 @@ class Scenario(AttackConfig, StationConfig, EmulatorConfig):
     trials: int = Field(1, ge=1, le=10**9)
     """With `fidelity: symbol` and `vectors`: independent copies of the run, whose metrics are averaged."""
     processes: int | None = Field(None, ge=1)
-    """How many processes the local devices share. By default one each, and for over 100 devices one per core."""
+    """How many processes the local devices share. By default one each, and two per core for over 32 devices, or with
+    `participation.deadline` for over 100."""
     save_updates: bool = False
     """Keep every round's true updates and weights, and `updates.yaml`, a scenario that sends them again."""
     calibration: Calibration = Calibration()

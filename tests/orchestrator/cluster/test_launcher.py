@@ -5,6 +5,8 @@ import resource
 import pytest
 from support import command
 
+from airfed.orchestrator import experiment, loading
+
 MANY = "run", "rayleigh", "--no-report", "--set=rounds=1", "--set=task.length=4"
 
 
@@ -16,6 +18,23 @@ def test_thousands_of_devices_start_and_stay_alive(run, devices, processes):
     result = run("rayleigh", changes, in_process=False)
     assert result.events == []
     assert result.metrics["participants"].tolist() == [devices]
+
+
+@pytest.mark.parametrize(
+    ("keys", "processes"),
+    [
+        ({"devices": 32}, 32),
+        ({"devices": 33}, 6),
+        ({"devices": 100, "participation.deadline": 1}, 100),
+        ({"devices": 101, "participation.deadline": 1}, 6),
+        ({"devices": 100, "processes": 50}, 50),
+    ],
+)
+def test_many_devices_share_two_processes_for_each_core(monkeypatch, keys, processes):
+    monkeypatch.setattr(experiment, "cores", lambda: 3)
+    groups = experiment.Experiment.of(loading.load("rayleigh", keys), in_process=True).groups()
+    assert len(groups) == processes
+    assert [device for group in groups for device in group] == list(range(keys["devices"]))
 
 
 def limited(soft, hard):
