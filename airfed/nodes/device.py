@@ -198,14 +198,15 @@ class Device:
         self._listen(window, self.tracker.listening_for(window.start, self._frame(window).length))
 
     @remote
-    def hear_model(self, window: Window, scale: float, oracle: DownlinkCsi | None) -> Copy:
+    def hear_model(self, window: Window, segment: Segment, scales: downlink.Scales, oracle: DownlinkCsi | None) -> Copy:
         samples = torch.cat(list(self.radio.receive()), 1)[0]
         status = self.radio.flush()
         mapper = self.mappers.of(self.config, window)
         received, gains = downlink.demodulated(mapper, self.tracker.retimed(window.start, mapper.frame.length, samples))
         csi = oracle if gains is None else DownlinkCsi(gains, self.tracker.noise_power())
         assert csi
-        return Copy(scale * downlink.equalized(received, csi.gains, csi.noise_power, self.config), status)
+        values = downlink.equalized(received, csi.gains, csi.noise_power, self.config)
+        return Copy(scales.received(segment, values), status)
 
     @remote
     def sound(self, window: Window, link: Link) -> None:

@@ -19,6 +19,7 @@ from airfed.nodes.remote import remote
 from airfed.phy import calibration, ranging, sync, uplink_csi
 from airfed.phy.arrays import is_finite, pack
 from airfed.phy.calibration import Energy, Reciprocity
+from airfed.phy.downlink import Scales
 from airfed.phy.ranging import Ranged
 from airfed.phy.resource_grid import MapperCache
 from airfed.phy.schemes import checks
@@ -150,12 +151,11 @@ class Server:
         return self.radio.flush()
 
     @remote
-    def send_model(self, window: Window, segment: Segment, scale: float) -> Status:
-        """Send a segment of the model divided by its ``scale``."""
+    def send_model(self, window: Window, segment: Segment, scales: Scales) -> Status:
         model = self.aggregator.broadcast()
         assert model is not None
         mapper = self.mappers.of(self.config, window)
-        chunks = mapper.modulate(pack(segment.of(model) / scale), device=0)
+        chunks = mapper.modulate(pack(scales.sent(segment, model)), device=0)
         self.radio.transmit(window, window.start, mapper.frame.length, chunks)
         return self.radio.flush()
 

@@ -3,6 +3,7 @@
 import math
 from typing import ClassVar
 
+import msgspec
 import torch
 from pydantic import Field
 from torch import Tensor
@@ -53,10 +54,37 @@ class AnalogDownlink(ModelDownlink):
         return [Segment(number, first, min(most, length - first), length) for number, first in enumerate(firsts)]
 
 
-def scale_of(model: Tensor, setup: Setup) -> float:
-    """What the model is divided by, so that its elements have the mean energy `power`. Devices are told it."""
-    element_rms = rms_of(model) * math.sqrt(len(model) / packed_elements(len(model)))
-    return element_rms / math.sqrt(setup.power) or 1.0
+class Scales(msgspec.Struct, array_like=True):
+    """What each part of a broadcast is divided by, so that its elements have the mean energy `power`.
+
+    Devices are told them. With one scale for all, a part in other units, such as a gradient, would drown the model or
+    be drowned by it.
+    """
+
+    lengths: list[int]
+    factors: list[float]
+    """Zero for a part of zeros, which so arrives without noise."""
+
+    @classmethod
+    def of(cls, model: Tensor, lengths: list[int], setup: Setup) -> "Scales":
+        values_per_element = len(model) / packed_elements(len(model))
+        factor = math.sqrt(values_per_element / setup.power)
+        return cls(lengths, [rms_of(part) * factor for part in model.split(lengths)])
+
+    def in_segment(self, segment: Segment) -> Tensor:
+        """The factor of each of its values."""
+        if len(self.factors) == 1:
+            return torch.tensor(self.factors)
+        return segment.of(torch.tensor(self.factors).repeat_interleave(torch.tensor(self.lengths)))
+
+    def sent(self, segment: Segment, model: Tensor) -> Tensor:
+        """A segment's ``[count]`` values as they go on the air."""
+        factors = self.in_segment(segment)
+        return segment.of(model) / factors.where(factors > 0, 1)
+
+    def received(self, segment: Segment, values: Tensor) -> Tensor:
+        """The inverse, for ``[..., count or more]``."""
+        return self.in_segment(segment) * values[..., : segment.count]
 
 
 def demodulated(mapper: ResourceMapper, samples: Tensor) -> tuple[Tensor, Tensor | None]:

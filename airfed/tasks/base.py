@@ -110,6 +110,10 @@ class Task(Component):
         """Set up the server's side."""
         return Aggregator()
 
+    def broadcast_parts(self, setup: Setup, length: int) -> list[int]:
+        """The lengths of a broadcast's parts that are in different units. An analog downlink scales each by itself."""
+        return [length]
+
     def result(self, setup: Setup, mean: Tensor) -> Tensor:
         """What the user asked for, given the weighted mean."""
         return mean

@@ -9,23 +9,23 @@ from airfed.nodes.device import DownlinkCsi
 from airfed.orchestrator.link.air import Air, SpoiledError
 from airfed.orchestrator.link.uplink import ATTEMPTS
 from airfed.phy.arrays import packed_elements
-from airfed.phy.downlink import AnalogDownlink, scale_of
+from airfed.phy.downlink import AnalogDownlink, Scales
 from airfed.phy.segments import Segment
 from airfed.phy.window import Window
 
 
 def send_model(downlink: AnalogDownlink, air: Air, model: Tensor, devices: list[int]) -> dict[int, Tensor]:
     """The copy of each device that has heard all of it. One that has not sits the round out."""
-    scale = scale_of(model, air.scenario)
+    scales = Scales.of(model, air.scenario.task.broadcast_parts(air.scenario, len(model)), air.scenario)
     copies: dict[int, Tensor] = {}
     for segment in downlink.segments(len(model), air.scenario):
-        heard = _send_segment(air, segment, scale, devices)
-        copies = {device: segment.put(own[: segment.count], copies.get(device)) for device, own in heard.items()}
+        heard = _send_segment(air, segment, scales, devices)
+        copies = {device: segment.put(own, copies.get(device)) for device, own in heard.items()}
         devices = list(copies)
     return copies
 
 
-def _send_segment(air: Air, segment: Segment, scale: float, devices: list[int]) -> dict[int, Tensor]:
+def _send_segment(air: Air, segment: Segment, scales: Scales, devices: list[int]) -> dict[int, Tensor]:
     """A spoiled one is repeated, without the devices that keep spoiling it."""
     faults = Counter[int]()
     failures = 0
@@ -35,8 +35,8 @@ def _send_segment(air: Air, segment: Segment, scale: float, devices: list[int]) 
             if not ready:
                 break
             window = air.schedule.model(ready, packed_elements(segment.count))
-            hearing = [(scale, csi) for csi in _oracle_csi(air, window)]
-            return dict(zip(ready, air.downlink(window, (segment, scale), hearing), strict=True))
+            hearing = [(segment, scales, csi) for csi in _oracle_csi(air, window)]
+            return dict(zip(ready, air.downlink(window, (segment, scales), hearing), strict=True))
         except SpoiledError as spoiled:
             faults.update(spoiled.devices)
             devices = [device for device in devices if air.may_go_on(device, faults[device])]

@@ -61,10 +61,12 @@ def downlink(scenario: Scenario, schedule: Schedule, model: Tensor, copies: Iter
 
 
 def model_bits(scenario: Scenario, model: Tensor | None) -> int:
-    """A model that goes over the air leaves only its scale for the control plane."""
+    """A model that goes over the air leaves only its parts' scales for the control plane."""
     if model is None:
         return 0
-    return SCALAR_BITS * (1 if scenario.analog_downlink else len(model))
+    if scenario.analog_downlink:
+        return SCALAR_BITS * len(scenario.task.broadcast_parts(scenario, len(model)))
+    return SCALAR_BITS * len(model)
 
 
 def broadcast(scenario: Scenario, model: Tensor | None, deliveries: list[Delivery]) -> dict[str, float]:

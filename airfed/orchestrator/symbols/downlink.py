@@ -9,7 +9,7 @@ from airfed.orchestrator.symbols.sounding import SymbolSounder
 from airfed.phy.arrays import pack, packed_elements
 from airfed.phy.channels.gaussian_sum import SenderGroup
 from airfed.phy.channels.symbol_fading import rows_of
-from airfed.phy.downlink import AnalogDownlink, equalized, scale_of
+from airfed.phy.downlink import AnalogDownlink, Scales, equalized
 from airfed.phy.symbol_payload import SymbolPayload
 
 GROUP_ELEMENTS = 2**18
@@ -18,13 +18,14 @@ GROUP_ELEMENTS = 2**18
 
 def send_model(downlink: AnalogDownlink, sounder: SymbolSounder, model: Tensor, devices: list[int]) -> Tensor:
     """Each device's copy, ``[devices, length]``."""
-    scale = scale_of(model, sounder.scenario)
+    scenario = sounder.scenario
+    scales = Scales.of(model, scenario.task.broadcast_parts(scenario, len(model)), scenario)
     copies = torch.empty(len(devices), len(model))
-    for segment in downlink.segments(len(model), sounder.scenario):
+    for segment in downlink.segments(len(model), scenario):
         if sounder.estimated:
             sounder.beacon(devices, pilots=True)
-        for rows, values in _heard(downlink, sounder, segment.of(model) / scale, devices):
-            copies[rows] = segment.into_rows(scale * values[:, : segment.count], copies[rows])
+        for rows, values in _heard(downlink, sounder, scales.sent(segment, model), devices):
+            copies[rows] = segment.into_rows(scales.received(segment, values), copies[rows])
     return copies
 
 

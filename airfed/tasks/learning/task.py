@@ -159,6 +159,10 @@ class Learning(ProblemKeys):
         inputs, labels = self._problem().test_samples(setup.compute)
         return Trainer(self._federation(setup), learner, inputs, labels, self.evaluate_every)
 
+    def broadcast_parts(self, setup: Setup, length: int) -> list[int]:
+        layout = _cached_layout(self._layout_request(setup))
+        return [layout.length, *self.algorithm.also_broadcasts(layout.trained.length).values()]
+
     def export(self, setup: Setup, model: Tensor) -> dict[str, Tensor]:
         learner = self.learner(setup)
         learner.load(model[: learner.layout.length])  # The algorithm may broadcast more.

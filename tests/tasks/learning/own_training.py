@@ -233,6 +233,10 @@ class Quadratic(nn.Module):
         return nn.functional.pad(loss + 40, (self.classes, 0))
 
 
+def steep(outputs, targets):
+    return 64 * nn.functional.mse_loss(outputs, targets)
+
+
 def dropout():
     return nn.Sequential(nn.Flatten(), nn.Dropout(0.2), nn.Linear(64, 10))
 

@@ -127,3 +127,20 @@ def test_a_scheme_of_signs_is_refused(run):
 @pytest.mark.parametrize("change", [{"task.algorithm.kind": "fedavg"}, {"task.algorithm.refresh": 0}])
 def test_the_built_in_scenario_would_fail_without_the_method(run, change):
     assert run("scaffold", change).summary["loss"] > loading.load("scaffold").expect["loss"].max
+
+
+@pytest.mark.parametrize("fidelity", ["waveform", "symbol"])
+def test_over_an_analog_downlink_it_trains_alike_in_any_units(run, tmp_path, fidelity):
+    """With the loss 64 times as large and the rate as much smaller, only the control changes."""
+    inputs = np.random.default_rng(0).normal(size=(40, 6))
+    labels = inputs @ np.arange(6)
+    np.savez(tmp_path / "line.npz", x_train=inputs, y_train=labels, x_test=inputs, y_test=labels)
+    keys = {"devices": 4, "rounds": 8, "scheme": "ideal", "downlink": "analog", "fidelity": fidelity}
+    results = []
+    for loss, lr in (("mse", 0.04), (f"{OWN}:steep", 0.04 / 64)):
+        algorithm = {"kind": "scaffold", "steps": 3, "lr": lr}
+        results.append(run(keys | {"task": {"dataset": tmp_path / "line.npz", "loss": loss, "algorithm": algorithm}}))
+    plain, steep = results
+    np.testing.assert_allclose(steep.metrics["rmse"], plain.metrics["rmse"], rtol=1e-3)
+    assert plain.metrics["rmse"][-1] < plain.metrics["rmse"][0] / 2
+    assert plain.summary["broadcast_bits"] == 2 * 32
