@@ -136,8 +136,9 @@ def replay(
     if not estimates:
         raise InputError(f"the recording in {folder} holds no finished round")
     last_round = max(estimates)
-    missing = np.full_like(estimates[last_round], np.nan)
-    rows = [estimates.get(round_, missing) for round_ in range(1, last_round + 1)]
+    rows = np.full((last_round, len(estimates[last_round])), np.nan, np.float32)
+    for round_, estimate in estimates.items():
+        rows[round_ - 1] = np.pad(estimate, (0, rows.shape[1] - len(estimate)))  # A testbed's vectors may have grown.
     with out.open("xb") as file:
-        np.save(file, np.stack(rows))
+        np.save(file, rows)
     print(f"Decoded {len(estimates)} rounds: {out}")

@@ -8,11 +8,10 @@ from pydantic import Field, model_validator
 
 from airfed.core.errors import InputError, RunError
 from airfed.core.options import Options
+from airfed.results import costs
 
 ROUNDING = 1e-9
 MOST_FREE_ROUNDS = 100
-MOST_ROUNDS = 10**8
-"""Those of a run that only its budget ends."""
 
 
 class Budget(Options):
@@ -53,12 +52,12 @@ class Spending:
         if not self.limits:
             return
         before = self.share
+        totals = costs.totals({name: np.atleast_1d(values) for name, values in metrics.items()}, self.devices)
         for name in self.limits:
-            cost = metrics[name] * metrics["participants"] / self.devices if name == "energy" else metrics[name]
-            self.spent[name] += float(np.sum(cost))
-        self.rounds += np.size(metrics["round"])
+            self.spent[name] += totals[name]
+        self.rounds += int(totals["rounds"])
         self.free_rounds = self.free_rounds + 1 if self.share == before else 0
-        if self.most_rounds == MOST_ROUNDS and self.free_rounds >= MOST_FREE_ROUNDS:
+        if self.most_rounds == costs.NO_ROUND_LIMIT and self.free_rounds >= MOST_FREE_ROUNDS:
             raise RunError(f"{MOST_FREE_ROUNDS} rounds in a row have cost nothing, so the budget cannot end the run")
 
     @property

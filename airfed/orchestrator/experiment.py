@@ -15,7 +15,6 @@ from airfed.core.memory import free_bytes, require_memory
 from airfed.core.progress import Progress
 from airfed.core.threads import cores
 from airfed.nodes.config import NodeConfig
-from airfed.orchestrator.budget import MOST_ROUNDS
 from airfed.orchestrator.link.air import Air
 from airfed.orchestrator.link.emulated import EmulatedAir
 from airfed.orchestrator.link.live import LiveAir
@@ -24,6 +23,7 @@ from airfed.orchestrator.symbols import limits
 from airfed.phy.channels.grid import GridChannel
 from airfed.phy.schemes.checks import check_declarations, trial_shape
 from airfed.phy.schemes.views import Tables
+from airfed.results.costs import NO_ROUND_LIMIT
 from airfed.tasks import Task, checks, guarded
 
 T = TypeVar("T")
@@ -244,7 +244,7 @@ def _check_budget(scenario: Scenario) -> None:
         raise InputError("budget: each trial would end at a round of its own; remove it, or trials")
     if scenario.budget.joules and not scenario.link_budget:
         raise InputError("budget.joules: only a run with a link_budget has joules; add one, or limit the energy")
-    if not scenario.scheme.over_the_air and scenario.rounds == MOST_ROUNDS:
+    if not scenario.scheme.over_the_air and scenario.rounds == NO_ROUND_LIMIT:
         raise InputError(f"budget: {scenario.scheme.kind} uses no air, so the run would never end; give rounds too")
 
 

@@ -8,9 +8,9 @@ from typing import Any
 from airfed.core.errors import InputError, suggest
 from airfed.core.validation import validate
 from airfed.core.yaml_text import parse
-from airfed.orchestrator.budget import MOST_ROUNDS
 from airfed.orchestrator.layering import merge, nested, tidy
 from airfed.orchestrator.scenario import Scenario
+from airfed.results.costs import NO_ROUND_LIMIT
 
 BUILT_IN = Path(__file__).parents[1] / "scenarios"
 LARGEST_FILE = 2**20
@@ -60,7 +60,7 @@ def load(source: Source, overrides: Mapping[str, Any] | None = None) -> Scenario
     scenario = validate(Scenario, keys)
     implied: dict[str, Any] = dict(scenario.task.defaults())
     if scenario.budget:
-        implied = {"rounds": MOST_ROUNDS} | implied
+        implied = {"rounds": NO_ROUND_LIMIT} | implied
     if scenario.placement:
         implied = scenario.placement.defaults() | implied
     if scenario.live:

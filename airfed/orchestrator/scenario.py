@@ -6,12 +6,13 @@ from pydantic import Field, field_validator
 
 from airfed.core.errors import InputError, suggest
 from airfed.nodes.config import AttackConfig, EmulatorConfig, StationConfig
-from airfed.orchestrator.budget import MOST_ROUNDS, Budget
+from airfed.orchestrator.budget import Budget
 from airfed.orchestrator.expect import Expectation
 from airfed.orchestrator.metrics.columns import columns_of
 from airfed.orchestrator.participation import Participation
 from airfed.phy.calibration import Calibration
 from airfed.phy.channels import Channel
+from airfed.results.costs import NO_ROUND_LIMIT
 from airfed.tasks import External
 
 
@@ -22,7 +23,7 @@ class Scenario(AttackConfig, StationConfig, EmulatorConfig):
     """The version of this file format."""
     description: str = ""
     """Shown by `airfed list` and in the report."""
-    rounds: int = Field(20, ge=1, le=MOST_ROUNDS)
+    rounds: int = Field(20, ge=1, le=NO_ROUND_LIMIT)
     """How many to run. With a `budget` there is by default no limit, which is written as 100,000,000."""
     budget: Budget | None = None
     """Ends the run in place of `rounds`. If both are given together, the first that is reached ends it."""
