@@ -44,6 +44,8 @@ from .results.report import report as report
 from .results.result import Result as Result
 from .results.sweep import Sweep as Sweep
 from .studies.checking import check as check
+from .studies.explain.explaining import explain as explain
+from .studies.explain.explanation import Explanation as Explanation
 from .studies.replaying import replay as replay
 from .studies.sweeping import sweep as sweep
 from .tasks.base import Aggregator as Aggregator

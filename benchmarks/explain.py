@@ -5,7 +5,7 @@ import time
 from functools import partial
 
 import airfed
-from airfed.studies.explain.explaining import explain
+from airfed import explain
 from benchmarks.timing import duration_text, median_seconds, time_run
 
 HEADER = ("Run", "First cause", "Causes", "Explaining", "The run's mean round", "Rounds for each cause")

@@ -17,7 +17,7 @@ tensors unless NumPy's are named. Fields that are keys of a scenario are in the 
 TOPICS = {
     "Running": ["run", "Listen", "sweep", "check", "replay", "report", "SymbolLink", "InputError", "RunError"],
     "Your own training loop": ["Testbed"],
-    "Results": ["Result", "Sweep"],
+    "Results": ["Result", "Sweep", "plot", "compare", "explain", "Explanation"],
     "Writing a scheme": [
         *("Scheme", "Inversion", "DeviceView", "ServerView", "Truth", "Setup", "File"),
         *("ToAll", "Private", "NextExchange", "pack", "unpack", "power_of", "rms_of", "Whitening"),
@@ -37,6 +37,8 @@ RECORDS = [
     "results.records.RoundRecord",
     "results.records.Verdict",
     "results.sweep.Point",
+    "results.comparison.sheets.Comparison",
+    "results.comparison.sheet.Sheet",
     "studies.checking.Checked",
     "phy.setup.Prior",
 ]

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from airfed.cli import lab, pages, runs, sweeps
+from airfed.cli import figures, lab, pages, runs, sweeps
 from airfed.cli.status import EXIT_BAD_INPUT, EXIT_FAILED
 from airfed.core.errors import InputError, RunError
 from airfed.core.yaml_text import parse
@@ -17,7 +17,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for group in (runs, sweeps, pages, lab):
+for group in (runs, sweeps, figures, pages, lab):
     app.add_typer(group.app)
 
 

@@ -5,12 +5,10 @@ from typing import Annotated, Literal
 import typer
 from typer import Argument, Option
 
-from airfed.cli import figures
 from airfed.cli.options import Out, Reach, Scheduler, Settings, Workers, read_cases, read_grid, read_overrides
 from airfed.cli.status import EXIT_FAILED
 
 app = typer.Typer()
-app.add_typer(figures.app)
 
 
 @app.command()

@@ -14,15 +14,10 @@ from airfed.results.costs import NO_ROUND_LIMIT
 
 BUILT_IN = Path(__file__).parents[1] / "scenarios"
 LARGEST_FILE = 2**20
+SWEEP_KEYS = ("cases", "vary", "seeds", "reach")
+"""Those that a sweep's file has beside a scenario's."""
 
 Source = str | os.PathLike[str] | Mapping[str, Any] | Scenario
-
-
-def assignment(text: str, option: str = "--set") -> tuple[str, str]:
-    key, equals, value = text.partition("=")
-    if not equals or not all(key.strip().split(".")):
-        raise InputError(f"{option} {text}: write it as key.path=value")
-    return key.strip(), value
 
 
 def built_in() -> dict[str, Path]:
@@ -57,6 +52,8 @@ def stated_keys(source: Source, overrides: Mapping[str, Any] | None = None) -> d
 def load(source: Source, overrides: Mapping[str, Any] | None = None) -> Scenario:
     """Validate a scenario, with the keys that its task and its radios imply."""
     keys = stated_keys(source, overrides)
+    for key in keys.keys() & SWEEP_KEYS:
+        raise InputError(f"{key}: only a sweep has this key; run the scenario with airfed sweep, or remove it")
     scenario = validate(Scenario, keys)
     implied: dict[str, Any] = dict(scenario.task.defaults())
     if scenario.budget:

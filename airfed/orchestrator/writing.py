@@ -45,7 +45,8 @@ def writing(experiment: Experiment, folder: Path) -> Iterator[ResultWriter]:
     except BaseException as error:
         _note_failure(scenario, writer, error)
         raise
-    (folder / "report.html").unlink(missing_ok=True)
+    for outdated in ("report.html", "explain.csv"):
+        (folder / outdated).unlink(missing_ok=True)
     writer.describe("finished", links=experiment.links, verdicts=verdicts, end=resuming.end_of(scenario))
 
 

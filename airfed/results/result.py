@@ -23,8 +23,6 @@ if TYPE_CHECKING:  # These take seconds to import, and a figure or a table needs
     from airfed.results.records import Verdict
 
 FORMAT = 1
-SNAPSHOT_FILE = "glimpse.safetensors"
-"""Some values and samples of the last round, for the report."""
 PLAINER = {"mse_scheduled": "mse", "exchanges": "segments"}
 """Metrics that most runs have equal to another."""
 TOTALS = {cost: f"total_{cost}" for cost in ("airtime", "energy", "joules", "latency")}

@@ -12,11 +12,10 @@ from airfed.core.key_paths import by_path
 from airfed.core.yaml_text import parse, whole_characters
 from airfed.orchestrator import loading
 from airfed.orchestrator.layering import merge, nested, tidy
+from airfed.orchestrator.loading import SWEEP_KEYS
 from airfed.results.figures.groups import CASE
 
 MOST_POINTS = 100_000
-SWEEP_KEYS = ("cases", "vary", "seeds", "reach")
-"""Those that a sweep's file has beside a scenario's."""
 
 
 class Value(NamedTuple):

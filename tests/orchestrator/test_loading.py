@@ -91,3 +91,8 @@ def test_a_scenario_too_large_for_memory_is_refused_with_the_estimate(run, tmp_p
 
 def test_a_description_may_be_empty(tmp_path):
     assert load(tmp_path, f"description:\n{CLEAN}") == load(tmp_path, CLEAN)
+
+
+def test_a_sweeps_file_is_sent_to_the_sweep():
+    with pytest.raises(airfed.InputError, match="run the scenario with airfed sweep"):
+        loading.load({"cases": {"Ours": {"scheme": "reed"}}})

@@ -74,5 +74,6 @@ def test_a_run_whose_labels_were_taken_as_indices_goes_on_with_them(run, tmp_pat
     for key in ("targets", "inputs"):
         del old.scenario["task"][key]
     (old.folder / "scenario.yaml").write_text(yaml.safe_dump(old.scenario))
-    resumed = run({"devices": 2, "task": task, "rounds": 2}, out=old.folder, resume=True)
-    assert_same(resumed, run(as_then | {"rounds": 2}))
+    for rounds in (2, 3):
+        resumed = run({"devices": 2, "task": task, "rounds": rounds}, out=old.folder, resume=True)
+        assert_same(resumed, run(as_then | {"rounds": rounds}))

@@ -12,10 +12,10 @@ from support import FLAT, ROOT, decibels
 from typer.testing import CliRunner
 
 import airfed
+from airfed import explain
 from airfed.cli.commands import app
 from airfed.core import process
 from airfed.phy.schemes.power_control import scheme as power_control
-from airfed.studies.explain.explaining import explain
 from airfed.studies.explain.sampling import representative
 
 CLEAN = {

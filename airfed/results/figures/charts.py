@@ -10,7 +10,6 @@ from airfed.results.figures.axis_labels import LOGARITHMIC, axis_label
 from airfed.results.figures.groups import Groups, task_columns
 from airfed.results.figures.line_chart import Chart, Line
 from airfed.results.figures.progress import Curve, curve_of
-from airfed.results.intervals import NORMAL_95 as NORMAL_95
 from airfed.results.intervals import Mean, mean_of
 from airfed.results.measures import over_seeds
 from airfed.results.result import CUMULATIVE, TOTALS, Result

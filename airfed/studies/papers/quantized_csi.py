@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from airfed.results import storage
-from airfed.results.figures.charts import NORMAL_95
 from airfed.results.figures.line_chart import Chart, Line
+from airfed.results.intervals import NORMAL_95
 from airfed.results.report.page import Section
 from airfed.results.result import Result
 from airfed.results.sweep import Sweep

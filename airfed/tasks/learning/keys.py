@@ -110,14 +110,16 @@ class ProblemKeys(Task):
         return interpreting.possible_readings(self._data(), self.inputs, self.normalize, self.model)
 
     def migrated(self, stored: dict[str, Any]) -> dict[str, Any]:
-        """Release 0.1.0 took all labels as the logits' indices, and all arrays with three axes as images."""
-        if "targets" in stored:
-            return {}
-        data = self._data()
+        """Release 0.1.0 took all labels as the logits' indices, and all arrays with three axes as images.
+
+        A run of it that has been resumed states that, and its original scenario still does not.
+        """
         keys = {}
-        if self.targets == "auto" and known_targets.logits_if_indices(data):
+        had_indices = self.targets == "auto" and stored.get("targets", "indices") == "indices"
+        if had_indices and known_targets.logits_if_indices(self._data()):
             keys["targets"] = "indices"
-        if self.inputs == "auto" and self.normalize == "standard" and interpreting.may_be_sequences(data.x_train):
+        had_images = self.inputs == "auto" and stored.get("inputs", "images") == "images"
+        if had_images and self.normalize == "standard" and interpreting.may_be_sequences(self._data().x_train):
             keys["inputs"] = "images"
         return keys
 

@@ -23,7 +23,7 @@ _compiled = numba.njit(fastmath=FASTMATH, error_model="numpy")
 
 
 @_inlined
-def _correction(x: float) -> float:
+def _correction(x: np.float32) -> np.float32:
     """``log(1 + e⁻ˣ)`` for x ≥ 0, within 0.03."""
     left = max(ZERO, ONE - x * (ONE / CORRECTION_REACH))
     return LOG_2 * left * left * left
