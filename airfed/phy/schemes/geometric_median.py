@@ -132,7 +132,7 @@ def _estimate(view: DeviceView | ServerView) -> Tensor | float:
 
 def _offset(values: Tensor, view: DeviceView) -> Tensor:
     """v_k − z for the weighted ``[length]`` values, in double precision so that any size can be squared."""
-    return values.double() / view.weight - _estimate(view)
+    return values.to(torch.float64, copy=True).div_(view.weight).sub_(_estimate(view))
 
 
 def _believed(view: ServerView, name: str, most: Tensor | float) -> Tensor:
