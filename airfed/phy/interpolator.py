@@ -48,7 +48,7 @@ def _filter(parts: np.ndarray, taps: np.ndarray, filtered: np.ndarray) -> None:
 
 @cached("void(float32[::1], float64, float64, float32[::1])")
 def interpolate(parts: np.ndarray, start: float, step: float, result: np.ndarray) -> None:
-    """``result[t] = signal[start + step·t]``. The signal must reach `SINC_HALF_WIDTH` + 2 samples further."""
+    """``result[t] = signal[start + step·t]``. The signal must reach `SINC_HALF_WIDTH` samples further."""
     slip = abs(step - 1)
     stretch = LONGEST_STRETCH if slip * LONGEST_STRETCH < KNOT_SLIP else max(1, int(KNOT_SLIP / slip))
     ramp = (np.arange(2 * stretch) // 2 / stretch).astype(np.float32)

@@ -11,7 +11,10 @@ from torch import Tensor
 from airfed.phy.filtering import SINC_HALF_WIDTH
 from airfed.phy.stream import Signal
 
-CHUNK = 2**16
+LONGEST_CHUNK = 2**16
+MOST_SLIP = 4
+"""Samples by which the delay may move within a chunk."""
+REACH = SINC_HALF_WIDTH + MOST_SLIP + 1
 
 
 def resample(signal: Signal, delay: float, slip: float, length: int) -> Iterator[Tensor]:
@@ -19,8 +22,9 @@ def resample(signal: Signal, delay: float, slip: float, length: int) -> Iterator
 
     The error is below -60 dB for a signal that fills up to 80% of the band.
     """
-    for first in range(0, length, CHUNK):
-        count = min(CHUNK, length - first)
+    chunk = min(LONGEST_CHUNK, int(MOST_SLIP / abs(slip))) if slip else LONGEST_CHUNK
+    for first in range(0, length, chunk):
+        count = min(chunk, length - first)
         if not slip and delay == round(delay):
             yield signal(first - round(delay), count)
         else:
@@ -31,10 +35,8 @@ def _interpolated(signal: Signal, start: float, step: float, count: int) -> Tens
     """``signal[start + step·t]``."""
     from airfed.phy.interpolator import interpolate  # It loads Numba.
 
-    assert step > 0  # Compiled code would read outside the samples.
-    reach = SINC_HALF_WIDTH + 2
-    first = math.floor(start) - reach
-    samples = signal(first, math.ceil(step * count) + 2 * reach + 1).resolve_conj().contiguous()
+    first = math.ceil(start) - REACH
+    samples = signal(first, count + 2 * REACH - 1).resolve_conj().contiguous()
     result = torch.empty(count, dtype=torch.complex64)
     interpolate(samples.numpy().view(np.float32), start - first, step, result.numpy().view(np.float32))
     return result
