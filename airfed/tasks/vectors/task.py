@@ -215,7 +215,7 @@ class Vectors(Task):
         def readings(round_: int, trial: Tensor, random: torch.Generator) -> Tensor:
             if self.file is None:
                 shape = (setup.devices, self.length)
-                sent = self._function_of(torch.normal(self.mean, self.std, shape, generator=random))
+                sent = self._function_of(rng.normal(shape, random, self.mean, self.std))
             else:
                 stored = self._stored()
                 values = torch.from_numpy((stored if stored.ndim == 2 else stored[round_ - 1]).astype(np.float64))
