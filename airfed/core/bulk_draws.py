@@ -5,11 +5,10 @@ Each draw follows from the seed and its place alone, and calls no library, so on
 
 import math
 
-import numba
 import numpy as np
 from numpy import float32, int32, uint64
 
-from airfed.core.compiling import cached
+from airfed.core.compiling import cached, compiled
 
 BLOCK = 2048
 """So many values stay in the fastest cache."""
@@ -21,7 +20,7 @@ COSINE = tuple(float32((-1) ** (power // 2) / math.factorial(power)) for power i
 """These are Taylor series from the highest power down. They reach single precision where they are used."""
 
 
-@numba.njit
+@compiled
 def _bits(seed: uint64, place: int) -> uint64:
     """SplitMix64 (Steele, Lea and Flood)."""
     bits = seed + uint64(place + 1) * uint64(0x9E3779B97F4A7C15)
@@ -30,7 +29,7 @@ def _bits(seed: uint64, place: int) -> uint64:
     return bits ^ (bits >> uint64(31))
 
 
-@numba.njit
+@compiled
 def _series(coefficients: tuple[float32, ...], x: float32) -> float32:
     """In powers of x²."""
     a, b, c, d, e = coefficients
@@ -38,7 +37,7 @@ def _series(coefficients: tuple[float32, ...], x: float32) -> float32:
     return (((a * square + b) * square + c) * square + d) * square + e
 
 
-@numba.njit(error_model="numpy")
+@compiled
 def _log(x: float32) -> float32:
     """With x = m·2^e and m between √½ and √2, it is ``e·ln 2 + 2·artanh((m − 1)/(m + 1))``."""
     bits = float32(x).view(int32)
@@ -48,12 +47,12 @@ def _log(x: float32) -> float32:
     return float32(int32(exponent)) * float32(math.log(2)) + float32(2) * ratio * _series(ARTANH, ratio)
 
 
-@numba.njit
+@compiled
 def _squared(real: float32, imaginary: float32) -> tuple[float32, float32]:
     return real * real - imaginary * imaginary, float32(2) * real * imaginary
 
 
-@numba.njit(error_model="numpy")
+@compiled
 def _fill_pairs(first: np.ndarray, second: np.ndarray, seed: uint64, start: int, deviation: float32) -> None:
     """By Box and Muller's method. Three short loops keep the processor busier than one long one would."""
     for pair in range(len(first)):

@@ -1,19 +1,22 @@
 """Compiling loops with Numba, which takes a while to load. Import this only once it is needed."""
 
 from collections.abc import Callable
-from typing import Any
+from functools import partial
 
 import numba
 
+# Full fastmath would reorder sums, and not alike in fresh and in cached code, so a run would not repeat.
+compiled = partial(numba.njit, fastmath={"nnan", "ninf", "nsz"}, error_model="numpy", nogil=True)
+"""A decorator for what only compiled code calls."""
 
-def cached(signature: str, **options: Any) -> Callable[[Callable], Callable]:
+
+def cached(signature: str) -> Callable[[Callable], Callable]:
     """A decorator that compiles at once, or loads from Numba's cache. The code lets other threads run."""
-    options |= {"error_model": "numpy", "nogil": True}
 
-    def compiled(function: Callable) -> Callable:
+    def decorate(function: Callable) -> Callable:
         try:
-            return numba.njit(signature, cache=True, **options)(function)
+            return compiled(signature, cache=True)(function)
         except (RuntimeError, OSError):  # No folder can be written, so each process compiles for itself.
-            return numba.njit(signature, **options)(function)
+            return compiled(signature)(function)
 
-    return compiled
+    return decorate

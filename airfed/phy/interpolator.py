@@ -5,10 +5,9 @@ The taps are real, so complex samples are filtered as one row of real and imagin
 
 import math
 
-import numba
 import numpy as np
 
-from airfed.core.compiling import cached
+from airfed.core.compiling import cached, compiled
 from airfed.phy.filtering import SINC_HALF_WIDTH
 
 TAPS = 2 * SINC_HALF_WIDTH
@@ -17,10 +16,8 @@ KNOT_SLIP = 0.02
 LONGEST_STRETCH = 1024
 """From knot to knot. So many samples stay in the processor's first cache."""
 
-_compiled = numba.njit(error_model="numpy")
 
-
-@_compiled
+@compiled
 def _set_taps(taps: np.ndarray, position: float) -> None:
     """Those that give the signal at a position among the samples that they cover."""
     sine = math.sin(math.pi * position)
@@ -33,7 +30,7 @@ def _set_taps(taps: np.ndarray, position: float) -> None:
         sine = -sine
 
 
-@_compiled
+@compiled
 def _filter(parts: np.ndarray, taps: np.ndarray, filtered: np.ndarray) -> None:
     """Eight taps in each pass, since one would spend its time on loading and storing the sums."""
     filtered[:] = 0

@@ -4,14 +4,13 @@ The starts are the last axis of every array and the innermost loop, so that one 
 the same reason the ascent keeps real and imaginary parts apart, on a first axis, and its constants in float32.
 """
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
-import numba
 import numpy as np
 import torch
 from torch import Tensor
+
+from airfed.core.compiling import cached, compiled
 
 STEP = np.float32(10)
 """Of the ascent, with the weakest channel scaled to unit norm. It was tuned on Rayleigh fading, as was the momentum."""
@@ -22,9 +21,6 @@ STRONGEST = 1e9
 """No channel counts as more than so many times the weakest, so that no square overflows."""
 TINY = np.float32(1e-30)
 """Makes it safe to divide by a magnitude."""
-
-# Full fastmath would reorder sums, and not alike in fresh and in cached code, so a run would not repeat.
-_compiled = partial(numba.njit, fastmath={"nnan", "ninf", "nsz"}, error_model="numpy", nogil=True)
 
 
 def max_min_combiners(channels: Tensor, starts: int, iterations: int, random: torch.Generator) -> Tensor:
@@ -71,7 +67,7 @@ def _search_batch(info: Any, axes: Any, channels: Tensor, mixtures: Tensor, iter
     return combiners.unflatten(0, (info.batch_size, -1)), 0
 
 
-@_compiled
+@compiled
 def _scaled(channels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The matrices ``[devices, antennas]`` of rows hᴴ and ``[antennas, devices]`` of columns h/|h|².
 
@@ -105,7 +101,7 @@ def _scaled(channels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return adjoint, directions
 
 
-@_compiled
+@compiled
 def _multiply(matrix: np.ndarray, vectors: np.ndarray, products: np.ndarray) -> None:
     """A complex ``[rows, columns]`` times ``[2, columns, starts]``, into ``[2, rows, starts]``."""
     rows, columns = matrix.shape
@@ -120,7 +116,7 @@ def _multiply(matrix: np.ndarray, vectors: np.ndarray, products: np.ndarray) -> 
                 products[1, row, start] += entry.real * imag + entry.imag * real
 
 
-@_compiled
+@compiled
 def _measure(gains: np.ndarray, magnitudes: np.ndarray, least: np.ndarray) -> None:
     """From ``[2, devices, starts]``, fill in the ``[devices, starts]`` magnitudes and each start's least."""
     devices, starts = magnitudes.shape
@@ -132,7 +128,7 @@ def _measure(gains: np.ndarray, magnitudes: np.ndarray, least: np.ndarray) -> No
             least[start] = min(least[start], magnitude)
 
 
-@_compiled
+@compiled
 def _ascend(adjoint: np.ndarray, directions: np.ndarray, mixtures: np.ndarray, iterations: int) -> np.ndarray:
     """Where the starts end, ``[2, antennas, starts]``.
 
@@ -177,7 +173,7 @@ def _ascend(adjoint: np.ndarray, directions: np.ndarray, mixtures: np.ndarray, i
     return combiners
 
 
-@_compiled
+@compiled
 def _keep_best(adjoint: np.ndarray, combiners: np.ndarray, best: np.ndarray) -> None:
     """Of ``[2, antennas, starts]``, put the one with the largest least gain into ``[antennas]``, at unit length."""
     devices, antennas = adjoint.shape
@@ -199,15 +195,7 @@ def _keep_best(adjoint: np.ndarray, combiners: np.ndarray, best: np.ndarray) -> 
                 best[antenna] = complex(combiners[0, antenna, start] / length, combiners[1, antenna, start] / length)
 
 
-def _cached(function: Callable[..., np.ndarray]) -> Callable[..., np.ndarray]:
-    signature = "complex64[:, :, ::1](complex64[:, :, :, ::1], float32[:, :, :, ::1], int64)"
-    try:
-        return _compiled(signature, cache=True)(function)
-    except (RuntimeError, OSError):  # No folder can be written, so each process compiles for itself.
-        return _compiled(signature)(function)
-
-
-@_cached
+@cached("complex64[:, :, ::1](complex64[:, :, :, ::1], float32[:, :, :, ::1], int64)")
 def _search(channels: np.ndarray, mixtures: np.ndarray, iterations: int) -> np.ndarray:
     """``[trials, blocks, antennas]`` for ``[trials, blocks, devices, antennas]``, ``[trials, 2, devices, starts]``."""
     trials, blocks, _, antennas = channels.shape

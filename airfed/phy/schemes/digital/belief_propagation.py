@@ -4,10 +4,9 @@ Each edge of the base graph stands for z edges, which are the last axis of every
 one vector instruction serves several. A belief or message is ``log P(0)/P(1)``.
 """
 
-import numba
 import numpy as np
 
-from airfed.core.compiling import cached
+from airfed.core.compiling import cached, compiled
 
 ITERATIONS = 20
 SUREST = np.float32(20)
@@ -16,20 +15,16 @@ LOG_2 = np.float32(np.log(2))
 CORRECTION_REACH = np.float32(4.4)
 ZERO = np.float32(0)
 ONE = np.float32(1)
-FASTMATH = {"nnan", "ninf", "nsz"}
-
-_inlined = numba.njit(inline="always", fastmath=FASTMATH, error_model="numpy")
-_compiled = numba.njit(fastmath=FASTMATH, error_model="numpy")
 
 
-@_inlined
+@compiled
 def _correction(x: np.float32) -> np.float32:
     """``log(1 + e⁻ˣ)`` for x ≥ 0, within 0.03."""
     left = max(ZERO, ONE - x * (ONE / CORRECTION_REACH))
     return LOG_2 * left * left * left
 
 
-@_compiled
+@compiled
 def _add_modulo_2(first: np.ndarray, second: np.ndarray, total: np.ndarray) -> None:
     """From the beliefs in two bits to that in their sum."""
     for index in range(len(total)):
@@ -39,7 +34,7 @@ def _add_modulo_2(first: np.ndarray, second: np.ndarray, total: np.ndarray) -> N
         total[index] = size if (first[index] < 0) == (second[index] < 0) else -size
 
 
-@_compiled
+@compiled
 def _rotate(values: np.ndarray, shift: int, rotated: np.ndarray) -> None:
     """``rotated[i] = values[(i + shift) % z]``."""
     later = values[shift:]
@@ -50,7 +45,7 @@ def _rotate(values: np.ndarray, shift: int, rotated: np.ndarray) -> None:
         wrapped[index] = values[index]
 
 
-@_compiled
+@compiled
 def _answer(heard: np.ndarray, answers: np.ndarray, others: np.ndarray) -> None:
     """A check tells each of its bits the sum of all the others. Both are ``[edges, z]``."""
     last = len(heard) - 1
@@ -66,7 +61,7 @@ def _answer(heard: np.ndarray, answers: np.ndarray, others: np.ndarray) -> None:
     _rotate(others[0], 0, answers[0])
 
 
-@cached("void(float32[:, :, ::1], int64[::1], int64[::1], int64[::1])", fastmath=FASTMATH)
+@cached("void(float32[:, :, ::1], int64[::1], int64[::1], int64[::1])")
 def propagate(blocks: np.ndarray, starts: np.ndarray, columns: np.ndarray, shifts: np.ndarray) -> None:
     """Sum-product decoding in which all checks answer at once. A block stops as soon as all its checks hold.
 
