@@ -1,3 +1,4 @@
+from .core.batching import holds_for_all as holds_for_all
 from .core.errors import InputError as InputError
 from .core.errors import RunError as RunError
 from .core.paths import File as File
@@ -12,8 +13,11 @@ from .nodes.radios.live import LiveRadio as LiveRadio
 from .orchestrator.cluster.listen import Listen as Listen
 from .orchestrator.running import run as run
 from .orchestrator.symbols.link import SymbolLink as SymbolLink
+from .phy.arrays import conjugate_times as conjugate_times
 from .phy.arrays import pack as pack
+from .phy.arrays import paired as paired
 from .phy.arrays import power_of as power_of
+from .phy.arrays import reduced as reduced
 from .phy.arrays import rms_of as rms_of
 from .phy.arrays import unpack as unpack
 from .phy.attacks.base import Attack as Attack

@@ -22,6 +22,7 @@ TOPICS = {
         *("Scheme", "Inversion", "DeviceView", "ServerView", "Truth", "Setup", "File"),
         *("ToAll", "Private", "NextExchange", "pack", "unpack", "power_of", "rms_of", "Whitening"),
     ],
+    "Making a scheme fast in batches": ["paired", "conjugate_times", "reduced", "holds_for_all"],
     "Writing an attack": ["Attack", "AttackView"],
     "Writing a partition": ["Partition"],
     "Writing an algorithm": ["Algorithm", "FedAvg", "LocalView", "GlobalView", "RoundView", "Learner", "Optimizer"],

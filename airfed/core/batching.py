@@ -45,6 +45,11 @@ def memory_of(tensor: Tensor) -> np.ndarray:
     return of_all(tensor).numpy()
 
 
+def holds_for_all(flags: Tensor) -> bool:
+    """Whether all are true, in every trial and device of any batch. Use it to choose among ways to the same result."""
+    return bool(of_all(flags).all())
+
+
 def are_alike(values: Tensor) -> bool:
     """Whether ``[count]`` values are all the same, and so for all members of any batch."""
     return not is_batched(values) and bool((values == values[0]).all())

@@ -16,6 +16,8 @@ from airfed.phy.channels.symbol_fading import Devices, rows_of
 from airfed.phy.schemes.views import Tables
 from airfed.tasks.base import Readings
 
+ABSENT = -1
+
 
 class Lockstep(NamedTuple):
     """Trials whose states differ only in the values of their tensors, which have a row for each."""
@@ -32,7 +34,7 @@ class Played(NamedTuple):
 
 
 class Batch:
-    """Trials in which as many honest and attacking devices take part are played together."""
+    """Trials that have as many senders, with any attackers in the same places, are played together."""
 
     def __init__(self, deployment: Deployment, trials: range, batching: Batching, readings: Readings) -> None:
         self.deployment = deployment
@@ -46,33 +48,37 @@ class Batch:
         self.deployment = self.deployment.with_weights(self.scenario.task.weights_in(round_))
         played = []
         for lockstep in self.locksteps:
-            for some, devices, honest in self._by_participants(lockstep, round_):
-                played.append(Played(some.trials, self._play(some, devices, honest, round_)))
+            for some, devices, attackers in self._by_participants(lockstep, round_):
+                played.append(Played(some.trials, self._play(some, devices, attackers, round_)))
         self.locksteps = [Lockstep(trials, outcome.state) for trials, outcome in played]
         if self.batching.trials and len(played) > 1:
             self.locksteps = _merged(self.locksteps)
         return played
 
-    def _by_participants(self, lockstep: Lockstep, round_: int) -> Iterator[tuple[Lockstep, Devices, int]]:
-        """Parts of a lockstep, each with its devices, ``[trials, senders]`` if they differ, and how many are honest."""
+    def _by_participants(self, lockstep: Lockstep, round_: int) -> Iterator[tuple[Lockstep, Devices, list[int]]]:
+        """Parts of a lockstep, with their devices, ``[trials, senders]`` if those differ, and attackers' places."""
         deployment = self.deployment
         participation = self.scenario.participation
         candidates = deployment.candidates
+        attackers = deployment.attackers_among(candidates)
         if not participation.is_partial:
-            yield lockstep, deployment.everyone, deployment.honest
+            yield lockstep, deployment.everyone, attackers
             return
         random = rng.generator(self.scenario.seed, "participants of trials", round_, int(lockstep.trials[0]))
         takes_part = participation.draw_for_trials(len(candidates), len(lockstep.trials), random)
-        counts = torch.stack((takes_part[:, : deployment.honest].sum(1), takes_part.sum(1)), 1)
-        for honest, senders in counts.unique(dim=0).tolist():
-            rows = ((counts[:, 0] == honest) & (counts[:, 1] == senders)).nonzero()[:, 0]
+        places = torch.where(takes_part, takes_part.cumsum(1) - 1, ABSENT)[:, attackers].sort(1).values
+        counts = takes_part.sum(1, keepdim=True)
+        line_ups, line_up_of = torch.cat((counts, places), 1).unique(dim=0, return_inverse=True)
+        for number, (senders, *own_places) in enumerate(line_ups.tolist()):
+            rows = (line_up_of == number).nonzero()[:, 0]
+            present = [place for place in own_places if place != ABSENT]
             devices = torch.tensor(candidates).expand(len(rows), -1)[takes_part[rows]].view(len(rows), senders)
             if self.batching.trials:
-                yield map_tensors(itemgetter(rows), lockstep), devices, honest
+                yield map_tensors(itemgetter(rows), lockstep), devices, present
             else:
-                yield lockstep, devices[0].tolist(), honest
+                yield lockstep, devices[0].tolist(), present
 
-    def _play(self, lockstep: Lockstep, devices: Devices, honest: int, round_: int) -> Outcome:
+    def _play(self, lockstep: Lockstep, devices: Devices, attackers: list[int], round_: int) -> Outcome:
         streams = (int(lockstep.trials[0]),)
 
         def one_trial(own: tuple[Tensor, TrialState, Devices, Tables]) -> Outcome:
@@ -80,7 +86,7 @@ class Batch:
             deployment = self.deployment.with_tables(trained)
             playing = TrialRound(deployment, state, round_, trial, streams, self.batching.devices)
             vectors = rows_of(self.readings(round_, trial, playing.generator("readings")), devices)
-            return playing.play(devices, honest, vectors, model=None)
+            return playing.play(devices, attackers, vectors, model=None)
 
         if self.batching.trials:
             # What is worked out from a tensor of the batch stays a tensor, and so keeps its gradient.

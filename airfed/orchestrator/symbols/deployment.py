@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -46,14 +47,16 @@ class Deployment:
         scenario = self.scenario
         self.weight_list = weights
         self.weights = stacked(weights).double()
-        attackers = set(scenario.attackers)
-        candidates = [device for device, weight in enumerate(weights) if weight]
-        self.candidates = sorted(candidates, key=lambda device: device in attackers)
-        """The devices that have a weight. Here and among senders, any attackers come last."""
-        self.honest = len(self.experiment.honest(candidates))
+        self.candidates = [device for device, weight in enumerate(weights) if weight]
+        """The devices that have a weight."""
         are_all = self.candidates == list(range(scenario.devices))
         self.everyone: Devices = range(scenario.devices) if are_all else self.candidates
         """The candidates, as a range if they are one, since rows can then be taken without a copy."""
+
+    def attackers_among(self, devices: Sequence[int]) -> list[int]:
+        """Their places."""
+        attackers = set(self.scenario.attackers)
+        return [place for place, device in enumerate(devices) if device in attackers] if attackers else []
 
     def with_weights(self, weights: list[float] | None) -> "Deployment":
         """For a round that may have weights of its own."""

@@ -11,7 +11,7 @@ from airfed.core.batching import NotBatchedError
 from airfed.core.errors import InputError, RunError
 from airfed.nodes.remote import failure
 from airfed.orchestrator.symbols.deployment import Batching
-from airfed.orchestrator.symbols.rehearsal import DiffersInBatchError
+from airfed.orchestrator.symbols.plain_python import DiffersInBatchError
 from airfed.results.records import Event
 
 T = TypeVar("T")
@@ -86,6 +86,8 @@ def _failure(error: Exception, way: Batching) -> InputError | RunError:
     if way.trials and not line:
         reason = error if isinstance(error, NotBatchedError) else "its scheme is not made for that"
         return InputError(f"this scenario cannot run in a batch, which gradients need: {reason}")
+    if "escaped" in str(error):  # PyTorch's word for a tensor that has outlived its batch.
+        return InputError(f"{line}: it uses a tensor that was kept on self; keep it in view.memory or view.state")
     return failure(str(line or "the symbol link"), error)
 
 

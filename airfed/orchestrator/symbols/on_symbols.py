@@ -68,14 +68,13 @@ class OnSymbols(Link):
         self.events: list[Event] = []
 
     def candidates(self) -> list[int]:
-        return sorted(self.deployment.candidates)
+        return self.deployment.candidates
 
     def note(self, device: int, event: str, detail: str = "") -> None:
         self.events.append(Event(f"device-{device}", event, detail))
 
     def compute(self, devices: list[int], given: Given | None) -> dict[int, bool]:
-        chosen = set(devices)
-        self.devices = [device for device in self.deployment.candidates if device in chosen]
+        self.devices = devices
         self.given = given
         computed = self.fallback.attempt(self._compute)
         self.unsent: _Computed | None = computed
@@ -134,7 +133,7 @@ class OnSymbols(Link):
             updates = Updates(dict(zip(devices, vectors.clone(), strict=True)), deployment.weight_list)
         senders: Devices = deployment.everyone if len(devices) == len(deployment.candidates) else devices
         with deployment.experiment.without_autograd():
-            outcome = playing.play(senders, len(deployment.experiment.honest(devices)), vectors, self.model)
+            outcome = playing.play(senders, deployment.attackers_among(devices), vectors, self.model)
         outcome.metrics |= downlink_metrics
         participants = sorted(playing.participants())
         self.nodes.commit_workers({device: states[device] for device in participants})

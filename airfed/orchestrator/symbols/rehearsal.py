@@ -16,22 +16,11 @@ from airfed.core import rng
 from airfed.core.batching import for_each_row
 from airfed.orchestrator.symbols.deployment import Batching, Deployment, TrialState
 from airfed.orchestrator.symbols.outcome import Outcome
+from airfed.orchestrator.symbols.plain_python import DiffersInBatchError
 from airfed.orchestrator.symbols.trial import TrialRound
-from airfed.phy.schemes.base import Scheme
 
 MOST_DEVICES = 32
 TOLERANCE = 1e-3
-
-
-class DiffersInBatchError(Exception):
-    """No one line is to blame, so it points to the scheme's `encode`."""
-
-    def __init__(self, scheme: Scheme) -> None:
-        super().__init__(
-            "the scheme or attack gives other results in a batch than alone; take randomness only from the view's "
-            "generators, keep nothing on self, and catch no errors"
-        )
-        self.code = type(scheme).encode.__code__
 
 
 def rehearse(deployment: Deployment, batching: Batching, model: Tensor | None = None) -> None:
@@ -40,9 +29,10 @@ def rehearse(deployment: Deployment, batching: Batching, model: Tensor | None = 
         return
     deployment = copy.copy(deployment)
     deployment.senders_at_once = 1
-    honest = deployment.candidates[: deployment.honest][:MOST_DEVICES]
-    devices = honest + deployment.candidates[deployment.honest :][:MOST_DEVICES]
-    play = partial(_play, deployment, devices, len(honest), model)
+    honest = deployment.experiment.honest(deployment.candidates)
+    attackers = sorted(set(deployment.candidates).difference(honest))
+    devices = sorted(honest[:MOST_DEVICES] + attackers[:MOST_DEVICES])
+    play = partial(_play, deployment, devices, model)
     try:
         alone = play(Batching(trials=False, devices=False))
     except Exception:  # It may need more devices or other values. If the error is real, the run will show it.
@@ -51,13 +41,13 @@ def rehearse(deployment: Deployment, batching: Batching, model: Tensor | None = 
         raise DiffersInBatchError(deployment.scenario.scheme)
 
 
-def _play(deployment: Deployment, devices: list[int], honest: int, model: Tensor | None, batching: Batching) -> Outcome:
+def _play(deployment: Deployment, devices: list[int], model: Tensor | None, batching: Batching) -> Outcome:
     vectors = torch.randn(len(devices), deployment.experiment.length, generator=rng.generator(0, "rehearsal"))
 
     def one_trial(own: tuple[Tensor, Tensor]) -> Outcome:
         trial, vectors = own
         playing = TrialRound(deployment, TrialState(), 1, trial, (0,), batching.devices)
-        return playing.play(devices, honest, vectors, model)
+        return playing.play(devices, deployment.attackers_among(devices), vectors, model)
 
     if batching.trials:
         return for_each_row(one_trial, (torch.tensor([0]), vectors[None]))

@@ -15,7 +15,7 @@ from airfed.orchestrator.metrics import costs, errors
 from airfed.orchestrator.symbols.air import SymbolAir
 from airfed.orchestrator.symbols.exchange import SymbolExchange
 from airfed.orchestrator.symbols.outcome import Outcome, SenderFigures
-from airfed.orchestrator.symbols.senders import Roster
+from airfed.orchestrator.symbols.senders import Roster, honest_places
 from airfed.phy.arrays import is_finite
 from airfed.phy.frame import Frame
 from airfed.phy.schemes import checks
@@ -75,7 +75,7 @@ class Score:
             self.selected = selected if self.selected is None else self.selected | selected
         if not is_finite(estimate):
             raise RunError(f"the estimate of round {self.roster.round} is not finite")
-        all_count = selected is None and self.roster.honest == len(values)
+        all_count = selected is None and not self.roster.attackers
         self.mean = segment.put(estimate, self.mean)
         self.truth = segment.put(values.sum(0) if all_count else self._honest_mean(values, weights), self.truth)
         if self.scheme.over_the_air:
@@ -87,12 +87,14 @@ class Score:
 
     def _honest_mean(self, values: Tensor, weights: Tensor) -> Tensor:
         """NaN if the honest senders have no weight."""
-        honest = self.roster.honest
-        return values[:honest].sum(0) / weights[:honest].sum().float()
+        if self.roster.attackers:
+            honest = honest_places(len(values), self.roster.attackers)
+            values, weights = values[honest], weights[honest]
+        return values.sum(0) / weights.sum().float()
 
     def _theory(self, exchange: SymbolExchange, values: Tensor) -> Number:
         """No scheme's closed form knows of attackers."""
-        if self.roster.honest < len(values) or not self.scenario.suits_closed_forms:
+        if self.roster.attackers or not self.scenario.suits_closed_forms:
             return math.nan
         view = exchange.new_view()
         view.plan = exchange.view.plan
@@ -118,7 +120,7 @@ class Score:
             found["calibration_error_db"] = errors.calibration_error_db(self.true_powers.double(), roster.link_powers)
             devices = torch.as_tensor(roster.devices)
             figures = SenderFigures(devices, self.has_sent, self.energies, self.true_powers, roster.link_powers)
-        if roster.honest:
+        if roster.has_honest:
             found |= self._errors()
         if self.truth is not None and not is_finite(torch.where(torch.as_tensor(self.heard), self.truth, 0)):
             silence.events.append(attackers.ALONE)

@@ -1,5 +1,6 @@
 """The devices' side of one segment, in groups that are run together or one device at a time."""
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -38,12 +39,20 @@ class Roster(NamedTuple):
     streams: tuple[int, ...]
     """Tells the trial's random streams from those of other batches."""
     devices: Devices
-    honest: int
-    """So many come first, and any others attack."""
+    attackers: list[int]
+    """Their places."""
     weights: Tensor
     link_powers: Tensor
     values: Tensor
     """Weighted, and an attacker's as forged."""
+
+    @property
+    def has_honest(self) -> bool:
+        return len(self.attackers) < len(self.devices)
+
+
+def honest_places(senders: int, attackers: list[int]) -> list[int]:
+    return sorted(set(range(senders)).difference(attackers))
 
 
 @dataclass
@@ -107,9 +116,7 @@ class Senders:
         self.values = segment.of_rows(roster.values)
         self.committed_memory = memory
         scenario = deployment.scenario
-        self.groups = self._in_groups(range(roster.honest), Sender(scenario.scheme, None))
-        attackers = range(roster.honest, len(roster.devices))
-        self.groups += self._in_groups(attackers, Sender(scenario.scheme, scenario.attack))
+        self.groups = list(self._grouped(Sender(scenario.scheme, None), Sender(scenario.scheme, scenario.attack)))
         numbers = {
             "device": torch.as_tensor(roster.devices),
             "weight": roster.weights,
@@ -118,6 +125,15 @@ class Senders:
         self.alike = {name: values[0].item() for name, values in numbers.items() if are_alike(values)}
         """What all senders have in common stays a Python number, on which a scheme may use `math`."""
         self.differing = {name: values for name, values in numbers.items() if name not in self.alike}
+
+    def _grouped(self, honest: Sender, attacking: Sender) -> Iterator[_Group]:
+        """Neighbours that behave alike. Attackers keep their places, or a scheme could tell them by those."""
+        attackers = set(self.roster.attackers)
+        first = 0
+        for attacks, neighbours in itertools.groupby(range(len(self.roster.devices)), attackers.__contains__):
+            places = range(first, first + len(list(neighbours)))
+            yield from self._in_groups(places, attacking if attacks else honest)
+            first = places.stop
 
     def _in_groups(self, places: range, sender: Sender) -> list[_Group]:
         size = self.deployment.senders_at_once if self.together else 1

@@ -1,5 +1,6 @@
 """One round of one trial, from the devices' vectors to the server's estimate."""
 
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -7,7 +8,7 @@ import torch
 from torch import Tensor
 
 from airfed.core import rng
-from airfed.core.batching import map_tensors, of_all
+from airfed.core.batching import holds_for_all, is_batched, map_tensors, of_all
 from airfed.orchestrator import attackers
 from airfed.orchestrator.link.segmenting import Segmenter
 from airfed.orchestrator.metrics import costs
@@ -15,8 +16,9 @@ from airfed.orchestrator.symbols.air import SymbolAir
 from airfed.orchestrator.symbols.deployment import Deployment, TrialState
 from airfed.orchestrator.symbols.exchange import SymbolExchange
 from airfed.orchestrator.symbols.outcome import Outcome
+from airfed.orchestrator.symbols.plain_python import without_global_draws
 from airfed.orchestrator.symbols.scoring import Score
-from airfed.orchestrator.symbols.senders import Opening, Roster, Senders
+from airfed.orchestrator.symbols.senders import Opening, Roster, Senders, honest_places
 from airfed.orchestrator.symbols.sounding import SymbolSounder
 from airfed.phy.attacks.base import AttackView
 from airfed.phy.channels.symbol_fading import Chance, Devices, rows_of
@@ -60,24 +62,26 @@ class TrialRound:
         """Each segment's error memories, with the senders that were selected for it."""
         self.delivered: Score | None = None
 
-    def play(self, devices: Devices, honest: int, vectors: Tensor, model: Tensor | None) -> Outcome:
-        """It overwrites the scheduled devices' ``vectors``. The first ``honest`` of them do not attack."""
-        outcome = self._play(devices, honest, vectors, model)
+    def play(self, devices: Devices, attacking: list[int], vectors: Tensor, model: Tensor | None) -> Outcome:
+        """It overwrites the scheduled devices' ``vectors``. Any attackers are in the places ``attacking``."""
+        is_watched = self.deployment.experiment.runs_users_code and (self.together or is_batched(vectors))
+        with without_global_draws(self.scheme) if is_watched else nullcontext():
+            outcome = self._play(devices, attacking, vectors, model)
         outcome.metrics |= costs.joules(self.scenario, self.air.schedule, outcome.metrics)
         return outcome
 
-    def _play(self, devices: Devices, honest: int, vectors: Tensor, model: Tensor | None) -> Outcome:
+    def _play(self, devices: Devices, attacking: list[int], vectors: Tensor, model: Tensor | None) -> Outcome:
         scheduled_mean = None
         ready = self.sounder.calibrate(devices) if self.scheme.over_the_air and len(devices) else devices
         if len(ready) < len(devices):
-            if honest:
-                scheduled_mean = self._shares(devices[:honest]).float() @ vectors[:honest]
+            if honest := honest_places(len(devices), attacking):
+                scheduled_mean = self._shares(_at(devices, honest)).float() @ vectors[honest]
             places = self._places_of(ready, devices)
-            honest = sum(place < honest for place in places)
+            attacking = [new for new, old in enumerate(places) if old in attacking]
             vectors = vectors[places]
         if not len(ready):
             return self._unheard()
-        roster = self._roster(ready, honest, vectors, model)
+        roster = self._roster(ready, attacking, vectors, model)
         score = Score(self.air, roster, scheduled_mean)
         segmenter = Segmenter(self.deployment.experiment)
         while segmenter.values_done < self.deployment.experiment.length:
@@ -111,16 +115,16 @@ class TrialRound:
                 self.events.append(Event(f"device-{device}", "not calibrated", reason))
         return [place for place, device in enumerate(devices) if device in known]
 
-    def _roster(self, devices: Devices, honest: int, vectors: Tensor, model: Tensor | None) -> Roster:
+    def _roster(self, devices: Devices, attacking: list[int], vectors: Tensor, model: Tensor | None) -> Roster:
         attack = self.scenario.attack
-        if attack and honest < len(devices):
-            numbers: Any = devices[honest:] if isinstance(devices, Tensor) else list(devices[honest:])
+        if attack and attacking:
+            numbers: Any = _at(devices, attacking)
             view = AttackView(self.scenario.seed, self.round, numbers, model, self.state.attack, self.streams)
-            vectors[honest:] = attackers.forged(attack, vectors[honest:].clone(), view)
+            vectors[attacking] = attackers.forged(attack, vectors[attacking], view)
         weights = self._shares(devices)
         link_powers = rows_of(self.sounder.links.powers, devices)
         return Roster(
-            self.round, self.streams, devices, honest, weights, link_powers, vectors.mul_(weights.float()[:, None])
+            self.round, self.streams, devices, attacking, weights, link_powers, vectors.mul_(weights.float()[:, None])
         )
 
     def _deliver(self, roster: Roster, segment: Segment, score: Score) -> bool:
@@ -164,7 +168,7 @@ class TrialRound:
         own = rows_of(memory, devices)
         for segment, changed, selected in self.memories:
             used = selected & heard
-            kept = changed if of_all(used).all() else torch.where(used[:, None], changed, segment.of_rows(own))
+            kept = changed if holds_for_all(used) else torch.where(used[:, None], changed, segment.of_rows(own))
             own = segment.into_rows(kept, own)
         if not isinstance(devices, range):
             own = memory.scatter(0, torch.as_tensor(devices)[:, None].expand_as(own), own)
@@ -186,3 +190,7 @@ class TrialRound:
 def _generator(seed: int, indices: tuple[int, ...], purpose: str) -> torch.Generator:
     """As a method, it would tie the round and its air into a cycle that keeps their tensors alive."""
     return rng.generator(seed, f"symbols' {purpose}", *indices)
+
+
+def _at(devices: Devices, places: list[int]) -> Devices:
+    return devices[places] if isinstance(devices, Tensor) else [devices[place] for place in places]

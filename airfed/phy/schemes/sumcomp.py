@@ -7,7 +7,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from airfed.core.batching import of_all
+from airfed.core.batching import holds_for_all
 from airfed.phy.arrays import conjugate_times, paired, reduced, rms_of, unpack
 from airfed.phy.schemes.inversion import Inversion
 from airfed.phy.schemes.messages import Plan, Report
@@ -156,7 +156,7 @@ def _rounding_moments(numbers: Tensor, largest: int, deviation: float | Tensor) 
     # Beyond these limits nothing changes, since the noise then moves a number never, or always to an end.
     deviation = torch.as_tensor(deviation, dtype=torch.float64).clamp(1e-3, 1e5 * largest)
     # The integrals' terms grow as deviation², and cancel.
-    dtype = torch.float32 if of_all(deviation).amax() < 10 * largest else torch.float64
+    dtype = torch.float32 if holds_for_all(deviation < 10 * largest) else torch.float64
     moves, squared_moves = _moves(torch.cat((numbers, largest - numbers)).to(dtype), deviation.to(dtype))
     fall, rise = moves.chunk(2)
     squared_fall, squared_rise = squared_moves.chunk(2)
@@ -173,7 +173,7 @@ def _moves(room: Tensor, deviation: Tensor) -> tuple[Tensor, Tensor]:
     places = torch.arange(1, EXACT_MOVES + 1, dtype=room.dtype)
     chances = _tail(((places - 0.5) / deviation).clamp_max_(FARTHEST))
     terms = (chances, (2 * places - 1) * chances)
-    if of_all(room).amin() >= EXACT_MOVES:
+    if holds_for_all(room.amin() >= EXACT_MOVES):
         mean, mean_square = (term.sum() for term in terms)
     else:
         mean, mean_square = (term @ (places[:, None] <= room).to(room.dtype) for term in terms)

@@ -4,11 +4,12 @@ import gc
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from support import FLAT, ROOT, assert_same, own
+from support import FLAT, ROOT, assert_same, own, vectors
 
 import airfed
 from airfed.orchestrator.symbols import limits
@@ -399,3 +400,30 @@ for trials in (20_000, 400_000):
 """
     few, many = map(int, subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=os.environ).split())
     assert many < few + 100_000  # In kB. The values alone would take a million.
+
+
+@pytest.mark.parametrize("trials", [1, 100])
+def test_a_global_draw_that_the_first_round_does_not_show_is_found_out(run, plug_in, trials):
+    encode = "(values + (view.round > 1) * torch.tensor(numpy.random.randn(300)).float())"
+    keys = SMALL | {"scheme": plug_in(ENCODE=encode), "channel": CLEAN, "trials": trials, "task.length": 300}
+    with pytest.warns(RuntimeWarning, match="runs by itself"):
+        mse = run(SMALL, keys).metrics["mse"]
+    assert mse[1] == pytest.approx(3, rel=0.35)  # One draw for all three devices would give 9.
+
+
+FIRST_TWO = """
+class FirstTwo(Own):
+    def select_senders(self, view):
+        return torch.arange(len(view.devices)) < 2
+"""
+
+
+@pytest.mark.parametrize("keys", [{"trials": 1}, {}, {"participation": {"fraction": 0.75}, "trials": 2000}], ids=str)
+def test_attackers_keep_their_places_among_the_senders(run, plug_in, tmp_path, keys):
+    """Device 0 sends -1 in place of 1, and with the next it makes a mean of 0. It sits out a quarter of the trials."""
+    path = Path(plug_in().removesuffix(":Own"))
+    path.write_text(path.read_text() + FIRST_TWO)
+    attacked = {"attack": {"kind": "sign-flip", "devices": [0], "scale": 1}, "scheme": f"{path}:FirstTwo"}
+    task = {"devices": 4, "task": vectors(tmp_path, np.ones((4, 2))), "channel": CLEAN}
+    summary = run(SMALL | attacked | task | keys).summary
+    assert summary["mse"] == pytest.approx(0.75 if "participation" in keys else 1, abs=0.04)
