@@ -34,7 +34,12 @@ class Lock:
 
 def beacon(ofdm: Ofdm, repeats: int) -> Tensor:
     """One known symbol sent several times at unit power, ``[samples]``."""
-    return ofdm.modulate(known_symbol(ofdm.subcarriers, 1)[None]).repeat(repeats)
+    return _beacon_symbol(ofdm).repeat(repeats)
+
+
+@lru_cache(maxsize=2)
+def _beacon_symbol(ofdm: Ofdm) -> Tensor:
+    return ofdm.modulate(known_symbol(ofdm.subcarriers, 1)[None])
 
 
 @lru_cache(maxsize=2)
@@ -71,8 +76,33 @@ def find_beacon(samples: Tensor, setup: Setup) -> Lock | None:
     if not profile[peak].item() > DETECTION * energy_of(found):
         return None
     frequency = coarse.frequency + (best_filter - widest) / period
+    if slip := period * _symbols_missed(samples, first + peak, frequency, setup):
+        found = samples[first + peak + slip :][:length] * rotation(-coarse.frequency, 0, length)
     correction, error = _remaining_offset(found, ofdm)
-    return Lock(first + earliest_path(profile, peak, ofdm), unless_noise(frequency + correction, error), error)
+    return Lock(first + slip + earliest_path(profile, peak, ofdm), unless_noise(frequency + correction, error), error)
+
+
+def _symbols_missed(samples: Tensor, position: int, frequency: float, setup: Setup) -> int:
+    """By how many symbols the beacon lies later than ``position``: -1, 0 or 1.
+
+    Its symbols are all alike, and a channel that turns while it lasts can favour a match that leaves out one end.
+    """
+    period = setup.ofdm.symbol_length
+    repeats = setup.sync.beacon_symbols
+    symbol = _beacon_symbol(setup.ofdm)
+    if frequency:
+        symbol = symbol * rotation(frequency, 0, period)
+
+    def is_beacon(number: int) -> bool:
+        start = position + number * period
+        if not 0 <= start <= len(samples) - period:
+            return False
+        heard = samples[start : start + period]
+        return abs(torch.vdot(symbol, heard).item()) ** 2 * period > DETECTION * energy_of(symbol) * energy_of(heard)
+
+    if is_beacon(repeats) and not is_beacon(0):
+        return 1
+    return -1 if is_beacon(-1) and not is_beacon(repeats - 1) else 0
 
 
 def _find_repetition(samples: Tensor, period: int, length: int) -> Lock:

@@ -113,3 +113,13 @@ def test_a_missed_beacon_is_recorded_and_the_rest_are_reweighted(run, tmp_path):
 def test_pilots_cannot_measure_a_channel_that_changes_with_every_symbol(run):
     with pytest.raises(airfed.InputError, match=r"channel\.coherence"):
         run({"csi": "estimated", "scheme": "blind"})
+
+
+@pytest.mark.parametrize("turned", [0, 15])
+def test_a_beacon_is_not_found_a_symbol_off_where_the_channel_turns_one_end(turned):
+    setup = loading.load({"sync": {"beacon_symbols": 16}})
+    symbols = sync.beacon(setup.ofdm, 16).view(16, -1).clone()
+    symbols[turned] *= -1
+    heard = 0.01 * gaussian(9000)
+    heard[2000 : 2000 + symbols.numel()] += symbols.flatten()
+    assert sync.find_beacon(heard, setup).position == 2000
