@@ -19,6 +19,7 @@ LOG_WIDTH = 200
 
 def print_run(result: "Result") -> None:
     """Its main figures, its events, anything suspect about its error, and what became of its expectations."""
+    from airfed.results import costs, wording
     from airfed.results.result import events_of
     from airfed.results.suspicion import suspicion
 
@@ -29,6 +30,8 @@ def print_run(result: "Result") -> None:
         *_figures(result, "overall", ["nmse"]),
     ]
     console.print(f"Finished {result.summary['rounds']} rounds: {', '.join(figures)}")
+    if result.scenario.get("budget"):
+        console.print(wording.extent(costs.totals(result.metrics, result.scenario["devices"]), result.scenario))
     events = events_of([result])
     if events:
         console.print(f"In events.csv: {events}", style="yellow")

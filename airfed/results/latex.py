@@ -3,14 +3,15 @@
 import re
 import unicodedata
 
-SPECIALS = {character: "\\" + character for character in "#$%&_{}"} | {
+SPECIALS = {character: "\\" + character for character in "#%&_{}"} | {
+    "$": r"$\$$",  # In text, a small TeX installation has this sign and the backtick only in a Type 3 font.
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
     "^": r"\textasciicircum{}",
     "<": r"\textless{}",
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
-    "`": r"\textasciigrave{}",
+    "`": r"\`{}",
     '"': r"\texttt{\char34}",
     "[": "{[}",  # At the start of a row, these two would belong to the line break before it.
     "*": "{*}",

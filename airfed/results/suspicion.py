@@ -19,13 +19,18 @@ ROUNDING = 1e-9
 """An ``nmse`` below this is that of single precision."""
 GUESS = 0.98
 """The ``nmse`` from which an estimate is no better than zero. A scheme that shrinks stays just below 1."""
+BIASED = 10
+"""From so many times the ``mse``, ``mse_scheduled`` is what a user should look at."""
 COIN = 0.45
 """The share of wrong signs from which they are no better than a guess."""
 
 
 def suspicion(result: Result) -> str:
     """What is suspect about a run's error, and how to find its cause. It is empty if nothing is."""
-    finding = _guessed_signs(result) if "sign_errors" in result.metrics else _far_off(result) or _guessed(result)
+    if "sign_errors" in result.metrics:
+        finding = _guessed_signs(result)
+    else:
+        finding = _far_off(result) or _guessed(result) or _left_out(result)
     return finding and f"{finding} {_next_step(result)}"
 
 
@@ -80,6 +85,15 @@ def _guessed(result: Result) -> str:
     if result.task_columns:
         return f"{finding}. Training can average such errors out, so judge it by its {result.task_columns[0]}."
     return f"{finding}."
+
+
+def _left_out(result: Result) -> str:
+    """The ``mse`` is against the devices that were heard, and so can be small while much is missing."""
+    error = result.summary.get("mse", 0)
+    of_scheduled = result.summary.get("mse_scheduled", 0)
+    if not of_scheduled > BIASED * error > 0:
+        return ""
+    return f"Counting the devices that were left out, the error is {_rounded(of_scheduled / error)} times as high."
 
 
 def _rounded(ratio: float) -> str:

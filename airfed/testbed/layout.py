@@ -56,7 +56,8 @@ class Layout:
                 raise InputError(
                     f"updates: {name_of(place) or 'the array'} of device {device} is "
                     f"{Entry(*found[place]) if place in found else 'missing'}, and in an earlier update it was "
-                    f"{self.entries.get(place, 'missing')}; all updates of a Testbed need one form"
+                    f"{self.entries.get(place, 'missing')}; all updates of a Testbed need one form, so give zeros "
+                    "for an array that no longer changes"
                 )
             for place, first_place in self.tied.items():
                 if not _are_one(arrays[place], arrays[first_place]):

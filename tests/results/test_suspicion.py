@@ -72,3 +72,10 @@ def test_real_radios_are_sent_to_the_doctor(run):
 
 def test_a_result_of_the_first_release_is_judged():
     assert "no better than guessing zero" in suspicion(airfed.Result(ROOT / "tests/stored/1/blind-paper"))
+
+
+def test_a_small_error_that_leaves_most_devices_out_is_suspect(run):
+    keys = {"task": "vectors", "devices": 4, "rounds": 2, "scheme": {"kind": "beamforming", "target_mse": 1e-3}}
+    result = run(keys | {"channel": {"kind": "awgn", "snr_db": 40, "gains_db": [0, -60, -60, -60]}})
+    assert result.summary["nmse"] < 0.01
+    assert "the devices that were left out" in suspicion(result)

@@ -12,7 +12,7 @@ from airfed.results.table import Table
     ("text", "written"),
     [
         (r"\input{a}", r"\textbackslash{}input\{a\}"),
-        ("50% & #1_$", r"50\% \& \#1\_\$"),
+        ("50% & #1_$", r"50\% \& \#1\_$\$$"),
         ("^^5c~", r"\textasciicircum{}\textasciicircum{}5c\textasciitilde{}"),
         ("[a]\n*b--c", "{[}a] {*}b-{}-c"),
         ("-1e-05 ± 2", r"$-$1e-05 $\pm$ 2"),

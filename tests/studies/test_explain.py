@@ -93,7 +93,7 @@ def test_a_gain_is_what_a_run_without_the_cause_shows(run):
     assert explanation.error == pytest.approx(result.summary["nmse"], rel=1e-5)
     removals = {
         "noise": {"channel.noise_power": 0},
-        "unequal links": {"channel.gains_db": 0},
+        "unequal links": {"channel.gains_db": decibels((2 + 10**-0.6) / 3)},
         "phase noise": {"impairments.phase_noise_hz": 0},
         "amplifier compression": {"impairments.amplifier_backoff_db": None},
         "timing jitter": {"impairments.timing_jitter": 0},
@@ -371,3 +371,8 @@ def test_rare_bad_rounds_are_among_those_repeated():
     assert min(shares) > 10
     mean = sum(share * errors[round_ - 1] for round_, share in shares.items())
     assert np.nanmean(errors) / 2 < mean < 2 * np.nanmean(errors)
+
+
+def test_unequal_links_do_harm_also_where_most_are_weak(run):
+    keys = CLEAN | {"scheme": "inversion", "channel": {"snr_db": 30, "gains_db": [0, -40, -40]}}
+    assert gains_of(explain(run(keys).folder))["unequal links"] > 10

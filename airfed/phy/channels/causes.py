@@ -21,17 +21,18 @@ def noise(channel: Channel) -> list[Cause]:
 
 
 def unequal_links(channel: Channel, medium: Medium, time: int) -> list[Cause]:
-    """Each link is given the median's mean power, as they are at a time in samples. One without a path stays dead."""
+    """Each link is given the mean of their powers at a time in samples. One without a path stays dead."""
     levels_db = 10 * medium.mean_powers(time).double().log10()
     alive = levels_db[levels_db.isfinite()]
     if not len(alive) or alive.max() - alive.min() < UNEQUAL_DB:
         return []
-    shortfalls_db = (alive.quantile(0.5) - levels_db).nan_to_num(posinf=0).tolist()
+    mean_db = 10 * (10 ** (alive / 10)).mean().log10()
+    shortfalls_db = (mean_db - levels_db).nan_to_num(posinf=0).tolist()
     gains_db = per_device(channel.gains_db, len(levels_db), "channel.gains_db")
     equal = [gain_db + shortfall_db for gain_db, shortfall_db in zip(gains_db, shortfalls_db, strict=True)]
     weakest = shortfalls_db.index(max(shortfalls_db))
     remedy = (
-        f"channel.gains_db and the distances: device {weakest} is {shortfalls_db[weakest]:.0f} dB below the median; "
+        f"channel.gains_db and the distances: device {weakest} is {shortfalls_db[weakest]:.0f} dB below the mean; "
         "strengthen the weak links, or leave them out"
     )
     return [Cause("unequal links", {"channel.gains_db": equal}, remedy)]

@@ -11,6 +11,6 @@ def of_interferers(interferers: list[Interferer]) -> list[Cause]:
         key, least = ("power_db", LEAST_DB) if interferer.power_dbm is None else ("power_dbm", LEAST_DBM)
         path = f"interferers.{number}.{key}"
         name = "interference" if len(interferers) == 1 else f"interference from interferer {number}"
-        remedy = f"{path}: raise the devices' power, or use several antennas and a scheme that rejects it"
+        remedy = f"{path}: raise the devices' power, or with several antennas turn on a scheme's key for interference"
         causes.append(Cause(name, {path: least}, remedy))
     return causes

@@ -124,12 +124,14 @@ def _legend_above(figure: TrueTypeFigure, axes: Axes, handles: list[Line2D], lab
 
 def figure_files(out: Path) -> list[Path]:
     """The pictures that ``out`` names, and last their data. Only an earlier figure of airfed's may be replaced."""
-    if out.is_dir() or out.suffix.lower() not in (*FORMATS, ""):
+    ending = out.suffix if out.suffix[1:2].isalpha() else ""  # The dot in snr0.5 begins none.
+    if out.is_dir() or ending.lower() not in (*FORMATS, ""):
         raise InputError(
             f"--out {out}: name a file that ends in {', '.join(FORMATS)}, or has no ending for PDF and PNG"
         )
-    data = out.with_suffix(".csv")
-    files = [out, data] if out.suffix else [out.with_suffix(".pdf"), out.with_suffix(".png"), data]
+    stem = str(out).removesuffix(ending)
+    data = Path(f"{stem}.csv")
+    files = [out, data] if ending else [Path(f"{stem}.pdf"), Path(f"{stem}.png"), data]
     for path in files:
         if path.exists() and not _is_chart_data(data):
             raise InputError(f"{path} exists, and is not part of a figure that airfed drew; choose another --out")

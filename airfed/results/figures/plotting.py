@@ -77,6 +77,8 @@ def plot(
     Raises:
         InputError: The runs lack what is named, or ``out`` would replace a file that is no figure of airfed's.
     """
+    if not isinstance(y, str | None):
+        raise InputError("y: name one metric; a figure has a curve for each case")
     files = figure_files(Path(out)) if out else []
     gathered = gather(sources, only)
     chart = any_chart(gathered.runs, y, x, along, theory)

@@ -145,7 +145,7 @@ def _groups_opening(first_sentences: str, groups: Groups) -> Section:
     suspects = {name: finding for name, result in firsts.items() if (finding := suspicion(result))}
     warnings = [f"{name}: {finding}" for name, finding in suspects.items()][:1]
     if len(suspects) > 1:
-        warnings[0] = f"The error is suspect in {len(suspects):,} of the {len(groups):,}. The first is {warnings[0]}"
+        warnings[0] = f"The error is suspect in {len(suspects):,} of {len(groups):,} cases. The first is {warnings[0]}"
     return Section(TITLE, "\n".join(filter(None, paragraphs)), warnings=warnings)
 
 

@@ -85,8 +85,10 @@ class SweepWatcher:
             status = "killed"
         elif liveness.is_claimed(self.folder):
             status = "running"
+        elif ended < len(self.points):
+            status = "interrupted"
         else:
-            status = "finished" if ended == len(self.points) else "interrupted"
+            status = "failed" if self.counts["failed"] else "finished"
         if status in ("killed", "interrupted"):
             text.append("The same command goes on with it.")
         return Head(title, status, text, ended / len(self.points))

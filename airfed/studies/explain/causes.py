@@ -10,7 +10,7 @@ from airfed.phy.site import causes as site
 from airfed.studies.explain.past_run import PastRun
 from airfed.studies.explain.repeats import Repeats, calibrated_in
 
-ATTACKERS = Cause("attackers", {"attack": None}, "attack: use a robust scheme, or leave those devices out")
+ATTACKERS = Cause("attackers", {"attack": None}, "attack: leave those devices out, or use a more robust scheme")
 OUTDATED_CSI = Cause("outdated CSI", {"csi_age": None}, "csi_age: lower it")
 STALE_CALIBRATION = Cause(
     "stale calibration", {"calibration.interval": 1}, "calibration.interval: the links drift or move; set it to 1"
@@ -44,5 +44,8 @@ def _imperfect_csi(run: PastRun) -> list[Cause]:
         return [OUTDATED_CSI] if scenario.csi_age is not None and scenario.scheme.csi != "none" else []
     # The oracle would leave the radios' offsets as they are, and estimation would seem to do nothing but good.
     offsets = tuple(impairments.offsets(scenario.impairments, estimated=True))
-    remedy = "csi: raise sync.beacon_symbols or calibration.fades, or lower sync.turnaround or pilots.spacing"
+    remedy = (
+        "csi: on a moving channel lower sync.turnaround, or pilots.spacing if the server has the CSI; "
+        "in noise raise sync.beacon_symbols, pilots.sounding or calibration.fades"
+    )
     return [Cause("estimated CSI", {"csi": "oracle"}, remedy, after=offsets)]

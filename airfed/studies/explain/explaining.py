@@ -71,7 +71,9 @@ def _caveats(repeats: Repeats, metric: str) -> list[str]:
     overall = summary.mean(metric, [result.metrics])
     caveats = [] if math.isnan(overall) else [f"The whole run has {overall:.3g}."]
     if (result.metrics["mse_scheduled"] > result.metrics["mse"]).any() and metric == "nmse":
-        caveats.append("The repeats also count the devices that were left out, as mse_scheduled does.")
+        caveats.append("That is only against the devices that were heard, and the repeats also count those left out.")
+    if repeats.run.scenario.analog_downlink:
+        caveats.append("The downlink's error is no part of this; see downlink_mse.")
     if repeats.caveat:
         caveats.append(repeats.caveat)
     if repeats.values < FEW_VALUES and len(repeats.shares) < repeats.run.rounds:

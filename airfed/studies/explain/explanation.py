@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 CHANCE_DB = 0.5
-"""A smaller loss may be chance."""
+"""A smaller gain or loss may be chance, and calls for no remedy."""
 
 
 class Gain(NamedTuple):
@@ -60,5 +60,9 @@ class Explanation:
 
 def _in_words(gain: Gain) -> str:
     amount = "unknown" if math.isnan(gain.gain_db) else f"{gain.gain_db:z.1f} dB"
-    remark = ", without which the error is higher" if gain.gain_db < -CHANCE_DB else ""
-    return f"{amount:>9}  {gain.cause}{remark}\n{'':>9}    {gain.remedy}"
+    line = f"{amount:>9}  {gain.cause}"
+    if gain.gain_db < -CHANCE_DB:
+        return f"{line}, without which the error is higher"
+    if gain.gain_db < CHANCE_DB:
+        return line
+    return f"{line}\n{'':>9}    {gain.remedy}"

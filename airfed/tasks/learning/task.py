@@ -1,6 +1,8 @@
 """Federated training of a model: how the data is shared out, what travels, and each node's side."""
 
+import inspect
 import json
+import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
@@ -111,6 +113,10 @@ class Learning(ProblemKeys):
         except RunError as error:  # One of the checks on what the algorithm gives.
             raise InputError(f"task.algorithm: {error}") from error
         except Exception as error:
+            innermost = traceback.extract_tb(error.__traceback__)[-1]
+            if innermost.filename == inspect.getfile(type(self.algorithm).local) and innermost.name in vars(Algorithm):
+                place = f"{innermost.filename}, line {innermost.lineno}"
+                raise InputError(f"task.algorithm: {place}: {type(error).__name__}: {error}") from error
             raise InputError(
                 f"task.model: {self.model} fails in a trial training with {self.algorithm.kind}: "
                 f"{type(error).__name__}: {error}. If only the trial's rounds of {trial.SHORT_ROUND_SAMPLES} samples "

@@ -238,7 +238,7 @@ def test_a_sweep_is_followed_from_run_to_run(finished, tmp_path):
     points[1].error = points[2].error = "its process died"
     write_sweep(sweep, points)
     view = look(watcher).sweep
-    assert (view.head.status, view.runs.rows[1].cells[1:]) == ("finished", ["failed", "its process died"])
+    assert (view.head.status, view.runs.rows[1].cells[1:]) == ("failed", ["failed", "its process died"])
 
 
 @pytest.mark.parametrize("stored", STORED, ids=lambda path: path.name)

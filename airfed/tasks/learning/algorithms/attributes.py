@@ -23,6 +23,8 @@ from airfed.core.errors import RunError
 from airfed.tasks.learning.algorithms.base import Algorithm
 from airfed.tasks.learning.algorithms.in_place import edits_of
 
+CONTAINERS = (dict, list, set, deque, Tensor, np.ndarray)
+
 
 @contextmanager
 def unchanged(algorithm: Algorithm) -> Iterator[None]:
@@ -52,7 +54,9 @@ class _Snapshot:
         self.owner = owner
         self.seen: dict[int, object] = {}
         """What has been visited. Holding it keeps its identity from going to another object."""
-        attributes = {name: getattr(owner, name, None) for name in owner.__class_vars__ - Algorithm.__class_vars__}
+        on_class = {name for name, value in vars(type(owner)).items() if isinstance(value, CONTAINERS)}
+        names = {name for name in on_class if not name.startswith(("__", "model_"))} | owner.__class_vars__
+        attributes = {name: getattr(owner, name, None) for name in names - Algorithm.__class_vars__}
         attributes |= (owner.__pydantic_private__ or {}) | vars(owner)
         self.contents = {name: self._contents(value) for name, value in attributes.items() if name != "_access"}
 
