@@ -22,6 +22,16 @@ class Snapshot:
             self.torch = torch.get_rng_state()
             self.cuda = torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else []
 
+    def has_moved(self) -> bool:
+        """Whether anything has been drawn since."""
+        now = Snapshot()
+        return not (
+            self.python == now.python
+            and all(map(np.array_equal, self.numpy, now.numpy))
+            and torch.equal(self.torch, now.torch)
+            and all(map(torch.equal, self.cuda, now.cuda))
+        )
+
     def restore(self) -> None:
         with LOCK:
             random.setstate(self.python)

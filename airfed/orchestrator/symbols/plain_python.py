@@ -1,11 +1,9 @@
 """Noticing plain Python that would run once for a whole batch, and so be wrong in silence."""
 
-import random
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import numpy as np
-
+from airfed.core import global_rng
 from airfed.phy.schemes.base import Scheme
 
 
@@ -22,13 +20,8 @@ class DiffersInBatchError(Exception):
 
 @contextmanager
 def without_global_draws(scheme: Scheme) -> Iterator[None]:
-    """Raise if the block draws from Python's or NumPy's own generator, since all of a batch would share the draw."""
-    before = _generators()
+    """Raise if the block draws from a global generator, since all of a batch may share that draw."""
+    before = global_rng.Snapshot()
     yield
-    if _generators() != before:
+    if before.has_moved():
         raise DiffersInBatchError(scheme)
-
-
-def _generators() -> tuple[object, ...]:
-    _, words, *position = np.random.get_state()
-    return random.getstate(), np.asarray(words).tobytes(), *position

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -210,14 +209,7 @@ def draws(job: Callable[[], object]) -> bool:
     """Whether it moves a global generator."""
     before = global_rng.Snapshot()
     job()
-    after = global_rng.Snapshot()
-    unmoved = (
-        before.python == after.python
-        and all(map(np.array_equal, before.numpy, after.numpy))
-        and torch.equal(before.torch, after.torch)
-        and all(map(torch.equal, before.cuda, after.cuda))
-    )
-    return not unmoved
+    return before.has_moved()
 
 
 def _input_type(parameter_types: list[torch.dtype]) -> torch.dtype:

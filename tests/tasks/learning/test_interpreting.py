@@ -206,3 +206,9 @@ def test_a_feature_that_is_constant_in_training_is_not_magnified_in_the_test():
     data = Dataset(np.full((30, 1), 0.1), np.zeros(30), np.array([[0.6]]), np.zeros(1))
     standardised = Reading(data, {ONLY: "features"}, "standard").tensors(data.x_test, slice(None), "cpu")
     assert standardised.item() == pytest.approx(0.5)
+
+
+def test_a_feature_far_from_zero_keeps_its_digits_when_it_is_standardised():
+    inputs = 1e9 + np.array([[-1.0], [1.0]])
+    data = Dataset(inputs, np.zeros(2), inputs, np.zeros(2))
+    assert Reading(data, {ONLY: "features"}, "standard").tensors(inputs, slice(None), "cpu").tolist() == [[-1], [1]]

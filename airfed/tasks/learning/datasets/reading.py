@@ -78,10 +78,12 @@ class Reading:
     def _tensor(self, name: str, stored: np.ndarray) -> Tensor:
         if self.kinds[name] == "tokens":
             return torch.from_numpy(stored.astype(bool if stored.dtype == bool else np.int64))
-        values = torch.from_numpy(self._arranged(name, stored).astype(np.float32))  # A copy, so it is scaled in place.
+        # Rounding to float32 could take all of a feature that lies far from zero, such as a date in seconds.
+        precision = np.result_type(stored.dtype, np.float32) if self.normalize == "standard" else np.float32
+        values = torch.from_numpy(self._arranged(name, stored).astype(precision))  # A copy, so it is scaled in place.
         if self.normalize == "standard":
-            moments = self._moments(name)
-            return values.sub_(moments.mean).div_(moments.std)
+            mean, std = (moment.to(values.dtype) for moment in self._moments(name))
+            return values.sub_(mean).div_(std).float()
         if self.normalize == "unit" and stored.dtype == np.uint8:
             return values.div_(255)
         return values
@@ -129,4 +131,4 @@ def _moments(inputs: np.ndarray, axes: tuple[int, ...]) -> Moments:
     mean = sum(batch.sum(axes, np.float64, keepdims=True) for batch in batches) / count
     variance = sum(np.square(batch - mean).sum(axes, keepdims=True) for batch in batches) / count
     std = np.where(variance > np.square(ROUNDING * mean), np.sqrt(variance), 1)
-    return Moments(torch.tensor(mean).float(), torch.tensor(std).float())
+    return Moments(torch.tensor(mean), torch.tensor(std))
